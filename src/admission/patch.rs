@@ -1,0 +1,118 @@
+//! Writes a draft's additions as a JSON patch that touches nothing else in the pod.
+
+use json_patch::jsonptr::PointerBuf;
+use json_patch::{AddOperation, Patch, PatchOperation, RemoveOperation};
+use serde::Serialize;
+use serde_json::json;
+
+use super::draft::Draft;
+use crate::placement::{Affinity, Clause, NodeAffinity, PodSpec, RequiredTerms};
+
+const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
+const PREFERRED: &str = "preferredDuringSchedulingIgnoredDuringExecution";
+
+pub fn between(spec: &PodSpec<'_>, draft: &Draft<'_>) -> Patch {
+    let mut operations = Operations::default();
+    operations.tolerations(spec, draft);
+    operations.affinity(spec, draft);
+    Patch(operations.0)
+}
+
+/// Whether the draft differs from the pod.
+pub fn adds_anything(spec: &PodSpec<'_>, draft: &Draft<'_>) -> bool {
+    draft.tolerations.len() > spec.tolerations.len()
+        || !draft.retimed.is_empty()
+        || draft.preference.is_some()
+        || narrows(draft)
+}
+
+/// All of the draft's required terms, written out.
+pub fn required_terms<'a>(draft: &Draft<'a>) -> RequiredTerms<'a> {
+    RequiredTerms {
+        node_selector_terms: draft.filter.clauses().iter().map(Clause::to_term).collect(),
+    }
+}
+
+/// Whether the draft narrows the pod's required affinity.
+pub fn narrows(draft: &Draft<'_>) -> bool {
+    draft.filter.clauses().iter().any(|clause| !clause.added.is_empty())
+}
+
+#[derive(Default)]
+struct Operations(Vec<PatchOperation>);
+
+impl Operations {
+    fn tolerations(&mut self, spec: &PodSpec<'_>, draft: &Draft<'_>) {
+        for &(index, seconds) in &draft.retimed {
+            let path = ["tolerations", &index.to_string(), "tolerationSeconds"];
+            match seconds {
+                _ if spec
+                    .tolerations
+                    .get(index)
+                    .is_some_and(|own| own.toleration_seconds == seconds) => {}
+                Some(seconds) => self.add(&path, seconds),
+                None => {
+                    self.0.push(PatchOperation::Remove(RemoveOperation { path: pointer(&path) }))
+                }
+            }
+        }
+        let added = draft.tolerations.get(spec.tolerations.len()..).unwrap_or_default();
+        self.append(&["tolerations"], &spec.tolerations, added);
+    }
+
+    fn affinity(&mut self, spec: &PodSpec<'_>, draft: &Draft<'_>) {
+        let Some(own) = spec.node_affinity() else {
+            let required = narrows(draft).then(|| required_terms(draft));
+            let node_affinity =
+                NodeAffinity { required, preferred: Vec::from_iter(draft.preference.clone()) };
+            match spec.affinity {
+                _ if node_affinity == NodeAffinity::default() => {}
+                Some(_) => self.add(&["affinity", "nodeAffinity"], node_affinity),
+                None => self.add(&["affinity"], Affinity { node_affinity: Some(node_affinity) }),
+            }
+            return;
+        };
+        if spec.required_terms().is_empty() && narrows(draft) {
+            self.add(&["affinity", "nodeAffinity", REQUIRED], required_terms(draft));
+        }
+        self.own_terms(draft.filter.clauses());
+        self.append(
+            &["affinity", "nodeAffinity", PREFERRED],
+            &own.preferred,
+            draft.preference.as_slice(),
+        );
+    }
+
+    /// Each term is extended in place. Where a fence has split one, its copies go at the end.
+    fn own_terms(&mut self, clauses: &[Clause<'_>]) {
+        let terms = ["affinity", "nodeAffinity", REQUIRED, "nodeSelectorTerms"];
+        let mut previous = None;
+        for clause in clauses {
+            let Some((index, term)) = clause.origin else { continue };
+            if previous.replace(index) == Some(index) {
+                self.add(&[&terms[..], &["-"]].concat(), clause.to_term());
+            } else {
+                let index = index.to_string();
+                let path = [&terms[..], &[&index, "matchExpressions"]].concat();
+                self.append(&path, &term.match_expressions, &clause.added);
+            }
+        }
+    }
+
+    /// A list that reads as empty may be absent or null, so it is written whole.
+    fn append<T>(&mut self, path: &[&str], own: &[T], added: &[impl Serialize]) {
+        if !own.is_empty() {
+            added.iter().for_each(|item| self.add(&[path, &["-"]].concat(), item));
+        } else if !added.is_empty() {
+            self.add(path, added);
+        }
+    }
+
+    fn add(&mut self, path: &[&str], value: impl Serialize) {
+        self.0.push(PatchOperation::Add(AddOperation { path: pointer(path), value: json!(value) }));
+    }
+}
+
+fn pointer(below_spec: &[&str]) -> PointerBuf {
+    PointerBuf::from_tokens(["spec"].iter().chain(below_spec).copied())
+}

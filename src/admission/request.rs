@@ -1,0 +1,71 @@
+//! What is being asked for, and by whom.
+
+use serde::Deserialize;
+
+use super::Workload;
+use crate::placement::{Pod, Text, nullable};
+
+/// One write to the API server.
+#[derive(Debug)]
+pub struct Request<'a> {
+    pub namespace: Text<'a>,
+    pub caller: Caller<'a>,
+    pub subject: Subject<'a>,
+}
+
+/// The user that sent the write. For most pods that is a controller.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Caller<'a> {
+    #[serde(borrow, deserialize_with = "nullable")]
+    pub username: Text<'a>,
+    #[serde(borrow, deserialize_with = "nullable")]
+    pub groups: Vec<Text<'a>>,
+}
+
+/// The object that is written.
+#[derive(Debug)]
+pub enum Subject<'a> {
+    NewPod(Pod<'a>),
+    ChangedPod {
+        old: Box<Pod<'a>>,
+        new: Pod<'a>,
+    },
+    Workload(Workload<'a>),
+    Binding(Binding<'a>),
+    /// A kind, subresource or operation that puts no pod anywhere.
+    Other,
+}
+
+/// A request to put an existing pod on a node.
+#[derive(Debug, Deserialize)]
+pub struct Binding<'a> {
+    #[serde(borrow)]
+    metadata: Named<'a>,
+    #[serde(borrow)]
+    target: Named<'a>,
+}
+
+#[derive(Debug, Deserialize)]
+struct Named<'a> {
+    #[serde(borrow)]
+    name: Text<'a>,
+}
+
+impl Binding<'_> {
+    pub(super) fn pod(&self) -> &str {
+        &self.metadata.name
+    }
+
+    pub(super) fn node(&self) -> &str {
+        &self.target.name
+    }
+}
+
+impl Caller<'_> {
+    /// Whether this is a kubelet reporting one of its own static pods, which runs whatever we say.
+    pub(super) fn is_kubelet_of(&self, pod: &Pod<'_>) -> bool {
+        let node = self.username.strip_prefix("system:node:").filter(|node| !node.is_empty());
+        pod.claims_to_be_a_mirror() && node == Some(&pod.spec.node_name)
+    }
+}

@@ -1,0 +1,45 @@
+//! A pod may be only so intricate, since the work on it grows with its size times the policy's.
+
+use std::collections::BTreeSet;
+
+use crate::placement::PodSpec;
+
+/// Real pods have a few dozen at most.
+const MAX_TOLERATIONS: usize = 1_000;
+/// Terms, requirements and values together: room to name each node of the largest cluster.
+const MAX_SELECTOR_ENTRIES: usize = 20_000;
+/// Distinct resource names and claims together.
+const MAX_RESOURCES: usize = 1_000;
+
+/// A part of a pod that is over its limit.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Oversize {
+    pub field: &'static str,
+    pub unit: &'static str,
+    pub limit: usize,
+}
+
+pub fn check(spec: &PodSpec<'_>, resources: &BTreeSet<&str>) -> Result<(), Oversize> {
+    let terms = spec.required_terms();
+    let requirements =
+        terms.iter().flat_map(|term| term.match_expressions.iter().chain(&term.match_fields));
+    let entries = spec.node_selector.len()
+        + terms.len()
+        + requirements.map(|one| 1 + one.values.len()).sum::<usize>();
+    let at_most = |limit, count, field, unit| {
+        if count <= limit { Ok(()) } else { Err(Oversize { field, unit, limit }) }
+    };
+    at_most(MAX_TOLERATIONS, spec.tolerations.len(), "tolerations", "entries")?;
+    at_most(
+        MAX_SELECTOR_ENTRIES,
+        entries,
+        "affinity",
+        "required terms, requirements and values, with nodeSelector",
+    )?;
+    at_most(
+        MAX_RESOURCES,
+        resources.len() + spec.resource_claims.len(),
+        "containers",
+        "resource names and claims",
+    )
+}

@@ -1,0 +1,84 @@
+//! The ways in which a pod can break a policy.
+
+use super::facts::{Fact, Gap};
+use super::rules::fencing::Obstacle;
+use super::rules::routing::Candidate;
+use crate::placement::{LabelSelector, Node, PodSpec, Taint, Toleration};
+use crate::policy::{Area, Pool};
+
+pub enum Violation<'a> {
+    Trespass(Trespass<'a>),
+    /// It is not held to any of these, its `Required` pools.
+    Unconfined(Vec<Candidate<'a>>, Escape<'a>),
+    /// Whether it belongs to the pool depends on a missing fact.
+    UndecidedRoute(&'a Pool, Gap),
+    /// It is being bound to a node with this untolerated taint, or else one that it does not select.
+    Misfit(&'a Node, Option<&'a Taint>),
+}
+
+/// The pod can land in an area where it is not welcome.
+pub struct Trespass<'a> {
+    pub area: Area<'a>,
+    /// The tolerations that let it in, with their indices.
+    pub tolerations: Vec<(usize, &'a Toleration<'a>)>,
+    /// What it would have to exclude.
+    pub labels: Vec<&'a LabelSelector>,
+    pub cause: TrespassCause<'a>,
+}
+
+pub enum TrespassCause<'a> {
+    /// A fence would do, but this pod has none and can no longer be given one.
+    Unfenced,
+    Unfenceable(Obstacle<'a>),
+    /// Whether it is welcome depends on a missing fact.
+    Undecided(Gap),
+}
+
+/// How a pod gets out of its pools.
+pub enum Escape<'a> {
+    /// Its selectors match other nodes too.
+    Loose,
+    /// Its selectors match none of their nodes.
+    RuledOut,
+    Named(&'a Node),
+    Unknown(Gap),
+}
+
+impl<'a> Violation<'a> {
+    pub fn area(&self) -> Option<Area<'a>> {
+        match self {
+            Self::Trespass(trespass) => Some(trespass.area),
+            Self::Unconfined(pools, _) => pools.first().map(|first| Area::Pool(first.pool)),
+            Self::UndecidedRoute(pool, _) => Some(Area::Pool(pool)),
+            Self::Misfit(..) => None,
+        }
+    }
+
+    /// Whether the two break the same rule in the same place.
+    pub fn is_like(&self, other: &Violation<'_>) -> bool {
+        match (self, other) {
+            (Self::Trespass(a), Violation::Trespass(b)) => a.area == b.area,
+            (Self::Unconfined(..), Violation::Unconfined(..)) => true,
+            (Self::UndecidedRoute(_, a), Violation::UndecidedRoute(_, b)) => a.fact == b.fact,
+            _ => false,
+        }
+    }
+
+    /// Whether a toleration that `old` lacks takes part. Reach errs on the safe side, so a pod
+    /// that trespassed already may not have been able to land until now.
+    pub fn is_worse_than_in(&self, old: &PodSpec<'_>) -> bool {
+        let is_new =
+            |one: &Toleration<'_>| !old.tolerations.iter().any(|before| before.covers(one));
+        matches!(self, Self::Trespass(trespass) if trespass.tolerations.iter().any(|(_, one)| is_new(one)))
+    }
+
+    /// Whether it rests on a claim that a release may simply not have created yet.
+    pub fn awaits_a_claim(&self) -> bool {
+        let (Self::UndecidedRoute(_, gap)
+        | Self::Trespass(Trespass { cause: TrespassCause::Undecided(gap), .. })) = self
+        else {
+            return false;
+        };
+        matches!(gap.fact, Fact::Claim(_) | Fact::ClaimTemplate(_))
+    }
+}

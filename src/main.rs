@@ -1,0 +1,5 @@
+//! The `poolguard` binary.
+
+fn main() -> std::process::ExitCode {
+    poolguard::cli::run()
+}

@@ -1,0 +1,71 @@
+//! Node affinity as it is written in a pod.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Requirement, nullable};
+
+/// `spec.affinity`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Affinity<'a> {
+    #[serde(borrow)]
+    pub node_affinity: Option<NodeAffinity<'a>>,
+}
+
+/// `spec.affinity.nodeAffinity`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct NodeAffinity<'a> {
+    #[serde(borrow, rename = "requiredDuringSchedulingIgnoredDuringExecution")]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub required: Option<RequiredTerms<'a>>,
+    #[serde(borrow, rename = "preferredDuringSchedulingIgnoredDuringExecution")]
+    #[serde(deserialize_with = "nullable", skip_serializing_if = "Vec::is_empty")]
+    pub preferred: Vec<PreferredTerm<'a>>,
+}
+
+/// Terms of which a node must match one.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct RequiredTerms<'a> {
+    #[serde(borrow, default, deserialize_with = "nullable")]
+    pub node_selector_terms: Vec<Term<'a>>,
+}
+
+/// A term that raises the score of the nodes that match it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct PreferredTerm<'a> {
+    pub weight: i32,
+    #[serde(borrow, deserialize_with = "nullable")]
+    pub preference: Term<'a>,
+}
+
+/// Requirements on a node's labels and name that must all hold.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Term<'a> {
+    #[serde(borrow, deserialize_with = "nullable", skip_serializing_if = "Vec::is_empty")]
+    pub match_expressions: Vec<Requirement<'a>>,
+    #[serde(borrow, deserialize_with = "nullable", skip_serializing_if = "Vec::is_empty")]
+    pub match_fields: Vec<Requirement<'a>>,
+    /// Kept so that a copy of the term is no wider than the original.
+    #[serde(flatten)]
+    newer_fields: BTreeMap<String, serde_json::Value>,
+}
+
+impl<'a> Term<'a> {
+    /// A term with these requirements on labels.
+    pub fn new(match_expressions: Vec<Requirement<'a>>) -> Self {
+        Self { match_expressions, ..Self::default() }
+    }
+
+    /// An empty term matches no node, so adding to it would widen the pod.
+    pub fn is_empty(&self) -> bool {
+        self.match_expressions.is_empty()
+            && self.match_fields.is_empty()
+            && self.newer_fields.is_empty()
+    }
+}

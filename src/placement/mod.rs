@@ -1,0 +1,23 @@
+//! How Kubernetes matches pods to nodes. Knows no policy and does no I/O.
+
+mod affinity;
+mod filter;
+pub mod names;
+mod node;
+mod pod;
+mod quantity;
+mod requirement;
+mod selector;
+mod taint;
+mod text;
+mod toleration;
+
+pub use affinity::{Affinity, NodeAffinity, PreferredTerm, RequiredTerms, Term};
+pub use filter::{Clause, FenceError, MAX_FENCED_TERMS, NodeFilter};
+pub use node::Node;
+pub use pod::{ClaimReference, Pod, PodSpec};
+pub use requirement::{Operator, Requirement};
+pub use selector::{LabelOperator, LabelSelector, Labels};
+pub use taint::{Effect, Taint, TaintPattern, TaintSyntaxError, is_transient_key};
+pub use text::{Text, nullable};
+pub use toleration::{Toleration, TolerationOperator};

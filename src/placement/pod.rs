@@ -1,0 +1,140 @@
+//! The parts of a pod that decide where it runs. Everything else is skipped unread.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+
+use super::quantity::Quantity;
+use super::{Affinity, Labels, NodeAffinity, Term, Text, Toleration, nullable};
+
+/// A pod, or a workload's template for one.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+pub struct Pod<'a> {
+    #[serde(borrow, default, deserialize_with = "nullable")]
+    metadata: Metadata<'a>,
+    #[serde(borrow)]
+    pub spec: PodSpec<'a>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+struct Metadata<'a> {
+    #[serde(borrow, deserialize_with = "nullable")]
+    labels: Labels<'a>,
+    #[serde(borrow, deserialize_with = "nullable")]
+    annotations: Annotations<'a>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+struct Annotations<'a> {
+    #[serde(borrow, rename = "kubernetes.io/config.mirror")]
+    mirror: Option<Text<'a>>,
+}
+
+impl<'a> Pod<'a> {
+    /// `metadata.labels`.
+    pub fn labels(&self) -> &Labels<'a> {
+        &self.metadata.labels
+    }
+
+    /// Whether it says that it mirrors a static pod. Anyone can say so.
+    pub fn claims_to_be_a_mirror(&self) -> bool {
+        self.metadata.annotations.mirror.is_some()
+    }
+}
+
+/// `spec`. A missing name is empty, as in the API server's own types.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PodSpec<'a> {
+    // First and without a default, so that serde does not take an empty array for a spec.
+    #[serde(borrow)]
+    pub affinity: Option<Affinity<'a>>,
+    #[serde(borrow, default, deserialize_with = "nullable")]
+    pub node_name: Text<'a>,
+    #[serde(borrow, default, deserialize_with = "nullable")]
+    pub node_selector: Labels<'a>,
+    #[serde(borrow, default, deserialize_with = "nullable")]
+    pub tolerations: Vec<Toleration<'a>>,
+    #[serde(borrow, default, deserialize_with = "nullable")]
+    pub runtime_class_name: Text<'a>,
+    #[serde(borrow, default, deserialize_with = "nullable")]
+    pub resource_claims: Vec<ClaimReference<'a>>,
+    #[serde(borrow, default, deserialize_with = "nullable")]
+    service_account_name: Text<'a>,
+    #[serde(borrow, default, deserialize_with = "nullable")]
+    service_account: Text<'a>,
+    #[serde(borrow, default, deserialize_with = "nullable")]
+    containers: Vec<Container<'a>>,
+    #[serde(borrow, default, deserialize_with = "nullable")]
+    init_containers: Vec<Container<'a>>,
+    #[serde(borrow, default, deserialize_with = "nullable")]
+    resources: Resources<'a>,
+}
+
+/// One entry of `spec.resourceClaims`.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ClaimReference<'a> {
+    #[serde(borrow)]
+    pub resource_claim_name: Option<Text<'a>>,
+    #[serde(borrow)]
+    pub resource_claim_template_name: Option<Text<'a>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+struct Container<'a> {
+    #[serde(borrow, default, deserialize_with = "nullable")]
+    resources: Resources<'a>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+struct Resources<'a> {
+    #[serde(borrow, deserialize_with = "nullable")]
+    requests: BTreeMap<Text<'a>, Quantity>,
+    #[serde(borrow, deserialize_with = "nullable")]
+    limits: BTreeMap<Text<'a>, Quantity>,
+}
+
+impl<'a> PodSpec<'a> {
+    /// The service account that the pod runs as, once the API server has filled it in.
+    pub fn service_account(&self) -> &str {
+        [&self.service_account_name, &self.service_account]
+            .into_iter()
+            .find(|name| !name.is_empty())
+            .map_or("default", |name| name)
+    }
+
+    /// `affinity.nodeAffinity`.
+    pub fn node_affinity(&self) -> Option<&NodeAffinity<'a>> {
+        self.affinity.as_ref()?.node_affinity.as_ref()
+    }
+
+    /// The required node affinity's terms. The API server refuses an empty list, so empty means none.
+    pub fn required_terms(&self) -> &[Term<'a>] {
+        let required = self.node_affinity().and_then(|affinity| affinity.required.as_ref());
+        required.map_or(&[], |required| &required.node_selector_terms)
+    }
+
+    /// The resources of which it asks for more than zero. A name may repeat.
+    pub fn requested_resources(&self) -> impl Iterator<Item = &str> {
+        self.quantities()
+            .filter(|(_, quantity)| *quantity == Quantity::Positive)
+            .map(|(name, _)| name)
+    }
+
+    /// The resources that it mentions, whatever the amount. A name may repeat.
+    pub fn named_resources(&self) -> impl Iterator<Item = &str> {
+        self.quantities().map(|(name, _)| name)
+    }
+
+    fn quantities(&self) -> impl Iterator<Item = (&str, Quantity)> {
+        let containers = self.containers.iter().chain(&self.init_containers);
+        containers.map(|container| &container.resources).chain([&self.resources]).flat_map(|own| {
+            // The API server copies a limit to a missing request, on pods but not on templates.
+            let implied = own.limits.iter().filter(|(name, _)| !own.requests.contains_key(*name));
+            own.requests.iter().chain(implied).map(|(name, quantity)| (&**name, *quantity))
+        })
+    }
+}

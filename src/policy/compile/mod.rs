@@ -1,0 +1,50 @@
+//! Turns a document into a policy, refusing whatever would not do what its author meant.
+
+mod pool;
+mod rule;
+mod selector;
+mod taint;
+
+use std::collections::BTreeSet;
+
+use serde_saphyr::Spanned;
+
+use super::document::Document;
+use super::{ControlPlane, Guard, Policy, Problem};
+
+/// The problems found so far. Each check carries on after one, so that all are reported together.
+#[derive(Default)]
+struct Problems(Vec<Problem>);
+
+impl Problems {
+    fn report<T>(&mut self, place: &Spanned<T>, message: impl Into<String>) {
+        self.0.push(Problem::new(Some(place.referenced), message));
+    }
+}
+
+pub fn policy(document: Document) -> Result<Policy, Vec<Problem>> {
+    let mut problems = Problems::default();
+    let mode = document.mode.unwrap_or_default();
+
+    let mut exempt = rule::names(&document.exempt, &rule::NAMESPACES, &mut problems);
+    exempt.insert("kube-system");
+
+    let written = document.control_plane.unwrap_or_default();
+    let guard = Guard {
+        mode: written.mode.unwrap_or(mode),
+        on_trespass: written.on_trespass.unwrap_or_default(),
+        taints: taint::taints(&written.taints, &mut problems),
+        allow: rule::allow(&written.allow, &mut problems),
+    };
+    let control_plane = (written.enabled != Some(false)).then(|| ControlPlane::new(guard));
+    let pools = pool::pools(&document.pools, mode, &mut problems);
+
+    if !problems.0.is_empty() {
+        problems.0.sort_by_key(|problem| (problem.line, problem.column));
+        return Err(problems.0);
+    }
+    let guards =
+        pools.iter().map(|pool| &pool.guard).chain(control_plane.iter().map(|own| &own.guard));
+    let modes: BTreeSet<_> = guards.map(|guard| guard.mode).chain([mode]).collect();
+    Ok(Policy { mode, control_plane, pools, exempt, modes: modes.into_iter().rev().collect() })
+}

@@ -1,0 +1,70 @@
+//! What marks a node as part of the control plane.
+
+use super::{Guard, OnTrespass};
+use crate::placement::{LabelOperator, LabelSelector, Node, TaintPattern};
+
+/// Each is used as a label and as a taint key: by kubeadm, by OpenShift, and the last two by RKE.
+const ROLE_KEYS: [&str; 4] = [
+    "node-role.kubernetes.io/control-plane",
+    "node-role.kubernetes.io/master",
+    "node-role.kubernetes.io/controlplane",
+    "node-role.kubernetes.io/etcd",
+];
+
+/// MicroK8s has a label, but no taint.
+const MICROK8S_LABEL: &str = "node.kubernetes.io/microk8s-controlplane";
+
+/// The built-in pool that nothing is routed to.
+#[derive(Debug)]
+pub struct ControlPlane {
+    pub guard: Guard,
+    pub roles: Vec<Role>,
+}
+
+/// One of the labels that control-plane nodes carry.
+#[derive(Debug)]
+pub struct Role {
+    pub label: &'static str,
+    /// The nodes with that label, whatever its value.
+    pub nodes: LabelSelector,
+    /// The taint of the same name, with any value and either blocking effect.
+    pub taint: Option<TaintPattern<'static>>,
+}
+
+impl Role {
+    fn new(label: &'static str) -> Self {
+        let mut nodes = LabelSelector::default();
+        nodes.require(label, LabelOperator::Exists, &[]);
+        let taint = TaintPattern { key: label, value: None, effect: None };
+        Self { label, nodes, taint: (label != MICROK8S_LABEL).then_some(taint) }
+    }
+}
+
+impl ControlPlane {
+    pub(super) fn new(guard: Guard) -> Self {
+        Self {
+            guard,
+            roles: ROLE_KEYS.into_iter().chain([MICROK8S_LABEL]).map(Role::new).collect(),
+        }
+    }
+
+    /// Whether the node has a control-plane label or taint.
+    pub fn includes(&self, node: &Node) -> bool {
+        self.roles_of(node).next().is_some()
+            || node.taints.iter().any(|taint| {
+                ROLE_KEYS.contains(&&*taint.key)
+                    || self.guard.taints.iter().any(|listed| listed.pattern().describes(taint))
+            })
+    }
+
+    /// Whether outsiders are kept off the node. An untainted one is open, as on a one-node cluster.
+    pub fn protects(&self, node: &Node) -> bool {
+        let is_tainted = node.barriers().next().is_some();
+        self.includes(node) && (is_tainted || self.guard.on_trespass == OnTrespass::Fence)
+    }
+
+    /// The roles whose labels the node carries.
+    pub fn roles_of(&self, node: &Node) -> impl Iterator<Item = &Role> {
+        self.roles.iter().filter(|role| node.labels.contains_key(role.label))
+    }
+}

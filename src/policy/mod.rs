@@ -1,0 +1,80 @@
+//! The placement policy: parsed strictly, checked, and compiled once. Does no I/O.
+
+mod compile;
+mod control_plane;
+mod document;
+mod error;
+mod pool;
+mod rule;
+
+pub use control_plane::{ControlPlane, Role};
+pub use error::{PolicyError, Problem};
+pub use pool::{Area, Guard, Mode, OnTrespass, Placement, Pool, PoolTaint};
+pub use rule::{Names, Rule};
+
+use crate::placement::{Node, Taint};
+
+/// The most that a ConfigMap holds. A policy of 500 pools takes about a tenth of it.
+pub const MAX_POLICY_BYTES: usize = 1 << 20;
+
+/// A valid policy.
+#[derive(Debug)]
+pub struct Policy {
+    /// The mode of whatever concerns no pool in particular.
+    pub mode: Mode,
+    /// `None` when the policy says `enabled: false`.
+    pub control_plane: Option<ControlPlane>,
+    pub pools: Vec<Pool>,
+    exempt: Names,
+    /// The modes in use, strictest first.
+    modes: Vec<Mode>,
+}
+
+impl Policy {
+    /// Reads a policy from YAML or JSON. `origin` names the source in errors.
+    pub fn parse(origin: &str, bytes: &[u8]) -> Result<Self, PolicyError> {
+        document::read(bytes)
+            .map_err(|problem| vec![problem])
+            .and_then(compile::policy)
+            .map_err(|problems| PolicyError { origin: origin.to_owned(), problems })
+    }
+
+    /// The policy in force when none is given.
+    pub fn built_in() -> Result<Self, PolicyError> {
+        Self::parse("the built-in policy", include_bytes!("built-in.yaml"))
+    }
+
+    /// Exempts one more namespace.
+    pub fn exempt(&mut self, namespace: &str) {
+        self.exempt.insert(namespace);
+    }
+
+    /// Whether pods in this namespace are never looked at.
+    pub fn exempts(&self, namespace: &str) -> bool {
+        self.exempt.contains(namespace)
+    }
+
+    /// The modes that the policy or any of its pools is in, strictest first.
+    pub fn modes(&self) -> &[Mode] {
+        &self.modes
+    }
+
+    /// Everywhere that outsiders are kept from: the reserved pools, then the control plane.
+    pub fn areas(&self) -> impl Iterator<Item = Area<'_>> {
+        let reserved = self.pools.iter().filter(|pool| pool.is_reserved());
+        reserved.map(Area::Pool).chain(self.control_plane.iter().map(Area::ControlPlane))
+    }
+
+    /// The node's barriers that no pool accounts for by its labels, or by `is_welcome`.
+    pub fn unexplained_taints<'n>(
+        &self,
+        node: &'n Node,
+        is_welcome: impl Fn(&Pool) -> bool,
+    ) -> Vec<&'n Taint> {
+        let explains =
+            |pool: &Pool, taint| pool.lists(taint) && (pool.selects(node) || is_welcome(pool));
+        node.barriers()
+            .filter(|taint| !self.pools.iter().any(|pool| explains(pool, taint)))
+            .collect()
+    }
+}

@@ -1,0 +1,74 @@
+//! One `route` or `allow` rule.
+
+use std::collections::BTreeSet;
+
+use wildmatch::WildMatchPattern;
+
+use crate::placement::LabelSelector;
+
+/// Conditions that must all hold. `None` asks nothing.
+#[derive(Debug, Default)]
+pub struct Rule {
+    pub namespaces: Option<Names>,
+    pub namespace_selector: Option<LabelSelector>,
+    pub service_accounts: Option<Names>,
+    pub pod_selector: Option<LabelSelector>,
+    pub resources: Option<Names>,
+    pub device_classes: Option<Names>,
+    pub users: Option<Names>,
+    pub groups: Option<Names>,
+}
+
+impl Rule {
+    /// Whether it says `namespaces: ["*"]` and nothing else.
+    pub fn matches_every_pod(&self) -> bool {
+        let names = [
+            &self.service_accounts,
+            &self.resources,
+            &self.device_classes,
+            &self.users,
+            &self.groups,
+        ];
+        self.namespaces.as_ref().is_some_and(Names::is_everything)
+            && names.into_iter().all(Option::is_none)
+            && self.namespace_selector.is_none()
+            && self.pod_selector.is_none()
+    }
+}
+
+/// `*` is the only wildcard. NUL, which no name holds, takes the place of `?`.
+type Glob = WildMatchPattern<'*', '\0'>;
+
+/// Names, some of which may be globs.
+#[derive(Debug, Default)]
+pub struct Names {
+    exact: BTreeSet<String>,
+    globs: Vec<Glob>,
+}
+
+impl Names {
+    /// Whether the name is listed or matches a glob.
+    pub fn contains(&self, name: &str) -> bool {
+        self.exact.contains(name) || self.globs.iter().any(|glob| glob.matches(name))
+    }
+
+    pub(super) fn insert(&mut self, pattern: &str) {
+        if pattern.contains('*') {
+            self.globs.push(Glob::new(pattern));
+        } else {
+            self.exact.insert(pattern.to_owned());
+        }
+    }
+
+    fn is_everything(&self) -> bool {
+        self.globs.iter().any(|glob| glob.pattern_chars() == ['*'])
+    }
+}
+
+impl<'a> FromIterator<&'a str> for Names {
+    fn from_iter<I: IntoIterator<Item = &'a str>>(patterns: I) -> Self {
+        let mut names = Self::default();
+        patterns.into_iter().for_each(|pattern| names.insert(pattern));
+        names
+    }
+}

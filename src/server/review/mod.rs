@@ -1,0 +1,8 @@
+//! The AdmissionReview wire format.
+
+mod peek;
+mod request;
+mod response;
+
+pub use request::{Review, uid_of};
+pub use response::{Refusal, answer, refuse};

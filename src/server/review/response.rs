@@ -1,0 +1,149 @@
+//! Writes a verdict or a refusal as an AdmissionReview.
+
+use std::collections::BTreeMap;
+
+use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use itertools::Itertools;
+use serde::Serialize;
+
+use crate::admission::{Objection, Severity, Verdict};
+
+/// Clients may cut a warning of 256 characters or more.
+const MAX_WARNING_BYTES: usize = 255;
+/// A parser's error quotes the value that it choked on, which may be megabytes long.
+const MAX_REFUSAL_BYTES: usize = 1_024;
+
+/// Why a review got no verdict. It is never an admission.
+#[derive(Debug, thiserror::Error)]
+pub enum Refusal {
+    #[error("poolguard cannot read this AdmissionReview: {0}")]
+    Malformed(#[from] serde_json::Error),
+    #[error("this AdmissionReview is over poolguard's limit of {0} MiB")]
+    TooLarge(usize),
+    #[error("this AdmissionReview did not arrive whole: {0}")]
+    Interrupted(String),
+    #[error("poolguard failed on this AdmissionReview. This is a bug; its log says more")]
+    Bug,
+}
+
+impl Refusal {
+    /// The cause, at a length that fits a log line.
+    pub fn message(&self) -> String {
+        shorten(self.to_string(), MAX_REFUSAL_BYTES)
+    }
+
+    fn status(&self) -> (StatusCode, &'static str) {
+        match self {
+            Self::Malformed(_) | Self::Interrupted(_) => (StatusCode::BAD_REQUEST, "BadRequest"),
+            Self::TooLarge(_) => (StatusCode::PAYLOAD_TOO_LARGE, "RequestEntityTooLarge"),
+            Self::Bug => (StatusCode::INTERNAL_SERVER_ERROR, "InternalError"),
+        }
+    }
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Envelope<'a> {
+    api_version: &'static str,
+    kind: &'static str,
+    response: Wire<'a>,
+}
+
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Wire<'a> {
+    uid: &'a str,
+    allowed: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    status: Option<Status>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    patch_type: Option<&'static str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    patch: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    warnings: Vec<String>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    audit_annotations: BTreeMap<&'static str, String>,
+}
+
+#[derive(Serialize)]
+struct Status {
+    code: u16,
+    reason: &'static str,
+    message: String,
+}
+
+/// The response that carries a verdict.
+pub fn answer(uid: &str, verdict: &Verdict) -> Result<Response, Refusal> {
+    let patch = (!verdict.patch.is_empty())
+        .then(|| serde_json::to_vec(&verdict.patch))
+        .transpose()
+        .map_err(|_| Refusal::Bug)?;
+    let denial = || Status {
+        code: StatusCode::FORBIDDEN.as_u16(),
+        reason: "Forbidden",
+        message: verdict.objections_of(Severity::Deny).map(in_full).join("\n"),
+    };
+    let wire = Wire {
+        uid,
+        allowed: verdict.is_allowed(),
+        status: (!verdict.is_allowed()).then(denial),
+        patch_type: patch.as_ref().map(|_| "JSONPatch"),
+        patch: patch.map(|json| BASE64_STANDARD.encode(json)),
+        warnings: verdict.objections_of(Severity::Warn).flat_map(warnings).collect(),
+        audit_annotations: verdict.summary().collect(),
+    };
+    Ok(finish(StatusCode::OK, wire))
+}
+
+/// With a uid the API server takes it as a denial. Without one, only an HTTP error is left.
+pub fn refuse(uid: Option<&str>, refusal: &Refusal) -> Response {
+    let (code, reason) = refusal.status();
+    let status = Some(Status { code: code.as_u16(), reason, message: refusal.message() });
+    let wire = Wire { uid: uid.unwrap_or_default(), status, ..Wire::default() };
+    finish(if uid.is_some() { StatusCode::OK } else { code }, wire)
+}
+
+fn finish(code: StatusCode, response: Wire<'_>) -> Response {
+    match serde_json::to_vec(&Envelope {
+        api_version: "admission.k8s.io/v1",
+        kind: "AdmissionReview",
+        response,
+    }) {
+        Ok(body) => (
+            code,
+            [(header::CONTENT_TYPE, header::HeaderValue::from_static("application/json"))],
+            body,
+        )
+            .into_response(),
+        Err(_) => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
+    }
+}
+
+fn in_full(Objection { problem, fix, .. }: &Objection) -> String {
+    format!("{problem} {fix}")
+}
+
+/// A long objection becomes several warnings, so that none of it is lost.
+fn warnings(objection: &Objection) -> Vec<String> {
+    let whole = in_full(objection);
+    if whole.len() <= MAX_WARNING_BYTES {
+        return vec![whole];
+    }
+    let mut pieces = Vec::new();
+    for mut rest in [&*objection.problem, &objection.fix] {
+        while !rest.is_empty() {
+            let (piece, after) = rest.split_at(rest.floor_char_boundary(MAX_WARNING_BYTES));
+            pieces.push(piece.to_owned());
+            rest = after;
+        }
+    }
+    pieces
+}
+
+fn shorten(mut text: String, limit: usize) -> String {
+    text.truncate(text.floor_char_boundary(limit));
+    text
+}
