@@ -1,0 +1,198 @@
+//! A real control plane, driven with kubectl.
+
+use std::io::{BufRead, BufReader, Write};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+
+use serde_json::{Value, json};
+
+use crate::support::objects::node;
+use crate::support::{assert_mentions, eventually};
+
+/// It runs until this value, or the whole test process, is gone.
+pub struct Lab {
+    process: Child,
+    pub kubeconfig: PathBuf,
+}
+
+/// Someone at a terminal, in one namespace.
+pub struct User<'l> {
+    lab: &'l Lab,
+    context: &'static str,
+    pub namespace: String,
+}
+
+/// What kubectl printed.
+pub struct Reply {
+    pub succeeded: bool,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Lab {
+    pub fn start() -> Self {
+        let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/control-plane");
+        let mut process =
+            Command::new(script).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        let ready = BufReader::new(process.stdout.take().unwrap()).lines().next();
+        Self {
+            kubeconfig: ready
+                .expect("the control plane did not start; tests/run installs it")
+                .unwrap()
+                .into(),
+            process,
+        }
+    }
+
+    pub fn admin(&self) -> User<'_> {
+        User { lab: self, context: "admin", namespace: "default".into() }
+    }
+
+    /// A user with the `edit` role in a new namespace.
+    pub fn tenant(&self, namespace: &str, labels: Value) -> User<'_> {
+        let admin = User { namespace: namespace.into(), ..self.admin() };
+        admin.create(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace, "labels": labels}})).ok();
+        admin.run("create rolebinding tenant --clusterrole edit --user tenant").ok();
+        let tenant = User { context: "tenant", ..admin };
+        // Controllers fill in both the role and the service account.
+        eventually("the namespace", || {
+            tenant.run("get serviceaccount default").succeeded.then_some(())
+        });
+        eventually("the role", || tenant.run("auth can-i create pods").succeeded.then_some(()));
+        tenant
+    }
+
+    /// Nodes with room for everything. Those whose name holds "gpu" have GPUs.
+    pub fn add_nodes(&self, descriptions: &[&str]) {
+        let ready = |description: &&str| {
+            let mut node = node(description);
+            let mut room = json!({"cpu": "64", "memory": "256Gi", "pods": "5000"});
+            if node["metadata"]["name"].as_str().unwrap().contains("gpu") {
+                json_patch::merge(
+                    &mut room,
+                    &json!({"nvidia.com/gpu": "5000", "nvidia.com/mig-1g.10gb": "5000"}),
+                );
+            }
+            node["status"] = json!({"capacity": room, "allocatable": room});
+            node
+        };
+        self.admin().create(&json!({"apiVersion": "v1", "kind": "List", "items": Vec::from_iter(descriptions.iter().map(ready))})).ok();
+    }
+}
+
+impl Drop for Lab {
+    fn drop(&mut self) {
+        // Waiting closes its standard input, which is its cue to stop.
+        self.process.wait().ok();
+    }
+}
+
+impl User<'_> {
+    /// An admin in the same namespace.
+    pub fn as_admin(&self) -> Self {
+        User { lab: self.lab, context: "admin", namespace: self.namespace.clone() }
+    }
+
+    pub fn run(&self, arguments: &str) -> Reply {
+        self.feed(arguments, "")
+    }
+
+    pub fn feed(&self, arguments: &str, input: impl ToString) -> Reply {
+        let mut kubectl = Command::new("kubectl");
+        kubectl
+            .env("KUBECONFIG", &self.lab.kubeconfig)
+            .env("KUBECACHEDIR", self.lab.kubeconfig.with_file_name("cache"));
+        kubectl.args(["--context", self.context]).args(arguments.split_whitespace());
+        if self.namespace != "default" {
+            kubectl.args(["--namespace", &self.namespace]);
+        }
+        let mut child = kubectl
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
+        child.stdin.take().unwrap().write_all(input.to_string().as_bytes()).unwrap();
+        let output = child.wait_with_output().unwrap();
+        let text = |bytes| String::from_utf8(bytes).unwrap();
+        Reply {
+            succeeded: output.status.success(),
+            stdout: text(output.stdout),
+            stderr: text(output.stderr),
+        }
+    }
+
+    pub fn create(&self, object: &Value) -> Reply {
+        self.feed("create --validate=false -o json -f -", object)
+    }
+
+    pub fn dry_run(&self, object: &Value) -> Reply {
+        self.feed("create --validate=false --dry-run=server -o json -f -", object)
+    }
+
+    pub fn get(&self, what: &str) -> Value {
+        self.run(&format!("get {what} -o json")).json()
+    }
+
+    pub fn patch(&self, what: &str, operations: Value) -> Reply {
+        self.feed(&format!("patch {what} --type json --patch-file /dev/stdin"), operations)
+    }
+
+    /// Creates the pod, and says where the scheduler leaves it.
+    #[track_caller]
+    pub fn schedule(&self, pod: &Value) -> String {
+        let mut pod = pod.clone();
+        pod["metadata"] = json!({"generateName": "pod-", "labels": pod["metadata"]["labels"]});
+        let created = self.create(&pod).json();
+        self.place_of(created["metadata"]["name"].as_str().unwrap())
+    }
+
+    /// The pod's node, or "Pending" once the scheduler has found it none.
+    pub fn place_of(&self, pod: &str) -> String {
+        eventually("the scheduler", || place(&self.get(&format!("pod {pod}"))))
+    }
+
+    /// The sorted places of a workload's pods, once it has this many.
+    pub fn places_of(&self, app: &str, count: usize) -> Vec<String> {
+        eventually("a workload's pods", || {
+            let pods = self.get(&format!("pods --selector app={app}"));
+            let mut places: Vec<_> =
+                pods["items"].as_array()?.iter().map(place).collect::<Option<_>>()?;
+            places.sort();
+            (places.len() >= count).then_some(places)
+        })
+    }
+}
+
+fn place(pod: &Value) -> Option<String> {
+    let is_stuck = pod["status"]["conditions"][0]["reason"] == "Unschedulable";
+    pod["spec"]["nodeName"].as_str().or(is_stuck.then_some("Pending")).map(String::from)
+}
+
+impl Reply {
+    /// The output of a command that worked.
+    #[track_caller]
+    pub fn ok(self) -> String {
+        assert!(self.succeeded, "{}", self.stderr);
+        self.stdout
+    }
+
+    #[track_caller]
+    pub fn json(self) -> Value {
+        serde_json::from_str(&self.ok()).unwrap()
+    }
+
+    #[track_caller]
+    pub fn denied(self, reason: &[&str]) {
+        assert!(!self.succeeded, "admitted: {}", self.stdout);
+        assert_mentions(&self.stderr, &["poolguard.dev\" denied the request"]);
+        assert_mentions(&self.stderr, reason);
+    }
+
+    #[track_caller]
+    pub fn warned(self, reason: &[&str]) -> String {
+        assert_mentions(&self.stderr, &["Warning: "]);
+        assert_mentions(&self.stderr, reason);
+        self.ok()
+    }
+}

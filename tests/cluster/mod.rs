@@ -1,0 +1,74 @@
+//! The binary behind a real kube-apiserver, with the real scheduler and controllers.
+//!
+//! Most tests share one cluster and one policy, each as a tenant of its own namespace.
+
+mod control_plane;
+mod dedicated;
+mod gpu;
+mod lab;
+mod later_webhook;
+mod modes;
+mod watches;
+mod workloads;
+
+use std::sync::LazyLock;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::json;
+
+use crate::support::eventually;
+use crate::support::objects::{PREFERRED, TOLERATE_ALL, pod};
+use crate::support::process::Server;
+use lab::{Lab, User};
+
+const NODES: [&str; 11] = [
+    "cp node-role.kubernetes.io/control-plane node-role.kubernetes.io/control-plane:NoSchedule",
+    "worker zone=a",
+    "gpu-a gpu=true zone=a nvidia.com/gpu=present:NoSchedule",
+    "gpu-b gpu=true zone=b nvidia.com/gpu=present:NoSchedule",
+    "payments team=payments dedicated=payments:NoExecute",
+    "payments-gpu team=payments gpu=true zone=c dedicated=payments:NoExecute nvidia.com/gpu=present:NoSchedule",
+    "ledger ledger=true zone=d ledger:NoSchedule",
+    "spot spot=true spot=true:NoSchedule",
+    "spot-gpu spot=true gpu=true zone=e spot=true:NoSchedule nvidia.com/gpu=present:NoSchedule",
+    "warned trial=warn warn:NoSchedule",
+    "audited trial=audit audit:NoSchedule",
+];
+
+static SHARED: LazyLock<(Lab, Server)> =
+    LazyLock::new(|| guarded(include_str!("policy.yaml"), &NODES));
+
+fn tenant(namespace: &str) -> User<'static> {
+    SHARED.0.tenant(namespace, json!({}))
+}
+
+fn payments_tenant(namespace: &str) -> User<'static> {
+    SHARED.0.tenant(namespace, json!({"team": "payments"}))
+}
+
+/// A strong wish for one node, so that a pod which ends up elsewhere was kept from it.
+fn lure(node: &str) -> String {
+    let term = format!("{{matchFields: [{{key: metadata.name, operator: In, values: [{node}]}}]}}");
+    format!("affinity: {{nodeAffinity: {{{PREFERRED}: [{{weight: 100, preference: {term}}}]}}}}")
+}
+
+/// A cluster with poolguard registered as the manual describes.
+fn guarded(policy: &str, nodes: &[&str]) -> (Lab, Server) {
+    let lab = Lab::start();
+    lab.add_nodes(nodes);
+    let server = Server::start(Some(policy), &["--kubeconfig", lab.kubeconfig.to_str().unwrap()]);
+    server.wait_until_ready();
+    let authority =
+        BASE64_STANDARD.encode(std::fs::read(server.certificate_file("ca.crt")).unwrap());
+    let webhooks = include_str!("../../examples/local-webhooks.yaml");
+    lab.admin()
+        .feed(
+            "create -f -",
+            webhooks.replace("127.0.0.1:8443", &server.address).replace("CA_BUNDLE", &authority),
+        )
+        .ok();
+    eventually("the webhooks", || {
+        lab.admin().dry_run(&pod(&[TOLERATE_ALL])).stderr.contains("denied").then_some(())
+    });
+    (lab, server)
+}

@@ -1,0 +1,27 @@
+use super::{SHARED, lure, tenant};
+use crate::support::assert_mentions;
+use crate::support::objects::*;
+
+#[test]
+#[ignore = "needs a control plane"]
+fn a_pool_in_warn_routes_its_members_and_warns_outsiders() {
+    assert_eq!(tenant("warn-member").schedule(&pod(&[&lure("worker")])), "warned");
+    let shop = tenant("warn-outsider");
+    shop.create(&pod(&[&tolerate("warn"), &lure("warned")]))
+        .warned(&["Would be denied", "pool \"warned\""]);
+    assert_eq!(shop.place_of("app"), "warned");
+}
+
+#[test]
+#[ignore = "needs a control plane"]
+fn a_pool_in_audit_only_logs() {
+    assert_eq!(tenant("audit-member").schedule(&pod(&[])), "worker");
+    let shop = tenant("audit-outsider");
+    assert_eq!(shop.create(&pod(&[&tolerate("audit"), &lure("audited")])).stderr, "");
+    assert_eq!(shop.place_of("app"), "audited");
+    let log = SHARED.1.log();
+    let lines_of =
+        |namespace| itertools::join(log.lines().filter(|line| line.contains(namespace)), "\n");
+    assert_mentions(&lines_of("audit-member"), &["Would be routed to pool"]);
+    assert_mentions(&lines_of("audit-outsider"), &["Would be denied: spec.tolerations[0]"]);
+}

@@ -1,0 +1,64 @@
+use poolguard::admission::Severity;
+
+use super::POOLS;
+use crate::support::assert_mentions;
+use crate::support::objects::*;
+use crate::support::offline::Offline;
+
+fn in_mode(mode: &str) -> Offline {
+    Offline::new(&format!("mode: {mode}{POOLS}"))
+}
+
+#[test]
+fn warn_routes_but_only_warns_where_it_would_deny_or_fence() {
+    assert_eq!(in_mode("Warn").create("shop", &pod(&[ONE_GPU])).mutation.routed, ["gpu"]);
+    in_mode("Warn")
+        .create("shop", &pod(&[TOLERATE_ALL]))
+        .warned(&["Would be denied: spec.tolerations[0]"]);
+    in_mode("Warn")
+        .create("shop", &pod(&[ONE_GPU, "nodeSelector: {gpu: 'no'}"]))
+        .warned(&["rules out pool \"gpu\""]);
+
+    let blameless = pod(&[ZERO_GPUS, &tolerate("nvidia.com/gpu")]);
+    assert_eq!(
+        in_mode("Warn").create("shop", &blameless).warned(&["Would be fenced", "pool \"gpu\""]),
+        blameless
+    );
+}
+
+#[test]
+fn audit_changes_nothing_and_records_what_enforce_would_do() {
+    for (fields, record) in [
+        (&[ONE_GPU][..], "Would be routed to pool \"gpu\"."),
+        (&[TOLERATE_ALL], "Would be denied: spec.tolerations[0]"),
+        (&[ZERO_GPUS, &tolerate("nvidia.com/gpu")], "Would be fenced"),
+        (&["resourceClaims: [{name: a, resourceClaimName: b}]"], "ResourceClaim \"b\""),
+    ] {
+        let outcome = in_mode("Audit").create("shop", &pod(fields));
+        assert_mentions(&outcome.said(Severity::Audit), &[record]);
+        outcome.untouched();
+    }
+    assert_eq!(in_mode("Audit").create("shop", &pod(&[ONE_GPU])).validation.objections, []);
+}
+
+#[test]
+fn each_pool_has_its_own_mode() {
+    let offline =
+        Offline::new(&format!("mode: Audit\ncontrolPlane: {{mode: Enforce}}{POOLS}  mode: Warn"));
+    let outcome = offline.create("shop", &pod(&[TOLERATE_ALL]));
+    for (severity, pool) in
+        [(Severity::Deny, "controlPlane"), (Severity::Warn, "payments"), (Severity::Audit, "gpu")]
+    {
+        let pools: Vec<_> =
+            outcome.validation.objections_of(severity).map(|one| one.pool.as_deref()).collect();
+        assert_eq!(pools, [Some(pool)]);
+    }
+}
+
+#[test]
+fn a_pool_in_audit_is_never_a_candidate() {
+    let offline = Offline::new(&format!("mode: Audit{POOLS}  mode: Enforce"));
+    let routed = offline.create("payments", &pod(&[ONE_GPU])).admitted();
+    assert_eq!(required_terms(&routed)[0]["matchExpressions"][0]["key"], "team");
+    assert_eq!(routed["spec"]["tolerations"].as_array().unwrap().len(), 1);
+}

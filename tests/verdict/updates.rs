@@ -1,0 +1,52 @@
+use serde_json::json;
+
+use super::cluster;
+use crate::support::objects::*;
+
+#[test]
+fn a_toleration_added_later_is_denied() {
+    cluster()
+        .update("shop", &pod(&[]), &pod(&[&tolerate(CONTROL_PLANE)]))
+        .denied(&["spec.tolerations[0]", "control-plane nodes"]);
+}
+
+#[test]
+fn a_pod_older_than_the_policy_can_still_be_changed_and_is_never_patched() {
+    for fields in [TOLERATE_ALL, "nodeName: cp", "nodeName: gone", ONE_GPU] {
+        let old = pod(&[fields]);
+        let mut new = old.clone();
+        new["metadata"]["labels"]["more"] = "yes".into();
+        cluster().update("shop", &old, &new).untouched();
+    }
+}
+
+#[test]
+fn a_pod_that_trespasses_on_paper_cannot_gain_the_toleration_that_lets_it_land() {
+    let old = pod(&[&tolerate("node-role.kubernetes.io/master")]);
+    let adding = |key| {
+        let mut new = old.clone();
+        new["spec"]["tolerations"]
+            .as_array_mut()
+            .unwrap()
+            .insert(0, json!({"key": key, "operator": "Exists"}));
+        cluster().update("shop", &old, &new)
+    };
+    adding(CONTROL_PLANE).denied(&["control-plane nodes"]);
+    adding("harmless").untouched();
+}
+
+#[test]
+fn a_running_pod_is_judged_by_its_node() {
+    cluster()
+        .update("shop", &pod(&["nodeName: worker"]), &pod(&["nodeName: worker", TOLERATE_ALL]))
+        .untouched();
+}
+
+#[test]
+fn a_claim_template_that_has_since_gone_does_not_freeze_its_pods() {
+    let claim = "resourceClaims: [{name: a, resourceClaimTemplateName: gone}]";
+    cluster().update("shop", &pod(&[claim]), &pod(&[claim, &tolerate("harmless")])).untouched();
+    cluster()
+        .update("shop", &pod(&[claim]), &pod(&[claim, &tolerate("nvidia.com/gpu")]))
+        .denied(&["\"gone\"", "pool \"gpu\""]);
+}
