@@ -1,5 +1,6 @@
 //! The command line: arguments in, output and an exit code out.
 
+mod log;
 mod policy_file;
 mod serve;
 

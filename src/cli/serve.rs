@@ -1,14 +1,13 @@
 //! `poolguard serve`.
 
-use std::io::{self, IsTerminal};
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Client, Config};
-use tracing_subscriber::EnvFilter;
 
+use super::log::{Format, Log};
 use super::policy_file;
 use crate::placement::names;
 use crate::server::{self, KeyPairFiles, Settings};
@@ -58,7 +57,7 @@ pub struct Arguments {
 pub async fn run(arguments: Arguments) -> Result<()> {
     let is_in_a_pod =
         arguments.kubeconfig.is_none() && std::env::var_os("KUBERNETES_SERVICE_HOST").is_some();
-    start_logging(is_in_a_pod);
+    let _log = Log::start(if is_in_a_pod { Format::Json } else { Format::Text });
     let mut policy = policy_file::load(arguments.policy.as_deref())?;
 
     let config = match &arguments.kubeconfig {
@@ -104,21 +103,4 @@ async fn read_kubeconfig(path: &Path, context: Option<String>) -> Result<Config>
     let config =
         async { Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options).await };
     config.await.with_context(|| format!("cannot use the kubeconfig {}", path.display()))
-}
-
-fn start_logging(as_json: bool) {
-    let filter =
-        EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new("poolguard=info"));
-    let logger = tracing_subscriber::fmt()
-        .with_env_filter(filter)
-        .with_writer(io::stderr)
-        .with_target(false)
-        .log_internal_errors(false);
-    if as_json {
-        logger.json().flatten_event(true).init();
-    } else {
-        logger
-            .with_ansi(io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none())
-            .init();
-    }
 }

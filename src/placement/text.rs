@@ -53,6 +53,9 @@ impl fmt::Display for Text<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let shown = &self[..self.floor_char_boundary(MAX_SHOWN_CHARS)];
         let rest = if shown.len() < self.len() { "..." } else { "" };
+        if shown.bytes().all(|byte| byte.is_ascii_graphic() && !b"\"\\".contains(&byte)) {
+            return write!(f, "{shown}{rest}");
+        }
         write!(f, "{}{rest}", shown.escape_debug())
     }
 }

@@ -7,7 +7,7 @@ use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::server::graceful::{GracefulShutdown, Watcher};
 use hyper_util::service::TowerToHyperService;
-use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::io::{AsyncRead, AsyncWrite, BufReader};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::time::{Duration, sleep, timeout};
 use tokio_rustls::TlsAcceptor;
@@ -15,6 +15,8 @@ use tokio_rustls::TlsAcceptor;
 const HANDSHAKE_TIME: Duration = Duration::from_secs(10);
 /// The API server keeps a connection idle for 90 s and does not retry a POST, so it must close first.
 const IDLE_TIME: Duration = Duration::from_secs(120);
+/// rustls reads 4 KiB at a time, which would take several system calls for one review.
+const READ_BYTES: usize = 32 << 10;
 /// Lets connections close when the process has run out of file descriptors.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
 
@@ -60,6 +62,7 @@ async fn connection(
     stream.set_nodelay(true)?;
     match tls {
         Some(tls) => {
+            let stream = BufReader::with_capacity(READ_BYTES, stream);
             http(timeout(HANDSHAKE_TIME, tls.accept(stream)).await??, router, watcher).await
         }
         None => http(stream, router, watcher).await,

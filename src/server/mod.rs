@@ -3,9 +3,9 @@
 mod admin;
 mod body;
 mod development;
-mod listener;
+pub mod listener;
 pub mod review;
-mod tls;
+pub mod tls;
 mod webhook;
 
 use std::net::SocketAddr;

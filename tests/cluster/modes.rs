@@ -19,9 +19,9 @@ fn a_pool_in_audit_only_logs() {
     let shop = tenant("audit-outsider");
     assert_eq!(shop.create(&pod(&[&tolerate("audit"), &lure("audited")])).stderr, "");
     assert_eq!(shop.place_of("app"), "audited");
-    let log = SHARED.1.log();
-    let lines_of =
-        |namespace| itertools::join(log.lines().filter(|line| line.contains(namespace)), "\n");
-    assert_mentions(&lines_of("audit-member"), &["Would be routed to pool"]);
-    assert_mentions(&lines_of("audit-outsider"), &["Would be denied: spec.tolerations[0]"]);
+    assert_mentions(&SHARED.1.log_line("audit-member"), &["Would be routed to pool"]);
+    assert_mentions(
+        &SHARED.1.log_line("audit-outsider"),
+        &["Would be denied: spec.tolerations[0]"],
+    );
 }

@@ -100,11 +100,8 @@ fn a_users_text_cannot_break_a_warning_or_a_log_line() {
     let warnings: Vec<String> = serde_json::from_value(response["warnings"].clone()).unwrap();
     assert_mentions(&warnings.concat(), &["Would be denied", "controlPlane.allow"]);
     assert!(warnings.iter().all(|one| one.len() < 256 && !one.contains('\n')), "{warnings:?}");
-    assert!(
-        !server.log().contains("\nforged") && !server.log().contains('\x1b'),
-        "{}",
-        server.log()
-    );
+    let line = server.log_line("decision");
+    assert!(line.contains("forged line") && !line.contains('\x1b'), "{line}");
 }
 
 #[test]

@@ -73,6 +73,12 @@ impl Server {
         fs::read_to_string(self.folder.path().join("log")).unwrap()
     }
 
+    /// The first line of the log that holds this text. The log is written a moment late.
+    #[track_caller]
+    pub fn log_line(&self, text: &str) -> String {
+        eventually(text, || self.log().lines().find(|line| line.contains(text)).map(String::from))
+    }
+
     pub fn certificate_file(&self, name: &str) -> PathBuf {
         self.folder.path().join("certs").join(name)
     }

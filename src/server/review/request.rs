@@ -103,7 +103,8 @@ impl<'a> Review<'a> {
         body: &'a [u8],
         subject: impl FnOnce(O, Option<O>) -> Result<Subject<'a>>,
     ) -> Result<Self> {
-        let Envelope::<O> { request: wire, .. } = serde_json::from_slice(body)?;
+        let Envelope::<O> { request: wire, .. } =
+            serde_json::from_str(str::from_utf8(body).map_err(Error::custom)?)?;
         let can_place_a_pod = matches!(&*wire.sub_resource, "" | "binding");
         let subject = match (wire.operation, wire.object, wire.old_object) {
             (Operation::Delete | Operation::Connect, ..) => Subject::Other,

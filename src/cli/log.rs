@@ -1,0 +1,61 @@
+//! The server's log, on standard error.
+
+use std::io::{self, BufWriter, IsTerminal, Stderr, Write};
+use std::sync::{LazyLock, Mutex, PoisonError};
+use std::thread;
+use std::time::Duration;
+
+use tracing_subscriber::EnvFilter;
+use tracing_subscriber::fmt::writer::MakeWriter;
+
+/// A system call for each line would cost a tenth of a review, so lines wait this long at most.
+const FLUSH_EVERY: Duration = Duration::from_millis(100);
+const BUFFER_BYTES: usize = 64 << 10;
+
+static OUTPUT: LazyLock<Mutex<BufWriter<Stderr>>> =
+    LazyLock::new(|| Mutex::new(BufWriter::with_capacity(BUFFER_BYTES, io::stderr())));
+
+pub enum Format {
+    Text,
+    Json,
+}
+
+/// Writes what is left when it is dropped.
+pub struct Log;
+
+impl Log {
+    /// `RUST_LOG` chooses what is logged.
+    pub fn start(format: Format) -> Self {
+        let logger = tracing_subscriber::fmt()
+            .with_env_filter(
+                EnvFilter::try_from_default_env()
+                    .unwrap_or_else(|_| EnvFilter::new("poolguard=info")),
+            )
+            .with_writer(|| OUTPUT.make_writer())
+            .with_target(false)
+            .log_internal_errors(false);
+        match format {
+            Format::Text => logger
+                .with_ansi(io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none())
+                .init(),
+            Format::Json => logger.json().flatten_event(true).init(),
+        }
+        thread::spawn(|| {
+            loop {
+                thread::sleep(FLUSH_EVERY);
+                flush();
+            }
+        });
+        Self
+    }
+}
+
+impl Drop for Log {
+    fn drop(&mut self) {
+        flush();
+    }
+}
+
+fn flush() {
+    OUTPUT.lock().unwrap_or_else(PoisonError::into_inner).flush().ok();
+}
