@@ -7,7 +7,8 @@ use anyhow::{Context, Result};
 use axum::Router;
 use axum::body::Bytes;
 use axum::routing::post;
-use poolguard::server::{development_pair, listener, tls};
+use poolguard::server::certificates::{TlsFiles, development_pair};
+use poolguard::server::http::Listener;
 use tokio::net::TcpListener;
 
 const ANSWER: &str = r#"{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview","response":{"uid":"","allowed":true}}"#;
@@ -17,8 +18,9 @@ async fn main() -> Result<()> {
     let Some(address) = std::env::args().nth(1) else { return Ok(()) };
     let socket =
         TcpListener::bind(&address).await.with_context(|| format!("cannot listen on {address}"))?;
-    let tls = tls::acceptor(&development_pair(Path::new("certs"))?, None)?;
+    let tls = TlsFiles { key_pair: Some(development_pair(Path::new("certs"))?), client_ca: None }
+        .follow()?;
     let router = Router::new().route("/", post(async |_: Bytes| ANSWER));
-    listener::serve(socket, Some(tls), router, std::future::pending()).await;
+    Listener { router, tls: Some(tls), lifecycle: Default::default() }.serve(socket).await;
     Ok(())
 }

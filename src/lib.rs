@@ -4,8 +4,9 @@
 //!
 //! | Layer | Job | I/O |
 //! |---|---|---|
-//! | [`cli`], [`server`] | Arguments and output; HTTPS and probes | yes |
+//! | [`cli`], [`server`] | Arguments and output; HTTPS, certificates and self-registration | yes |
 //! | [`cluster`] | Watches and look-ups | yes |
+//! | `metrics` | What the layers above count | no |
 //! | [`admission`] | From a request to a verdict | no |
 //! | [`policy`] | Strict parsing into checked types | no |
 //! | [`placement`] | Taints, tolerations and selectors | no |
@@ -15,6 +16,7 @@
 pub mod admission;
 pub mod cli;
 pub mod cluster;
+mod metrics;
 pub mod placement;
 pub mod policy;
 pub mod server;

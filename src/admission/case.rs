@@ -9,7 +9,7 @@ use crate::placement::{ClaimReference, Pod};
 use crate::policy::{Area, Mode, Names, Policy, Pool, Rule};
 
 /// A resource of this name stands for a claim on the device class that follows.
-const DEVICE_CLASS_RESOURCE: &str = "deviceclass.resource.kubernetes.io/";
+pub const DEVICE_CLASS_RESOURCE: &str = "deviceclass.resource.kubernetes.io/";
 
 /// Yes, no, or the fact that it depends on.
 pub type Answer = Result<bool, Gap>;

@@ -94,7 +94,7 @@ fn changed_pod<'a>(
     if before.is_err() && old.spec == new.spec {
         return Vec::new();
     }
-    with_case(setting, new, Form::Pod(caller), |case| {
+    let mut found = with_case(setting, new, Form::Pod(caller), |case| {
         let modes = setting.policy.modes().iter().copied();
         let old_violations: Vec<_> = (before.iter())
             .flat_map(|before| {
@@ -111,7 +111,11 @@ fn changed_pod<'a>(
             !earlier.any(|earlier| earlier.is_like(violation))
                 || violation.is_worse_than_in(&old.spec)
         })
-    })
+    });
+    if old.spec == new.spec {
+        found.iter_mut().for_each(wording::blame_labels);
+    }
+    found
 }
 
 fn workload<'a>(setting: Setting<'a>, workload: &'a Workload<'a>) -> Vec<Objection> {

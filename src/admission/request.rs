@@ -3,7 +3,7 @@
 use serde::Deserialize;
 
 use super::Workload;
-use crate::placement::{Pod, Text, nullable};
+use crate::placement::{Pod, Text, capped, nullable};
 
 /// One write to the API server.
 #[derive(Debug)]
@@ -19,7 +19,7 @@ pub struct Request<'a> {
 pub struct Caller<'a> {
     #[serde(borrow, deserialize_with = "nullable")]
     pub username: Text<'a>,
-    #[serde(borrow, deserialize_with = "nullable")]
+    #[serde(borrow, deserialize_with = "capped")]
     pub groups: Vec<Text<'a>>,
 }
 

@@ -27,18 +27,61 @@ impl Verdict {
         self.objections.iter().filter(move |objection| objection.severity == severity)
     }
 
-    /// What was done and why, by outcome, for the log and the audit event. Empty for a plain pass.
-    pub fn summary(&self) -> impl Iterator<Item = (&'static str, String)> {
-        let problems =
-            |severity| self.objections_of(severity).map(|objection| &objection.problem).join(" ");
-        let outcomes = [
-            ("routed", self.routed.join(",")),
-            ("fenced", self.fenced.join(",")),
-            ("denied", problems(Severity::Deny)),
-            ("warned", problems(Severity::Warn)),
-            ("audited", problems(Severity::Audit)),
-        ];
-        outcomes.into_iter().filter(|(_, text)| !text.is_empty())
+    /// Each thing that was done, with the pool that it concerns. Empty for a plain pass.
+    pub fn outcomes(&self) -> impl Iterator<Item = (Outcome, Option<&str>)> {
+        let routed = self.routed.iter().map(|pool| (Outcome::Routed, Some(&**pool)));
+        let fenced = self.fenced.iter().map(|pool| (Outcome::Fenced, Some(&**pool)));
+        routed
+            .chain(fenced)
+            .chain(self.objections.iter().map(|one| (one.severity.into(), one.pool.as_deref())))
+    }
+
+    /// The pools or the problems behind one outcome, for the log and the audit event.
+    pub fn summary(&self, outcome: Outcome) -> Option<String> {
+        let problems = self.objections.iter().filter(|one| Outcome::from(one.severity) == outcome);
+        let text = match outcome {
+            Outcome::Routed => self.routed.join(","),
+            Outcome::Fenced => self.fenced.join(","),
+            _ => problems.map(|one| &one.problem).join(" "),
+        };
+        Some(text).filter(|text| !text.is_empty())
+    }
+}
+
+/// What a verdict can do about one pool.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Outcome {
+    Routed,
+    Fenced,
+    Denied,
+    Warned,
+    Audited,
+}
+
+impl Outcome {
+    /// Every outcome.
+    pub const ALL: [Self; 5] =
+        [Self::Routed, Self::Fenced, Self::Denied, Self::Warned, Self::Audited];
+
+    /// Its name in logs, metrics and audit annotations.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Routed => "routed",
+            Self::Fenced => "fenced",
+            Self::Denied => "denied",
+            Self::Warned => "warned",
+            Self::Audited => "audited",
+        }
+    }
+}
+
+impl From<Severity> for Outcome {
+    fn from(severity: Severity) -> Self {
+        match severity {
+            Severity::Audit => Self::Audited,
+            Severity::Warn => Self::Warned,
+            Severity::Deny => Self::Denied,
+        }
     }
 }
 

@@ -94,6 +94,12 @@ pub fn only_warn(objection: &mut Objection) {
     objection.problem.insert_str(0, "New pods will be denied: ");
 }
 
+/// Points at the labels, for an update that changes nothing else.
+pub fn blame_labels(objection: &mut Objection) {
+    objection.problem.insert_str(0, "This change to metadata.labels changes the pod's pools. ");
+    objection.fix = "Keep the labels that route it, or replace the pod.".into();
+}
+
 /// JSON is YAML too, and on one line it survives any indentation.
 pub fn daemon_set_remedy(case: &Case<'_>, mended: &Draft<'_>, severity: Severity) -> Objection {
     let affinity =
@@ -188,7 +194,7 @@ fn trespass(case: &Case<'_>, trespass: &Trespass<'_>) -> Sentences {
                 "{enters}. Node \"{}\" has their taint but not their label, so no affinity on that label can keep it off.",
                 node.name
             ),
-            format!("Remove the toleration, have the node labelled, {or_ask}"),
+            format!("Have the node labelled, select other nodes, {or_ask}"),
         ),
         Obstacle::Named(node) => (
             format!("{}, which is among {area}.", puts_on(case, node)),
@@ -242,7 +248,7 @@ fn fields(case: &Case<'_>, tolerations: &[(usize, &Toleration<'_>)]) -> String {
         } else if index < own.tolerations.len() {
             format!("{spec}.tolerations[{index}] ({toleration})")
         } else {
-            format!("a toleration for its own pool ({toleration})")
+            format!("{spec}.tolerations, once routed ({toleration}),")
         }
     };
     let hidden = tolerations.len().checked_sub(MAX_TOLERATIONS_SHOWN).filter(|count| *count > 0);

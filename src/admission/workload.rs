@@ -1,7 +1,7 @@
 //! The built-in kinds that hold a pod template.
 
 use serde::Deserialize;
-use serde_json::Value;
+
 use serde_json::value::RawValue;
 
 use crate::placement::Pod;
@@ -91,11 +91,8 @@ impl<'a> Workload<'a> {
         })
     }
 
-    /// Whether this is an update that replaces no pod.
+    /// Whether this is an update that replaces no pod. The API server writes equal templates alike.
     pub(super) fn keeps_its_template(&self) -> bool {
-        let parse = |json| serde_json::from_str::<Value>(json).ok();
-        self.old_json.is_some_and(|old| {
-            old == self.json || parse(old).is_some_and(|old| Some(old) == parse(self.json))
-        })
+        self.old_json == Some(self.json)
     }
 }

@@ -1,7 +1,7 @@
 //! The command line: arguments in, output and an exit code out.
 
 mod log;
-mod policy_file;
+
 mod serve;
 
 use std::io::{self, Write};
@@ -13,7 +13,7 @@ use clap::{Parser, Subcommand};
 const COULD_NOT_RUN: u8 = 2;
 
 #[derive(Parser)]
-#[command(version, about)]
+#[command(version, about, args_override_self = true)]
 struct Arguments {
     #[command(subcommand)]
     command: Command,

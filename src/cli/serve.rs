@@ -2,17 +2,22 @@
 
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use kube::config::{KubeConfigOptions, Kubeconfig};
-use kube::{Client, Config};
+use kube::{Api, Client, Config};
 
 use super::log::{Format, Log};
-use super::policy_file;
+
 use crate::placement::names;
-use crate::server::{self, KeyPairFiles, Settings};
+use crate::server::certificates::{KeyPairFiles, TlsFiles, development_pair};
+use crate::server::{self, Install, PolicyLocation, Settings, Webhooks};
 
 const DEVELOPMENT_FOLDER: &str = "certs";
+const INSTALLED: &str = "Installed in a cluster";
+/// Each thread may be parsing the largest review, and four answer more than any API server asks.
+const MAX_THREADS: usize = 4;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -24,7 +29,7 @@ pub struct Arguments {
     #[arg(long, value_name = "IP:PORT", default_value = "127.0.0.1:8443")]
     listen: SocketAddr,
 
-    /// Where to serve /healthz and /readyz, over plain HTTP
+    /// Where to serve /healthz, /readyz and /metrics, over plain HTTP
     #[arg(long, value_name = "IP:PORT", default_value = "127.0.0.1:8080")]
     admin_listen: SocketAddr,
 
@@ -49,17 +54,49 @@ pub struct Arguments {
     context: Option<String>,
 
     /// poolguard's own namespace, which is exempt [default: the pod's own, or none outside a pod]
-    #[arg(long, value_name = "NAME", value_parser = namespace_name)]
+    #[arg(long, value_name = "NAME", value_parser = dns_label)]
     namespace: Option<String>,
+
+    /// How long to go on answering after SIGTERM, while the pod leaves its Service
+    #[arg(long, value_name = "SECONDS", default_value_t = 5)]
+    drain_seconds: u16,
+
+    /// Watch the policy in this ConfigMap, under the key policy.yaml
+    #[arg(long, value_name = "NAME", value_parser = object_name, conflicts_with = "policy", help_heading = INSTALLED)]
+    policy_configmap: Option<String>,
+
+    /// Make, share and renew the certificate in this Secret
+    #[arg(long, value_name = "NAME", value_parser = object_name, conflicts_with = "tls_cert", help_heading = INSTALLED)]
+    tls_secret: Option<String>,
+
+    /// Keep the rules, conditions and caBundle of the two webhook configurations of this name
+    #[arg(long, value_name = "NAME", value_parser = object_name, requires = "policy_configmap", help_heading = INSTALLED)]
+    webhook_configuration: Option<String>,
+
+    /// The Service through which the API server calls
+    #[arg(long, value_name = "NAME", value_parser = dns_label, default_value = "poolguard", help_heading = INSTALLED)]
+    service: String,
+
+    /// A scheduler whose bindings are not checked; may be repeated
+    #[arg(long, value_name = "USER", default_value = "system:kube-scheduler", help_heading = INSTALLED)]
+    trusted_scheduler: Vec<String>,
 }
 
-#[tokio::main]
-pub async fn run(arguments: Arguments) -> Result<()> {
+pub fn run(arguments: Arguments) -> Result<()> {
     let is_in_a_pod =
         arguments.kubeconfig.is_none() && std::env::var_os("KUBERNETES_SERVICE_HOST").is_some();
-    let _log = Log::start(if is_in_a_pod { Format::Json } else { Format::Text });
-    let mut policy = policy_file::load(arguments.policy.as_deref())?;
+    let _log = Log::start(if is_in_a_pod || arguments.policy_configmap.is_some() {
+        Format::Json
+    } else {
+        Format::Text
+    });
+    let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS);
+    let runtime =
+        tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build()?;
+    runtime.block_on(async { server::run(settings(arguments, is_in_a_pod).await?).await })
+}
 
+async fn settings(arguments: Arguments, is_in_a_pod: bool) -> Result<Settings> {
     let config = match &arguments.kubeconfig {
         Some(path) => Some(read_kubeconfig(path, arguments.context).await?),
         None if is_in_a_pod => Some(
@@ -71,31 +108,67 @@ pub async fn run(arguments: Arguments) -> Result<()> {
     // A kubeconfig's default namespace is usually a tenant's, so it is never taken for our own.
     let of_the_pod =
         config.as_ref().filter(|_| is_in_a_pod).map(|config| config.default_namespace.clone());
-    if let Some(namespace) = arguments.namespace.or(of_the_pod) {
-        policy.exempt(&namespace);
-    }
-    let key_pair = match arguments.tls_cert.zip(arguments.tls_key) {
-        Some((certificate, key)) => KeyPairFiles { certificate, key },
-        None => server::development_pair(Path::new(DEVELOPMENT_FOLDER))?,
+    let own_namespace = arguments.namespace.or(of_the_pod);
+    let client =
+        config.map(Client::try_from).transpose().context("cannot set up the cluster's client")?;
+    let home = |flag| {
+        let home = client.clone().zip(own_namespace.clone());
+        home.with_context(|| {
+            format!("{flag} needs a cluster; run in a pod, or give --kubeconfig and --namespace")
+        })
     };
-    server::run(Settings {
+
+    let policy = match (&arguments.policy_configmap, arguments.policy) {
+        (Some(name), _) => {
+            let (client, namespace) = home("--policy-configmap")?;
+            PolicyLocation::ConfigMap(Box::new(Api::namespaced(client, &namespace)), name.clone())
+        }
+        (None, Some(path)) => PolicyLocation::File(path),
+        (None, None) => PolicyLocation::BuiltIn,
+    };
+    let key_pair = match arguments.tls_cert.zip(arguments.tls_key) {
+        Some((certificate, key)) => Some(KeyPairFiles { certificate, key }),
+        None if arguments.tls_secret.is_some() => None,
+        None => Some(development_pair(Path::new(DEVELOPMENT_FOLDER))?),
+    };
+    let webhooks = arguments.webhook_configuration.zip(arguments.policy_configmap).map(
+        |(name, policy_config_map)| Webhooks {
+            name,
+            policy_config_map,
+            trusted_schedulers: arguments.trusted_scheduler,
+        },
+    );
+    let writes = arguments.tls_secret.is_some() || webhooks.is_some();
+    let install =
+        writes.then(|| home("--tls-secret")).transpose()?.map(|(client, namespace)| Install {
+            client,
+            namespace,
+            service: arguments.service,
+            tls_secret: arguments.tls_secret,
+            webhooks,
+        });
+    Ok(Settings {
         listen: arguments.listen,
         admin_listen: arguments.admin_listen,
-        key_pair,
-        client_ca: arguments.client_ca,
         policy,
-        client: config
-            .map(Client::try_from)
-            .transpose()
-            .context("cannot set up the cluster's client")?,
+        own_namespace,
+        tls_files: TlsFiles { key_pair, client_ca: arguments.client_ca },
+        client,
+        install,
+        drain_time: Duration::from_secs(arguments.drain_seconds.into()),
     })
-    .await
 }
 
-fn namespace_name(text: &str) -> Result<String, &'static str> {
+fn dns_label(text: &str) -> Result<String, &'static str> {
     names::is_dns_label(text)
         .then(|| text.to_owned())
-        .ok_or("a namespace's name has only lower-case letters, digits and '-'")
+        .ok_or("use only lower-case letters, digits and '-'")
+}
+
+fn object_name(text: &str) -> Result<String, &'static str> {
+    names::is_dns_subdomain(text)
+        .then(|| text.to_owned())
+        .ok_or("use only lower-case letters, digits, '-' and '.'")
 }
 
 async fn read_kubeconfig(path: &Path, context: Option<String>) -> Result<Config> {

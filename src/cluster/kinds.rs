@@ -17,7 +17,7 @@ use crate::placement::{Labels, Node, Taint, Toleration, nullable};
 /// The part of a kind's spec that matters, and where it is kept in a snapshot.
 pub trait Kind: DeserializeOwned + Default + Clone + Debug + Send + 'static {
     /// Lends its group, version and plural.
-    type Full: Resource<DynamicType = ()>;
+    type Full: Resource<DynamicType = ()> + k8s_openapi::Resource;
 
     fn store(self, name: ObjectName, labels: Labels<'static>, snapshot: &mut Snapshot);
     fn forget(name: &ObjectName, snapshot: &mut Snapshot);

@@ -5,14 +5,15 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 
 use super::quantity::Quantity;
-use super::{Affinity, Labels, NodeAffinity, Term, Text, Toleration, nullable};
+use super::reading::{object, within_a_mebibyte};
+use super::{Affinity, Labels, NodeAffinity, Term, Text, Toleration, capped, nullable};
 
 /// A pod, or a workload's template for one.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 pub struct Pod<'a> {
     #[serde(borrow, default, deserialize_with = "nullable")]
     metadata: Metadata<'a>,
-    #[serde(borrow)]
+    #[serde(borrow, deserialize_with = "object")]
     pub spec: PodSpec<'a>,
 }
 
@@ -47,26 +48,25 @@ impl<'a> Pod<'a> {
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct PodSpec<'a> {
-    // First and without a default, so that serde does not take an empty array for a spec.
-    #[serde(borrow)]
+    #[serde(borrow, default, deserialize_with = "within_a_mebibyte")]
     pub affinity: Option<Affinity<'a>>,
     #[serde(borrow, default, deserialize_with = "nullable")]
     pub node_name: Text<'a>,
     #[serde(borrow, default, deserialize_with = "nullable")]
     pub node_selector: Labels<'a>,
-    #[serde(borrow, default, deserialize_with = "nullable")]
+    #[serde(borrow, default, deserialize_with = "capped")]
     pub tolerations: Vec<Toleration<'a>>,
     #[serde(borrow, default, deserialize_with = "nullable")]
     pub runtime_class_name: Text<'a>,
-    #[serde(borrow, default, deserialize_with = "nullable")]
+    #[serde(borrow, default, deserialize_with = "capped")]
     pub resource_claims: Vec<ClaimReference<'a>>,
     #[serde(borrow, default, deserialize_with = "nullable")]
     service_account_name: Text<'a>,
     #[serde(borrow, default, deserialize_with = "nullable")]
     service_account: Text<'a>,
-    #[serde(borrow, default, deserialize_with = "nullable")]
+    #[serde(borrow, default, deserialize_with = "capped")]
     containers: Vec<Container<'a>>,
-    #[serde(borrow, default, deserialize_with = "nullable")]
+    #[serde(borrow, default, deserialize_with = "capped")]
     init_containers: Vec<Container<'a>>,
     #[serde(borrow, default, deserialize_with = "nullable")]
     resources: Resources<'a>,

@@ -4,7 +4,7 @@ use std::borrow::{Borrow, Cow};
 use std::fmt;
 use std::ops::Deref;
 
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Serialize};
 
 /// The longest valid label key. Longer text is cut short when it is shown.
 const MAX_SHOWN_CHARS: usize = 317;
@@ -58,13 +58,4 @@ impl fmt::Display for Text<'_> {
         }
         write!(f, "{}{rest}", shown.escape_debug())
     }
-}
-
-/// Reads `null` as the empty value, as the API server does.
-pub fn nullable<'de, D, T>(deserializer: D) -> Result<T, D::Error>
-where
-    D: Deserializer<'de>,
-    T: Deserialize<'de> + Default,
-{
-    Option::deserialize(deserializer).map(Option::unwrap_or_default)
 }

@@ -93,7 +93,8 @@ impl fmt::Display for Toleration<'_> {
             TolerationOperator::Equal => write!(f, "{key}={}", self.value),
             TolerationOperator::Exists => write!(f, "{key}, Exists"),
             operator => write!(f, "{key}, {operator:?} {}", self.value),
-        }
+        }?;
+        self.effect.map_or(Ok(()), |effect| write!(f, ", {effect:?}"))
     }
 }
 

@@ -54,6 +54,11 @@ impl Policy {
         self.exempt.contains(namespace)
     }
 
+    /// The namespaces that are never looked at.
+    pub fn exempt_namespaces(&self) -> &Names {
+        &self.exempt
+    }
+
     /// The modes that the policy or any of its pools is in, strictest first.
     pub fn modes(&self) -> &[Mode] {
         &self.modes

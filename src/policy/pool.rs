@@ -119,11 +119,12 @@ impl Pool {
     /// Whether the node is tainted as this pool's but lacks its labels, so that no affinity can
     /// tell it apart. `unexplained` comes from [`super::Policy::unexplained_taints`].
     pub fn has_stray(&self, node: &Node, unexplained: &[&Taint]) -> bool {
-        unexplained.iter().any(|taint| self.lists(taint))
-            && self
-                .guard
-                .barriers()
-                .all(|barrier| node.barriers().any(|taint| barrier.describes(taint)))
+        unexplained.iter().any(|taint| self.lists(taint)) && self.taints(node)
+    }
+
+    /// Whether the node carries all of the pool's barriers.
+    pub fn taints(&self, node: &Node) -> bool {
+        self.guard.barriers().all(|barrier| node.barriers().any(|taint| barrier.describes(taint)))
     }
 
     /// Every toleration that a routed pod gets.

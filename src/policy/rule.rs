@@ -60,7 +60,18 @@ impl Names {
         }
     }
 
-    fn is_everything(&self) -> bool {
+    /// The names that are not globs.
+    pub fn exact(&self) -> impl Iterator<Item = &str> {
+        self.exact.iter().map(String::as_str)
+    }
+
+    /// The globs, as they were written.
+    pub fn globs(&self) -> impl Iterator<Item = String> {
+        self.globs.iter().map(Glob::pattern)
+    }
+
+    /// Whether one of the globs is `*`.
+    pub fn is_everything(&self) -> bool {
         self.globs.iter().any(|glob| glob.pattern_chars() == ['*'])
     }
 }

@@ -1,72 +1,123 @@
-//! The webhook server: HTTPS for reviews, plain HTTP for probes.
+//! The webhook server: HTTPS for reviews, plain HTTP for probes and metrics.
 
-mod admin;
-mod body;
-mod development;
-pub mod listener;
+pub mod certificates;
+pub mod http;
+mod install;
+mod lifecycle;
+mod policy_edit;
+mod policy_source;
+mod polled;
 pub mod review;
-pub mod tls;
-mod webhook;
+mod version;
 
 use std::net::SocketAddr;
-use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use tokio::net::TcpListener;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
-pub use development::development_pair;
-pub use tls::KeyPairFiles;
+pub use install::{Install, Webhooks};
+pub use lifecycle::Lifecycle;
+pub use policy_source::PolicyLocation;
 
-use crate::cluster::Cluster;
-use crate::policy::Policy;
-use webhook::Webhook;
+use crate::cluster::Knowledge;
+use certificates::TlsFiles;
+use http::{Listener, admin, webhook};
+use install::Keeper;
+use lifecycle::Step;
+use policy_source::PolicySource;
 
 /// How to run the server.
 pub struct Settings {
     pub listen: SocketAddr,
     pub admin_listen: SocketAddr,
-    pub key_pair: KeyPairFiles,
-    pub client_ca: Option<PathBuf>,
-    pub policy: Policy,
+    pub policy: PolicyLocation,
+    /// Always exempt.
+    pub own_namespace: Option<String>,
+    pub tls_files: TlsFiles,
     /// `None` to judge by selectors alone.
     pub client: Option<kube::Client>,
+    /// `None` to write nothing to the cluster.
+    pub install: Option<Install>,
+    /// How long to go on answering after SIGTERM.
+    pub drain_time: Duration,
 }
 
 /// Serves until a signal. The first one drains, and a second one stops at once.
 pub async fn run(settings: Settings) -> Result<()> {
-    let tls = tls::acceptor(&settings.key_pair, settings.client_ca.as_deref())?;
-    let mut signals = [signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?];
+    let mut policies = PolicySource::open(settings.policy, settings.own_namespace)?;
+    let tls = settings.tls_files.follow()?;
+    let mut signals = Signals {
+        terminate: signal(SignalKind::terminate())?,
+        interrupt: signal(SignalKind::interrupt())?,
+    };
     let reviews = bind(settings.listen, "--listen").await?;
     let probes = bind(settings.admin_listen, "--admin-listen").await?;
-    tracing::info!(listen = %reviews.local_addr()?, admin_listen = %probes.local_addr()?, "serving");
+    tracing::info!(listen = %reviews.local_addr()?, admin_listen = %probes.local_addr()?, version = version::OWN, "listening");
 
-    let policy = Arc::new(settings.policy);
-    let cluster = settings.client.map(|client| Cluster::watch(client, policy.clone()));
-    let webhook = Arc::new(Webhook { policy, cluster });
-    tokio::spawn(listener::serve(
-        probes,
-        None,
-        admin::router(webhook.clone()),
-        std::future::pending(),
+    let certificate = tls.pair().is_none().then_some(Step::Certificate);
+    let registration = settings
+        .install
+        .as_ref()
+        .and_then(|install| install.webhooks.as_ref())
+        .map(|_| Step::Registration);
+    let lifecycle = Arc::new(Lifecycle::awaiting(
+        [Step::Policy, Step::Watches].into_iter().chain(certificate).chain(registration),
     ));
+    tokio::spawn(
+        Listener {
+            router: admin::router(lifecycle.clone()),
+            tls: None,
+            lifecycle: lifecycle.clone(),
+        }
+        .serve(probes),
+    );
 
-    let (stop, stopped) = tokio::sync::oneshot::channel();
-    let served = listener::serve(reviews, Some(tls), webhook::router(webhook), async {
-        stopped.await.unwrap_or(())
-    });
-    let aborted = async {
-        next_of(&mut signals).await;
-        tracing::info!("draining");
-        stop.send(()).ok();
-        next_of(&mut signals).await;
+    let (policy, revision) = tokio::select! {
+        first = policies.next() => first,
+        _ = signals.next() => return Ok(()),
+    };
+    lifecycle.complete(Step::Policy);
+    let knowledge = Knowledge::start(policy, revision, settings.client);
+    tokio::spawn(policies.follow(knowledge.clone()));
+    let keeper = settings
+        .install
+        .map(|install| Keeper::new(install, tls.clone(), lifecycle.clone(), knowledge.clone()));
+    let listener = Listener {
+        router: webhook::router(knowledge.clone()),
+        tls: Some(tls),
+        lifecycle: lifecycle.clone(),
+    };
+    let served = tokio::spawn(listener.serve(reviews));
+    tokio::spawn(once_synced(knowledge, lifecycle.clone(), keeper));
+
+    // Whoever presses Ctrl-C has no Service to leave.
+    let drain_time = if signals.next().await == SignalKind::terminate() {
+        settings.drain_time
+    } else {
+        Duration::ZERO
+    };
+    tracing::info!(?drain_time, "draining");
+    lifecycle.drain();
+    let drained = async {
+        tokio::time::sleep(drain_time).await;
+        lifecycle.stop();
+        served.await
     };
     tokio::select! {
-        () = served => {}
-        () = aborted => {}
+        outcome = drained => Ok(outcome?),
+        _ = signals.next() => Ok(()),
     }
-    Ok(())
+}
+
+async fn once_synced(knowledge: Arc<Knowledge>, lifecycle: Arc<Lifecycle>, keeper: Option<Keeper>) {
+    knowledge.synced().await;
+    lifecycle.complete(Step::Watches);
+    if let Some(keeper) = keeper {
+        keeper.run().await;
+    }
 }
 
 async fn bind(address: SocketAddr, flag: &str) -> Result<TcpListener> {
@@ -75,9 +126,16 @@ async fn bind(address: SocketAddr, flag: &str) -> Result<TcpListener> {
         .with_context(|| format!("cannot listen on {address}; choose another address with {flag}"))
 }
 
-async fn next_of([terminate, interrupt]: &mut [Signal; 2]) {
-    tokio::select! {
-        _ = terminate.recv() => {}
-        _ = interrupt.recv() => {}
+struct Signals {
+    terminate: Signal,
+    interrupt: Signal,
+}
+
+impl Signals {
+    async fn next(&mut self) -> SignalKind {
+        tokio::select! {
+            _ = self.terminate.recv() => SignalKind::terminate(),
+            _ = self.interrupt.recv() => SignalKind::interrupt(),
+        }
     }
 }

@@ -21,6 +21,7 @@ pub struct Inventory {
 #[derive(Debug, Default)]
 struct PoolNodes {
     members: Nodes,
+    exposed: Nodes,
     strays: Nodes,
 }
 
@@ -51,6 +52,9 @@ impl Inventory {
         for (pool, nodes) in self.policy.pools.iter().zip(&mut self.pools) {
             if pool.selects(&node) {
                 nodes.members.insert(node.name.clone(), node.clone());
+                nodes
+                    .exposed
+                    .extend((!pool.taints(&node)).then(|| (node.name.clone(), node.clone())));
             } else if pool.has_stray(&node, &unexplained) {
                 nodes.strays.insert(node.name.clone(), node.clone());
             }
@@ -70,6 +74,15 @@ impl Inventory {
         self.by_name.insert(node.name.clone(), node);
     }
 
+    /// The same nodes under another policy, or `None` if it is the same policy.
+    pub fn resorted(&self, policy: &Arc<Policy>) -> Option<Self> {
+        (!Arc::ptr_eq(&self.policy, policy)).then(|| {
+            let mut resorted = Self::new(policy.clone());
+            self.all().for_each(|node| resorted.insert(node.clone()));
+            resorted
+        })
+    }
+
     /// Forgets a node.
     pub fn remove(&mut self, name: &str) {
         if self.by_name.remove(name).is_none() {
@@ -78,6 +91,7 @@ impl Inventory {
         self.control_plane.remove(name);
         for nodes in &mut self.pools {
             nodes.members.remove(name);
+            nodes.exposed.remove(name);
             nodes.strays.remove(name);
         }
     }
@@ -96,19 +110,20 @@ impl Inventory {
 
     /// The nodes with the pool's labels.
     pub(crate) fn members(&self, pool: &Pool) -> impl Iterator<Item = &Node> {
-        self.pools
-            .get(pool.index)
-            .into_iter()
-            .flat_map(|nodes| nodes.members.values())
-            .map(Arc::as_ref)
+        self.of(pool, |nodes| &nodes.members)
+    }
+
+    /// The members that lack one of the pool's barriers.
+    pub(crate) fn exposed(&self, pool: &Pool) -> impl Iterator<Item = &Node> {
+        self.of(pool, |nodes| &nodes.exposed)
     }
 
     /// The nodes with the pool's taints, and no pool's labels to account for them.
     pub(crate) fn strays(&self, pool: &Pool) -> impl Iterator<Item = &Node> {
-        self.pools
-            .get(pool.index)
-            .into_iter()
-            .flat_map(|nodes| nodes.strays.values())
-            .map(Arc::as_ref)
+        self.of(pool, |nodes| &nodes.strays)
+    }
+
+    fn of(&self, pool: &Pool, pick: fn(&PoolNodes) -> &Nodes) -> impl Iterator<Item = &Node> {
+        self.pools.get(pool.index).map(pick).into_iter().flat_map(Nodes::values).map(Arc::as_ref)
     }
 }

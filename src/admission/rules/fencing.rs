@@ -69,7 +69,7 @@ pub fn fence<'a>(
     }
     for entrance in entrances {
         match &entrance.to {
-            Destination::Labelled(_) => {}
+            Destination::Labelled(_) | Destination::Exposed(_) => {}
             Destination::Unlabelled(node) => return Err(Obstacle::Unlabelled(node)),
             Destination::Named(node) => return Err(Obstacle::Named(node)),
             Destination::Unknown(gap) => return Err(Obstacle::Unknown(gap.clone())),
@@ -86,7 +86,7 @@ pub fn fence<'a>(
 /// The selectors to exclude, each once.
 pub fn labels<'a>(entrances: &[Entrance<'a>]) -> impl Iterator<Item = &'a LabelSelector> {
     let selectors = entrances.iter().filter_map(|entrance| match entrance.to {
-        Destination::Labelled(nodes) => Some(nodes),
+        Destination::Labelled(nodes) | Destination::Exposed(nodes) => Some(nodes),
         _ => None,
     });
     selectors.unique_by(|nodes| std::ptr::from_ref(*nodes))

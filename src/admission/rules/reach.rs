@@ -16,8 +16,10 @@ pub struct Entrance<'a> {
 }
 
 pub enum Destination<'a> {
-    /// Nodes with these labels, present or future. Only this kind can be fenced.
+    /// Nodes with these labels, present or future.
     Labelled(&'a LabelSelector),
+    /// The same, reached through a member that lacks the pool's taints. That is no author's fault.
+    Exposed(&'a LabelSelector),
     /// A node with the area's taints but not its labels.
     Unlabelled(&'a Node),
     /// A node that the pod names.
@@ -88,7 +90,7 @@ impl<'c, 'a> Reach<'c, 'a> {
         let Some(nodes) = &pool.nodes else { return Vec::new() };
         let entrance = |to| Entrance { taints: pool.guard.barriers().collect(), to };
         if !self.passes(pool.guard.barriers()) {
-            return self.daemon_on_untainted_member(pool, nodes).into_iter().collect();
+            return self.exposed_member(filter, pool, nodes).into_iter().collect();
         }
         let is_open = |node: &&Node| {
             self.passes(barriers(node))
@@ -105,18 +107,25 @@ impl<'c, 'a> Reach<'c, 'a> {
         labelled.into_iter().chain(stray).map(entrance).collect()
     }
 
-    /// A DaemonSet would make a pod for a member that lacks its taint, and see it denied for ever.
-    fn daemon_on_untainted_member(
+    /// A member with other taints than the policy says is open to whoever tolerates those. One with
+    /// none is open to all, but a DaemonSet would make a pod for it and see that denied for ever.
+    fn exposed_member(
         &self,
+        filter: &NodeFilter<'_>,
         pool: &'a Pool,
         nodes: &'a LabelSelector,
     ) -> Option<Entrance<'a>> {
-        if !self.case.is_daemon_set() {
+        let is_daemon_set = self.case.is_daemon_set();
+        if !is_daemon_set && self.draft.tolerations.iter().all(|one| is_transient_key(&one.key)) {
             return None;
         }
-        let node =
-            self.case.facts.inventory().ok()??.members(pool).find(|node| self.draft.fits(node))?;
-        Some(Entrance { taints: barriers(node).collect(), to: Destination::Labelled(nodes) })
+        let is_open = |node: &&Node| {
+            (is_daemon_set || node.barriers().next().is_some())
+                && self.passes(barriers(node))
+                && filter.matches(node)
+        };
+        let node = self.case.facts.inventory().ok()??.exposed(pool).find(is_open)?;
+        Some(Entrance { taints: barriers(node).collect(), to: Destination::Exposed(nodes) })
     }
 
     /// The control plane takes any one of its taints, or all those of a real node.

@@ -16,22 +16,22 @@ pub struct Spelling {
 
 pub const NAMESPACES: Spelling = Spelling {
     noun: "namespace",
-    is_valid: names::is_dns_label,
+    is_valid: |name| names::is_dns_label(&example(name)),
     fix: "Use lower-case letters, digits, '-' and '*', one name to an entry",
 };
 const SERVICE_ACCOUNTS: Spelling = Spelling {
     noun: "service account",
-    is_valid: names::is_dns_subdomain,
+    is_valid: |name| names::is_dns_subdomain(&example(name)),
     fix: "Give its name alone, and its namespace under namespaces",
 };
 const RESOURCES: Spelling = Spelling {
     noun: "resource",
-    is_valid: names::is_qualified_name,
+    is_valid: is_resource,
     fix: "Write it as in a container's limits, such as nvidia.com/gpu",
 };
 const DEVICE_CLASSES: Spelling = Spelling {
     noun: "device class",
-    is_valid: names::is_dns_subdomain,
+    is_valid: |name| names::is_dns_subdomain(&example(name)),
     fix: "Use the DeviceClass's name, such as gpu.nvidia.com",
 };
 const CALLERS: Spelling = Spelling {
@@ -75,8 +75,13 @@ pub fn allow(written: &[Spanned<document::Rule>], problems: &mut Problems) -> Ve
         if own.pod_selector.is_some() || own.resources.is_some() || own.device_classes.is_some() {
             problems.report(place, "allow takes only what a tenant cannot forge, so no podSelector, resources or deviceClasses. Move this rule to a pool's route");
         }
-        if own.service_accounts.is_some() && !names_namespaces(own) {
-            problems.report(place, "any tenant can create a service account of this name. Add namespaces or namespaceSelector");
+        let is_anywhere = own.namespace_selector.is_none()
+            && own
+                .namespaces
+                .as_ref()
+                .is_none_or(|list| list.value.iter().any(|name| name.value == "*"));
+        if own.service_accounts.is_some() && is_anywhere {
+            problems.report(place, "any tenant can create a service account of this name. Add namespaces other than \"*\", or namespaceSelector");
         }
         refuse_controllers(&own.users, &CONTROLLER_USERS, problems);
         refuse_controllers(&own.groups, &CONTROLLER_GROUPS, problems);
@@ -87,8 +92,7 @@ pub fn allow(written: &[Spanned<document::Rule>], problems: &mut Problems) -> Ve
 
 pub fn names(written: &[Word], spelling: &Spelling, problems: &mut Problems) -> Names {
     for word in written {
-        // A glob is well spelt if it is a name once each wildcard stands for a letter.
-        if !(spelling.is_valid)(&word.value.replace('*', "x")) {
+        if !(spelling.is_valid)(&word.value) {
             let Spelling { noun, fix, .. } = spelling;
             problems.report(
                 word,
@@ -137,6 +141,18 @@ fn list(written: &Option<Words>, spelling: &Spelling, problems: &mut Problems) -
         problems.report(written, format!("this list is empty, so its rule would match nothing. Name a {noun}, or remove the rule"));
     }
     Some(names(&written.value, spelling, problems))
+}
+
+/// A glob is well spelt if it is a name once each wildcard stands for a letter.
+fn example(glob: &str) -> String {
+    glob.replace('*', "x")
+}
+
+/// A container can ask for no other name without a vendor's prefix.
+fn is_resource(name: &str) -> bool {
+    let is_native =
+        ["cpu", "memory", "ephemeral-storage"].contains(&name) || name.starts_with("hugepages-");
+    names::is_qualified_name(&example(name)) && (is_native || name.contains(['/', '*']))
 }
 
 fn names_namespaces(rule: &document::Rule) -> bool {

@@ -4,5 +4,5 @@ mod peek;
 mod request;
 mod response;
 
-pub use request::{Review, uid_of};
+pub use request::{Change, Identity, Review, uid_of};
 pub use response::{Refusal, answer, refuse};

@@ -8,14 +8,30 @@ use super::peek::peek;
 use crate::admission::{Binding, Caller, Request, Subject, Template, Workload, WorkloadKind};
 use crate::placement::{Pod, Text, nullable};
 
-/// A request, and what identifies it in the answer and the log.
+/// A request that may place a pod.
 #[derive(Debug)]
 pub struct Review<'a> {
+    pub identity: Identity<'a>,
+    pub request: Request<'a>,
+}
+
+/// What identifies a review in the answer and the log.
+#[derive(Debug)]
+pub struct Identity<'a> {
     pub uid: Text<'a>,
     pub kind: Text<'a>,
+    pub namespace: Text<'a>,
     /// Empty while the API server has yet to generate it.
     pub name: Text<'a>,
-    pub request: Request<'a>,
+}
+
+/// A review of objects of one type.
+pub struct Change<'a, O> {
+    pub identity: Identity<'a>,
+    caller: Caller<'a>,
+    /// The new object, and on an update the old. `None` for a deletion, or a write to a
+    /// subresource that cannot place a pod.
+    pub objects: Option<(O, Option<O>)>,
 }
 
 #[derive(Deserialize)]
@@ -103,25 +119,39 @@ impl<'a> Review<'a> {
         body: &'a [u8],
         subject: impl FnOnce(O, Option<O>) -> Result<Subject<'a>>,
     ) -> Result<Self> {
-        let Envelope::<O> { request: wire, .. } =
-            serde_json::from_str(str::from_utf8(body).map_err(Error::custom)?)?;
-        let can_place_a_pod = matches!(&*wire.sub_resource, "" | "binding");
-        let subject = match (wire.operation, wire.object, wire.old_object) {
-            (Operation::Delete | Operation::Connect, ..) => Subject::Other,
-            _ if !can_place_a_pod => Subject::Other,
-            (_, None, _) => return Err(Error::missing_field("object")),
-            (Operation::Update, _, None) => return Err(Error::missing_field("oldObject")),
-            (Operation::Update, Some(new), old) => subject(new, old)?,
-            (Operation::Create, Some(new), _) => subject(new, None)?,
-        };
-        if wire.uid.is_empty() {
-            return Err(Error::custom("request.uid is empty"));
-        }
-        if wire.namespace.is_empty() && !matches!(subject, Subject::Other) {
+        let Change { identity, caller, objects } = Change::parse(body)?;
+        let subject = objects.map_or(Ok(Subject::Other), |(new, old)| subject(new, old))?;
+        if identity.namespace.is_empty() && !matches!(subject, Subject::Other) {
             return Err(Error::missing_field("namespace"));
         }
-        let request = Request { namespace: wire.namespace, caller: wire.user_info, subject };
-        Ok(Self { uid: wire.uid, kind: wire.kind.kind, name: wire.name, request })
+        Ok(Self {
+            request: Request { namespace: identity.namespace.clone(), caller, subject },
+            identity,
+        })
+    }
+}
+
+impl<'a, O: Deserialize<'a>> Change<'a, O> {
+    /// Reads a review whose objects are known to be of this type.
+    pub fn parse(body: &'a [u8]) -> Result<Self> {
+        let Envelope::<O> { request: wire, .. } =
+            serde_json::from_str(str::from_utf8(body).map_err(Error::custom)?)?;
+        let objects = match (wire.operation, wire.object, wire.old_object) {
+            _ if wire.uid.is_empty() => return Err(Error::custom("request.uid is empty")),
+            _ if !matches!(&*wire.sub_resource, "" | "binding") => None,
+            (Operation::Delete | Operation::Connect, ..) => None,
+            (_, None, _) => return Err(Error::missing_field("object")),
+            (Operation::Update, _, None) => return Err(Error::missing_field("oldObject")),
+            (Operation::Update, Some(new), old) => Some((new, old)),
+            (Operation::Create, Some(new), _) => Some((new, None)),
+        };
+        let identity = Identity {
+            uid: wire.uid,
+            kind: wire.kind.kind,
+            namespace: wire.namespace,
+            name: wire.name,
+        };
+        Ok(Self { identity, caller: wire.user_info, objects })
     }
 }
 

@@ -8,7 +8,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use itertools::Itertools;
 use serde::Serialize;
 
-use crate::admission::{Objection, Severity, Verdict};
+use crate::admission::{Objection, Outcome, Severity, Verdict};
 
 /// Clients may cut a warning of 256 characters or more.
 const MAX_WARNING_BYTES: usize = 255;
@@ -24,6 +24,8 @@ pub enum Refusal {
     TooLarge(usize),
     #[error("this AdmissionReview did not arrive whole: {0}")]
     Interrupted(String),
+    #[error("poolguard has no room for a review of this size just now. Try again")]
+    Busy,
     #[error("poolguard failed on this AdmissionReview. This is a bug; its log says more")]
     Bug,
 }
@@ -38,6 +40,7 @@ impl Refusal {
         match self {
             Self::Malformed(_) | Self::Interrupted(_) => (StatusCode::BAD_REQUEST, "BadRequest"),
             Self::TooLarge(_) => (StatusCode::PAYLOAD_TOO_LARGE, "RequestEntityTooLarge"),
+            Self::Busy => (StatusCode::TOO_MANY_REQUESTS, "TooManyRequests"),
             Self::Bug => (StatusCode::INTERNAL_SERVER_ERROR, "InternalError"),
         }
     }
@@ -93,7 +96,10 @@ pub fn answer(uid: &str, verdict: &Verdict) -> Result<Response, Refusal> {
         patch_type: patch.as_ref().map(|_| "JSONPatch"),
         patch: patch.map(|json| BASE64_STANDARD.encode(json)),
         warnings: verdict.objections_of(Severity::Warn).flat_map(warnings).collect(),
-        audit_annotations: verdict.summary().collect(),
+        audit_annotations: Outcome::ALL
+            .into_iter()
+            .filter_map(|one| Some((one.name(), verdict.summary(one)?)))
+            .collect(),
     };
     Ok(finish(StatusCode::OK, wire))
 }

@@ -4,15 +4,13 @@ use std::fs::{self, File, OpenOptions};
 use std::io::Write;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
-use rcgen::{
-    BasicConstraints, CertificateParams, CertifiedIssuer, DnType, ExtendedKeyUsagePurpose, IsCa,
-    KeyPair, KeyUsagePurpose,
-};
 
-use super::KeyPairFiles;
+use super::{KeyPairFiles, issue};
 
+const LIFETIME: Duration = Duration::from_hours(24 * 3650);
 const HOSTS: [&str; 3] = ["localhost", "127.0.0.1", "::1"];
 
 /// The pair in `folder`, made with a `ca.crt` if the folder has neither half.
@@ -37,21 +35,12 @@ fn make_if_missing(folder: &Path, files: &KeyPairFiles) -> Result<()> {
     }
 
     // The CA's key is never stored, so trusting `ca.crt` trusts this one certificate.
-    let mut authority = CertificateParams::default();
-    authority.distinguished_name.push(DnType::CommonName, "poolguard development CA");
-    authority.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
-    authority.key_usages = vec![KeyUsagePurpose::KeyCertSign];
-    let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate()?)?;
-
-    let mut server = CertificateParams::new(HOSTS.map(String::from))?;
-    server.distinguished_name.push(DnType::CommonName, "poolguard");
-    server.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
-    server.use_authority_key_identifier_extension = true;
-    let key = KeyPair::generate()?;
-
-    create(&folder.join("ca.crt"), 0o644, &authority.pem())?;
-    create(&files.certificate, 0o644, &server.signed_by(&key, &authority)?.pem())?;
-    create(&files.key, 0o600, &key.serialize_pem())?;
+    let now = SystemTime::now();
+    let authority = issue::authority(now..now + LIFETIME)?;
+    let server = issue::server(&HOSTS, now..now + LIFETIME, &authority)?;
+    create(&folder.join("ca.crt"), 0o644, &authority.certificate)?;
+    create(&files.certificate, 0o644, &server.certificate)?;
+    create(&files.key, 0o600, &server.key)?;
     tracing::info!(folder = %folder.display(), "made a development certificate");
     Ok(())
 }

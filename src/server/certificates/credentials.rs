@@ -1,0 +1,130 @@
+//! What the replicas share in a Secret, and when each part of it is replaced.
+
+use std::time::{Duration, SystemTime};
+
+use anyhow::Result;
+
+use super::serving::validity;
+use super::{KeyPair, issue};
+
+const HOUR: Duration = Duration::from_hours(1);
+const AUTHORITY_LIFETIME: Duration = Duration::from_hours(24 * 3650);
+const SERVER_LIFETIME: Duration = Duration::from_hours(24 * 90);
+/// Leaves a month to notice that renewal is failing.
+const SERVER_MARGIN: Duration = Duration::from_hours(24 * 30);
+/// Longer than a serving certificate lives, so that none outlives its CA.
+const AUTHORITY_MARGIN: Duration = Duration::from_hours(24 * 365);
+/// Certificates start this early, for an API server whose clock is behind.
+const SKEW: Duration = HOUR;
+/// How long old CAs stay trusted once they sign nothing.
+const OVERLAP: Duration = HOUR;
+
+/// All in PEM. The default is empty, and renews into a first set.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Credentials {
+    /// Every CA to trust. The first one signs.
+    pub authorities: String,
+    pub authority_key: String,
+    pub server: KeyPair,
+}
+
+impl Credentials {
+    /// The same, with whatever is missing, broken or near its end replaced. Old CAs are kept until
+    /// `is_in_use` says that the API server trusts the new certificate and is being served it.
+    pub fn renewed(&self, host: &str, now: SystemTime, is_in_use: bool) -> Result<Self> {
+        let lasts = |pem: &str, margin| {
+            validity(pem).is_some_and(|span| span.start <= now && now + margin < span.end)
+        };
+        let blocks = pem::parse_many(&self.authorities).unwrap_or_default();
+        let encode = |block| {
+            pem::encode_config(block, pem::EncodeConfig::new().set_line_ending(pem::LineEnding::LF))
+        };
+        let mut trusted: Vec<_> =
+            blocks.iter().map(encode).filter(|one| lasts(one, Duration::ZERO)).collect();
+
+        let mut signer = KeyPair {
+            certificate: trusted.first().cloned().unwrap_or_default(),
+            key: self.authority_key.clone(),
+        };
+        if !(signer.is_whole() && lasts(&signer.certificate, AUTHORITY_MARGIN)) {
+            signer = issue::authority(now - SKEW..now + AUTHORITY_LIFETIME)?;
+            trusted.insert(0, signer.certificate.clone());
+        }
+
+        let mut server = self.server.clone();
+        let is_sound =
+            server.is_whole() && server.is_trusted_by(signer.certificate.as_bytes(), host, now);
+        if !(is_sound && lasts(&server.certificate, SERVER_MARGIN)) {
+            server = issue::server(&[host], now - SKEW..now + SERVER_LIFETIME, &signer)?;
+        } else if is_in_use
+            && validity(&server.certificate).is_some_and(|span| span.start + SKEW + OVERLAP < now)
+        {
+            trusted.truncate(1);
+        }
+        Ok(Self { authorities: trusted.concat(), authority_key: signer.key, server })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const HOST: &str = "poolguard.poolguard.svc";
+
+    fn day(number: u64) -> SystemTime {
+        SystemTime::UNIX_EPOCH + Duration::from_hours(24 * (20_000 + number))
+    }
+
+    fn first() -> Credentials {
+        Credentials::default().renewed(HOST, day(0), false).unwrap()
+    }
+
+    fn trusts(bundle: &Credentials, server: &Credentials, now: SystemTime) -> bool {
+        server.server.is_trusted_by(bundle.authorities.as_bytes(), HOST, now)
+    }
+
+    #[test]
+    fn the_certificate_is_renewed_a_month_early_under_the_same_ca() {
+        let old = first();
+        assert_eq!(old.renewed(HOST, day(59), true).unwrap(), old);
+        let new = old.renewed(HOST, day(60), true).unwrap();
+        assert_eq!(new.authorities, old.authorities);
+        assert!(trusts(&old, &new, day(149)) && !trusts(&old, &old, day(91)));
+    }
+
+    #[test]
+    fn both_cas_are_trusted_until_the_new_one_has_been_in_use_for_an_hour() {
+        let old = first().renewed(HOST, day(3284), true).unwrap();
+        let during = old.renewed(HOST, day(3285), true).unwrap();
+        assert!(trusts(&during, &old, day(3285)) && trusts(&during, &during, day(3285)));
+        assert!(!trusts(&old, &during, day(3285)));
+
+        assert_eq!(during.renewed(HOST, day(3285) + HOUR, true).unwrap(), during);
+        assert_eq!(during.renewed(HOST, day(3286), false).unwrap(), during);
+        let after = during.renewed(HOST, day(3286), true).unwrap();
+        assert!(trusts(&after, &during, day(3286)) && !trusts(&after, &old, day(3286)));
+    }
+
+    #[test]
+    fn any_damage_is_mended_in_one_step() {
+        let (good, other) = (first(), first());
+        for (damaged, now) in [
+            (Credentials { authorities: "junk".into(), ..good.clone() }, day(1)),
+            (Credentials { authority_key: other.authority_key, ..good.clone() }, day(1)),
+            (
+                Credentials {
+                    server: KeyPair { key: other.server.key.clone(), ..good.server.clone() },
+                    ..good.clone()
+                },
+                day(1),
+            ),
+            (Credentials { server: other.server, ..good.clone() }, day(1)),
+            (good.renewed("other.svc", day(0), false).unwrap(), day(1)),
+            (good, day(5000)),
+        ] {
+            let mended = damaged.renewed(HOST, now, false).unwrap();
+            assert!(mended.server.is_whole() && trusts(&mended, &mended, now));
+            assert_eq!(mended.renewed(HOST, now, false).unwrap(), mended);
+        }
+    }
+}

@@ -1,0 +1,35 @@
+//! Probes and metrics, on a plain HTTP port of their own.
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::extract::State;
+use axum::http::{StatusCode, header};
+use axum::response::IntoResponse;
+use axum::routing::get;
+
+use crate::metrics::METRICS;
+use crate::server::Lifecycle;
+
+pub fn router(lifecycle: Arc<Lifecycle>) -> Router {
+    Router::new()
+        .route("/healthz", get(async || "ok\n"))
+        .route("/readyz", get(readiness))
+        .route("/metrics", get(metrics))
+        .with_state(lifecycle)
+}
+
+async fn readiness(State(lifecycle): State<Arc<Lifecycle>>) -> (StatusCode, String) {
+    match lifecycle.obstacle() {
+        None => (StatusCode::OK, "ok\n".into()),
+        Some(obstacle) => (StatusCode::SERVICE_UNAVAILABLE, format!("{obstacle}\n")),
+    }
+}
+
+async fn metrics() -> Result<impl IntoResponse, StatusCode> {
+    let text = METRICS.encode().map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)?;
+    Ok((
+        [(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")],
+        text,
+    ))
+}
