@@ -1,6 +1,7 @@
 //! Every test outside `src`, in one binary so that it links once.
 
 mod cluster;
+mod install;
 mod policy;
 mod properties;
 mod server;

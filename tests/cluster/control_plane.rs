@@ -1,8 +1,8 @@
 use serde_json::json;
 
 use super::{SHARED, lure, payments_tenant, tenant};
-use crate::support::eventually;
 use crate::support::objects::*;
+use crate::support::until;
 
 const REASON: &str = "control-plane nodes";
 
@@ -70,7 +70,7 @@ fn both_binding_resources_are_held_to_the_stored_pod() {
             .run("create role binder --verb create --resource pods/binding,bindings")
             .ok();
         user.as_admin().run("create rolebinding binder --role binder --user tenant").ok();
-        eventually("the role", || user.run("auth can-i create bindings").succeeded.then_some(()));
+        until("the role", || user.run("auth can-i create bindings").succeeded);
         for (name, path) in [("first", "pods/first/binding"), ("second", "bindings")] {
             user.create(&named(name, pod(&["schedulerName: by-hand"]))).ok();
             let bind = |node| {

@@ -10,8 +10,8 @@ use hyper_util::service::TowerToHyperService;
 use serde_json::{Value, json};
 use tokio::runtime::Runtime;
 
-use super::lab::User;
 use super::tenant;
+use crate::support::lab::User;
 use crate::support::objects::*;
 use crate::support::process::provider;
 use crate::support::{eventually, yaml};

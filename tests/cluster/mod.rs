@@ -5,7 +5,7 @@
 mod control_plane;
 mod dedicated;
 mod gpu;
-mod lab;
+
 mod later_webhook;
 mod modes;
 mod watches;
@@ -17,9 +17,9 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::json;
 
 use crate::support::eventually;
+use crate::support::lab::{Lab, User};
 use crate::support::objects::{PREFERRED, TOLERATE_ALL, pod};
 use crate::support::process::Server;
-use lab::{Lab, User};
 
 const NODES: [&str; 11] = [
     "cp node-role.kubernetes.io/control-plane node-role.kubernetes.io/control-plane:NoSchedule",
@@ -52,21 +52,22 @@ fn lure(node: &str) -> String {
     format!("affinity: {{nodeAffinity: {{{PREFERRED}: [{{weight: 100, preference: {term}}}]}}}}")
 }
 
+/// Webhook configurations that send every pod to a server with a development certificate.
+pub fn local_webhooks(server: &Server) -> String {
+    let authority =
+        BASE64_STANDARD.encode(std::fs::read(server.certificate_file("ca.crt")).unwrap());
+    include_str!("../../examples/local-webhooks.yaml")
+        .replace("127.0.0.1:8443", &server.address)
+        .replace("CA_BUNDLE", &authority)
+}
+
 /// A cluster with poolguard registered as the manual describes.
 fn guarded(policy: &str, nodes: &[&str]) -> (Lab, Server) {
     let lab = Lab::start();
     lab.add_nodes(nodes);
     let server = Server::start(Some(policy), &["--kubeconfig", lab.kubeconfig.to_str().unwrap()]);
     server.wait_until_ready();
-    let authority =
-        BASE64_STANDARD.encode(std::fs::read(server.certificate_file("ca.crt")).unwrap());
-    let webhooks = include_str!("../../examples/local-webhooks.yaml");
-    lab.admin()
-        .feed(
-            "create -f -",
-            webhooks.replace("127.0.0.1:8443", &server.address).replace("CA_BUNDLE", &authority),
-        )
-        .ok();
+    lab.admin().feed("create -f -", local_webhooks(&server)).ok();
     eventually("the webhooks", || {
         lab.admin().dry_run(&pod(&[TOLERATE_ALL])).stderr.contains("denied").then_some(())
     });

@@ -141,6 +141,12 @@ fn mistakes_in_a_pool_are_refused_with_line_cause_and_fix() {
             "covers a controller",
             "instead",
         ),
+        (
+            "allow: [{namespaces: ['*'], serviceAccounts: [a]}]",
+            "any tenant can create",
+            "other than \"*\"",
+        ),
+        ("route: [{resources: [gpu]}]", "not a resource name", "such as nvidia.com/gpu"),
         ("weight: 5", "does nothing", "placement: Preferred"),
         ("weight: 101\n  placement: Preferred", "out of range", "1 to 100"),
         ("tolerations: [{operator: Exists}]", "no key", "Name the taint"),

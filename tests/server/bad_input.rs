@@ -5,7 +5,7 @@ use crate::support::assert_mentions;
 use crate::support::objects::*;
 use crate::support::process::Server;
 
-fn padded_to(bytes: usize) -> String {
+pub fn padded_to(bytes: usize) -> String {
     let start = r#"{"request":{"uid":"big","kind":{"kind":"Pod"},"namespace":"shop","operation":"CREATE","object":{"spec":{}}},"#;
     let end = r#""apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview"}"#;
     format!("{start}{}{end}", " ".repeat(bytes - start.len() - end.len()))
@@ -22,7 +22,7 @@ fn a_malformed_review_is_refused_with_its_uid_and_the_cause() {
         (json!({"request": {"operation": "UPDATE"}}), "missing field `oldObject`"),
         (json!({"request": {"operation": "create"}}), "unknown variant `create`"),
         (json!({"request": {"object": {"spec": null}}}), "missing field `spec`"),
-        (json!({"request": {"object": {"spec": []}}}), "invalid length 0"),
+        (json!({"request": {"object": {"spec": []}}}), "expected an object"),
         (json!({"request": {"object": {"spec": {"tolerations": "all"}}}}), "expected a sequence"),
         (
             json!({"request": {"kind": {"group": "apps", "kind": "Deployment"}}}),

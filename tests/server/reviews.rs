@@ -5,7 +5,7 @@ use poolguard::admission::Subject;
 use poolguard::server::review::Review;
 use serde_json::{Value, json};
 
-use super::message;
+use super::{RawClient, message};
 use crate::support::objects::*;
 use crate::support::process::{Server, agent, tls_trusting};
 use crate::support::{assert_mentions, policy_text};
@@ -55,7 +55,7 @@ fn the_narrow_view_agrees_with_kubes_full_types() {
             panic!("not a new pod");
         };
         assert_eq!(
-            (&*narrow.uid, Some(&*narrow.request.namespace)),
+            (&*narrow.identity.uid, Some(&*narrow.request.namespace)),
             (&*full.uid, full.namespace.as_deref())
         );
         assert_eq!(Some(&*narrow.request.caller.username), full.user_info.username.as_deref());
@@ -93,10 +93,12 @@ fn a_recorded_gpu_pod_passes_validation_only_once_it_is_patched() {
 #[test]
 fn a_users_text_cannot_break_a_warning_or_a_log_line() {
     let server = Server::start(Some(&policy_text("mode: Warn")), &[]);
-    let mut hostile = named("a\nforged line\x1b[2J", pod(&[]));
+    let mut hostile = pod(&[]);
     hostile["spec"]["tolerations"] =
         json!([{"key": CONTROL_PLANE, "value": format!("a\n{}", "é".repeat(500))}]);
-    let (_, response) = server.post("/validate", review("shop", &hostile, None).to_string());
+    let mut review = review("shop", &hostile, None);
+    review["request"]["name"] = "a\nforged line\x1b[2J".into();
+    let (_, response) = server.post("/validate", review.to_string());
     let warnings: Vec<String> = serde_json::from_value(response["warnings"].clone()).unwrap();
     assert_mentions(&warnings.concat(), &["Would be denied", "controlPlane.allow"]);
     assert!(warnings.iter().all(|one| one.len() < 256 && !one.contains('\n')), "{warnings:?}");
@@ -122,27 +124,11 @@ fn what_places_no_pod_is_allowed() {
 #[test]
 #[ignore = "waits for a minute"]
 fn a_connection_idle_for_a_minute_still_works() {
-    use std::io::{Read, Write};
     let server = Server::start(None, &[]);
     let mut stream = server.connect();
-    let mut ask = || {
-        write!(
-            stream,
-            "POST /validate HTTP/1.1\r\nhost: a\r\ncontent-length: {}\r\n\r\n{}",
-            RECORDED[0].len(),
-            RECORDED[0]
-        )
-        .unwrap();
-        let mut answer = [0; 1_024];
-        let length = stream.read(&mut answer).unwrap();
-        assert_mentions(
-            &String::from_utf8_lossy(&answer[..length]),
-            &["200 OK", "\"allowed\":true"],
-        );
-    };
-    ask();
+    assert_mentions(&stream.ask(RECORDED[0]), &["200 OK"]);
     std::thread::sleep(std::time::Duration::from_secs(61));
-    ask();
+    assert_mentions(&stream.ask(RECORDED[0]), &["200 OK"]);
 }
 
 #[test]

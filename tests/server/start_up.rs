@@ -2,7 +2,7 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-use poolguard::server::development_pair;
+use poolguard::server::certificates::development_pair;
 use tempfile::TempDir;
 
 use super::message;
@@ -41,7 +41,7 @@ fn a_bad_certificate_kubeconfig_or_address_is_named() {
     for (flags, cause) in [
         (
             &["--tls-cert", "a/tls.key", "--tls-key", "a/tls.key"][..],
-            "a/tls.key holds no PEM certificate",
+            "a/tls.key: there is no PEM certificate",
         ),
         (
             &["--tls-cert", "a/tls.crt", "--tls-key", "b/tls.key"],

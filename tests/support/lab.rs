@@ -7,7 +7,7 @@ use std::process::{Child, Command, Stdio};
 use serde_json::{Value, json};
 
 use crate::support::objects::node;
-use crate::support::{assert_mentions, eventually};
+use crate::support::{assert_mentions, eventually, until};
 
 /// It runs until this value, or the whole test process, is gone.
 pub struct Lab {
@@ -48,9 +48,14 @@ impl Lab {
         User { lab: self, context: "admin", namespace: "default".into() }
     }
 
+    /// An admin in another namespace.
+    pub fn admin_in(&self, namespace: &str) -> User<'_> {
+        User { namespace: namespace.into(), ..self.admin() }
+    }
+
     /// A user with the `edit` role in a new namespace.
     pub fn tenant(&self, namespace: &str, labels: Value) -> User<'_> {
-        let admin = User { namespace: namespace.into(), ..self.admin() };
+        let admin = self.admin_in(namespace);
         admin.create(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace, "labels": labels}})).ok();
         admin.run("create rolebinding tenant --clusterrole edit --user tenant").ok();
         let tenant = User { context: "tenant", ..admin };
@@ -58,7 +63,7 @@ impl Lab {
         eventually("the namespace", || {
             tenant.run("get serviceaccount default").succeeded.then_some(())
         });
-        eventually("the role", || tenant.run("auth can-i create pods").succeeded.then_some(()));
+        until("the role", || tenant.run("auth can-i create pods").succeeded);
         tenant
     }
 
@@ -106,20 +111,7 @@ impl User<'_> {
         if self.namespace != "default" {
             kubectl.args(["--namespace", &self.namespace]);
         }
-        let mut child = kubectl
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped())
-            .spawn()
-            .unwrap();
-        child.stdin.take().unwrap().write_all(input.to_string().as_bytes()).unwrap();
-        let output = child.wait_with_output().unwrap();
-        let text = |bytes| String::from_utf8(bytes).unwrap();
-        Reply {
-            succeeded: output.status.success(),
-            stdout: text(output.stdout),
-            stderr: text(output.stderr),
-        }
+        Reply::of(&mut kubectl, &input.to_string())
     }
 
     pub fn create(&self, object: &Value) -> Reply {
@@ -170,6 +162,23 @@ fn place(pod: &Value) -> Option<String> {
 }
 
 impl Reply {
+    pub fn of(command: &mut Command, input: &str) -> Self {
+        let mut child = command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
+        child.stdin.take().unwrap().write_all(input.as_bytes()).unwrap();
+        let output = child.wait_with_output().unwrap();
+        let text = |bytes| String::from_utf8(bytes).unwrap();
+        Self {
+            succeeded: output.status.success(),
+            stdout: text(output.stdout),
+            stderr: text(output.stderr),
+        }
+    }
+
     /// The output of a command that worked.
     #[track_caller]
     pub fn ok(self) -> String {

@@ -1,5 +1,6 @@
 //! What the tests share.
 
+pub mod lab;
 pub mod objects;
 pub mod offline;
 pub mod process;
@@ -31,6 +32,12 @@ pub fn eventually<T>(what: &str, mut attempt: impl FnMut() -> Option<T>) -> T {
         assert!(start.elapsed() < PATIENCE, "gave up waiting for {what}");
         std::thread::sleep(Duration::from_millis(50));
     }
+}
+
+/// Polls until it is so.
+#[track_caller]
+pub fn until(what: &str, mut is_so: impl FnMut() -> bool) {
+    eventually(what, || is_so().then_some(()));
 }
 
 #[track_caller]

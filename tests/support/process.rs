@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::Arc;
 
+use itertools::Itertools;
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
@@ -15,7 +16,7 @@ use tempfile::TempDir;
 use ureq::Agent;
 use ureq::tls::{Certificate, RootCerts, TlsConfig};
 
-use super::eventually;
+use super::{eventually, until};
 
 /// The binary, out of reach of whatever cluster the tests themselves run in.
 pub fn poolguard(folder: &Path) -> Command {
@@ -38,9 +39,12 @@ impl Server {
     pub fn start(policy: Option<&str>, flags: &[&str]) -> Self {
         let folder = TempDir::new().unwrap();
         let mut command = poolguard(folder.path());
-        command
-            .args(["serve", "--listen", "127.0.0.1:0", "--admin-listen", "127.0.0.1:0"])
-            .args(flags);
+        command.arg("serve").args(flags).args([
+            "--listen",
+            "127.0.0.1:0",
+            "--admin-listen",
+            "127.0.0.1:0",
+        ]);
         if let Some(policy) = policy {
             fs::write(folder.path().join("policy.yaml"), policy).unwrap();
             command.args(["--policy", "policy.yaml"]);
@@ -63,8 +67,12 @@ impl Server {
         (server.address, server.admin_address) = eventually("the server's addresses", || {
             let log = server.log();
             assert!(server.process.try_wait().unwrap().is_none(), "the server stopped: {log}");
-            let field = |name| Some(log.split_once(name)?.1.split_once([' ', '\n'])?.0.to_owned());
-            field(" listen=").zip(field(" admin_listen="))
+            // In the text log and in the JSON log alike, they are the first two addresses.
+            let line = log.lines().find(|line| line.contains("listening"))?;
+            line.split([' ', '=', '"'])
+                .filter(|word| word.starts_with("127.0.0.1:"))
+                .map(String::from)
+                .collect_tuple()
         });
         server
     }
@@ -92,8 +100,27 @@ impl Server {
         (response.status().as_u16(), response.body_mut().read_to_string().unwrap())
     }
 
+    /// The value of one series, or 0 if there is none yet.
+    pub fn metric(&self, series: &str) -> f64 {
+        let (_, page) = self.probe("/metrics");
+        let value = page.lines().find_map(|line| {
+            line.strip_prefix("poolguard_")?.strip_prefix(series)?.strip_prefix(' ')
+        });
+        value.map_or(0.0, |value| value.parse().unwrap())
+    }
+
+    pub fn terminate(&self) {
+        assert!(
+            Command::new("sh")
+                .args(["-c", "kill $0", &self.process.id().to_string()])
+                .status()
+                .unwrap()
+                .success()
+        );
+    }
+
     pub fn wait_until_ready(&self) {
-        eventually("readiness", || (self.probe("/readyz").0 == 200).then_some(()));
+        until("readiness", || self.probe("/readyz").0 == 200);
     }
 
     /// One TLS connection, for tests that must know it is not replaced.
@@ -141,8 +168,8 @@ impl Drop for Server {
 }
 
 pub fn tls_trusting(authorities: &[&Path]) -> ureq::tls::TlsConfigBuilder {
-    let roots =
-        authorities.iter().map(|path| Certificate::from_pem(&fs::read(path).unwrap()).unwrap());
+    let roots = authorities.iter().flat_map(|path| CertificateDer::pem_file_iter(path).unwrap());
+    let roots = roots.map(|der| Certificate::from_der(&der.unwrap()).to_owned());
     TlsConfig::builder()
         .root_certs(RootCerts::new_with_certs(&roots.collect::<Vec<_>>()))
         .unversioned_rustls_crypto_provider(provider())

@@ -156,3 +156,14 @@ fn a_pod_past_a_size_limit_is_refused_by_name() {
         .create("shop", &heavy)
         .denied(&["spec.tolerations is over poolguard's limit of 1000"]);
 }
+
+#[test]
+fn a_member_with_another_taint_than_the_policy_says_is_still_protected() {
+    let offline = Offline::new(POOLS).with_nodes(&["typo gpu=true nvidia.com/gpu=true:NoSchedule"]);
+    let toleration = "tolerations: [{key: nvidia.com/gpu, value: 'true'}]";
+    assert_eq!(offline.create("shop", &pod(&[toleration])).mutation.fenced, ["gpu"]);
+    offline
+        .create("shop", &pod(&[toleration, "nodeSelector: {gpu: 'true'}"]))
+        .denied(&["pool \"gpu\"", "no other node"]);
+    offline.create("shop", &pod(&[])).untouched();
+}

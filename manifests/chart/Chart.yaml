@@ -1,0 +1,5 @@
+apiVersion: v2
+name: poolguard
+description: A Kubernetes admission webhook that routes pods to their node pools and keeps everyone else out
+version: 0.1.0
+appVersion: 0.1.0

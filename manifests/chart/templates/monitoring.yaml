@@ -1,0 +1,54 @@
+{{- if .Values.serviceMonitor.enabled }}
+{{- $own := printf "job=\"poolguard\", namespace=%s" (include "poolguard.namespace" .) }}
+apiVersion: monitoring.coreos.com/v1
+kind: ServiceMonitor
+metadata:
+  name: poolguard
+  {{- include "poolguard.metadata" . | nindent 2 }}
+    {{- with .Values.serviceMonitor.labels }}
+    {{- toYaml . | nindent 4 }}
+    {{- end }}
+spec:
+  selector:
+    matchLabels:
+      {{- include "poolguard.selector" . | nindent 6 }}
+  endpoints:
+  - port: admin
+---
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  name: poolguard
+  {{- include "poolguard.metadata" . | nindent 2 }}
+    {{- with .Values.serviceMonitor.labels }}
+    {{- toYaml . | nindent 4 }}
+    {{- end }}
+spec:
+  groups:
+  - name: poolguard
+    rules:
+    - alert: PoolguardDown
+      expr: absent(up{ {{- $own -}} } == 1)
+      for: 2m
+      labels: {severity: critical}
+      annotations: {summary: "No replica answers, so pods that need routing or could trespass cannot be created."}
+    - alert: PoolguardPolicyRefused
+      expr: poolguard_policy_valid{ {{- $own -}} } == 0
+      for: 2m
+      labels: {severity: warning}
+      annotations: {summary: "The policy in the ConfigMap is not in force, and new replicas cannot start."}
+    - alert: PoolguardCertificateExpiring
+      expr: (poolguard_certificate_expiry_timestamp_seconds{ {{- $own -}} } > 0) - time() < 14 * 86400
+      labels: {severity: warning}
+      annotations: {summary: "The serving certificate should have been renewed by now."}
+    - alert: PoolguardRegistrationOutOfSync
+      expr: poolguard_registration_in_sync{ {{- $own -}} } == 0
+      for: 5m
+      labels: {severity: warning}
+      annotations: {summary: "The webhook configurations are missing, or do not fit the policy or the certificate."}
+    - alert: PoolguardWatchFailing
+      expr: rate(poolguard_watch_errors_total{ {{- $own -}} }[5m]) > 0
+      for: 10m
+      labels: {severity: warning}
+      annotations: {summary: "Verdicts rest on a stale view of the cluster."}
+{{- end }}

@@ -1,0 +1,10 @@
+{{- if eq .Release.Namespace "default" }}
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: {{ include "poolguard.namespace" . }}
+  labels:
+    {{- include "poolguard.labels" . | nindent 4 }}
+    pod-security.kubernetes.io/enforce: restricted
+    pod-security.kubernetes.io/warn: restricted
+{{- end }}

@@ -1,0 +1,18 @@
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  {{- include "poolguard.webhookMetadata" . | nindent 2 }}
+# With no rules these match nothing. The server adds rules, matchConditions and caBundle once it answers.
+webhooks:
+{{ include "poolguard.webhook" (list . "route" "/mutate" "Fail" false) }}
+  reinvocationPolicy: IfNeeded
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata:
+  {{- include "poolguard.webhookMetadata" . | nindent 2 }}
+webhooks:
+{{ include "poolguard.webhook" (list . "pods" "/validate" "Fail" false) }}
+{{ include "poolguard.webhook" (list . "bindings" "/validate" "Fail" false) }}
+{{ include "poolguard.webhook" (list . "workloads" "/validate" "Ignore" false) }}
+{{ include "poolguard.webhook" (list . "policy" "/validate-policy" "Ignore" true) }}

@@ -1,0 +1,68 @@
+# The placement policy, as text: --set-file policy=policy.yaml. This one is the built-in policy.
+policy: |
+  # Guards the control plane, and gives GPU pods their vendor's usual toleration. Reserves no pool.
+  apiVersion: poolguard.dev/v1alpha1
+  kind: PlacementPolicy
+  pools:
+  - name: nvidia-gpu
+    taints: ["nvidia.com/gpu:NoSchedule"]
+    route:
+    - resources: [nvidia.com/gpu, nvidia.com/gpu.shared, nvidia.com/mig-*]
+    - deviceClasses: [gpu.nvidia.com, mig.nvidia.com]
+    allow:
+    - namespaces: ["*"]
+  - name: amd-gpu
+    taints: ["amd.com/gpu:NoSchedule"]
+    route:
+    - resources: [amd.com/gpu]
+    - deviceClasses: [gpu.amd.com]
+    allow:
+    - namespaces: ["*"]
+
+# No image is published. Build one from the Dockerfile and push it.
+image:
+  repository: poolguard
+  # The chart's appVersion if empty.
+  tag: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+replicas: 2
+# The webhook's port, on the pod and on the Service. The API server must be able to reach it.
+port: 8443
+# Listen on IPv6 as well, for a cluster whose pods have IPv6 addresses.
+ipv6: false
+# How long the API server waits for an answer. A look-up may take 2 seconds.
+timeoutSeconds: 5
+# How long a stopping replica goes on answering, while it leaves the Service.
+drainSeconds: 10
+# Users whose bindings are never checked.
+trustedSchedulers: [system:kube-scheduler]
+
+resources:
+  requests: {cpu: 50m, memory: 64Mi}
+  limits: {cpu: "2", memory: 512Mi}
+# The chart makes a class of its own if empty.
+priorityClassName: ""
+nodeSelector:
+  kubernetes.io/os: linux
+tolerations: []
+podAnnotations: {}
+
+# A PEM bundle. If set, the API server must present a client certificate from it.
+clientCA: ""
+
+# Have cert-manager issue the certificate, where poolguard would otherwise make its own.
+certManager:
+  enabled: false
+
+# A ServiceMonitor and alerts for the Prometheus operator.
+serviceMonitor:
+  enabled: false
+  labels: {}
+
+# Limits who can connect. Each list holds NetworkPolicy peers, and an empty one allows everyone.
+networkPolicy:
+  enabled: false
+  webhookFrom: []
+  metricsFrom: []

@@ -1,0 +1,356 @@
+# Generated from the chart with: manifests/render >manifests/install.yaml
+---
+apiVersion: scheduling.k8s.io/v1
+kind: PriorityClass
+metadata:
+  name: poolguard
+  labels:
+    app.kubernetes.io/name: poolguard
+    app.kubernetes.io/version: "0.1.0"
+# The highest that is not reserved for the system.
+value: 1000000000
+description: For the poolguard admission webhook.
+---
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: "poolguard"
+  labels:
+    app.kubernetes.io/name: poolguard
+    app.kubernetes.io/version: "0.1.0"
+    pod-security.kubernetes.io/enforce: restricted
+    pod-security.kubernetes.io/warn: restricted
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: poolguard
+  namespace: "poolguard"
+  labels:
+    app.kubernetes.io/name: poolguard
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: poolguard
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: poolguard
+  namespace: "poolguard"
+  labels:
+    app.kubernetes.io/name: poolguard
+    app.kubernetes.io/version: "0.1.0"
+---
+apiVersion: v1
+kind: Secret
+metadata:
+  # The server fills it in.
+  name: poolguard-tls
+  namespace: "poolguard"
+  labels:
+    app.kubernetes.io/name: poolguard
+    app.kubernetes.io/version: "0.1.0"
+type: Opaque
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: poolguard
+  namespace: "poolguard"
+  labels:
+    app.kubernetes.io/name: poolguard
+    app.kubernetes.io/version: "0.1.0"
+  annotations:
+    # A policy that comes with a new image may have keys that the running replicas do not know.
+    poolguard.dev/image: "poolguard:0.1.0"
+data:
+  policy.yaml: |
+    # Guards the control plane, and gives GPU pods their vendor's usual toleration. Reserves no pool.
+    apiVersion: poolguard.dev/v1alpha1
+    kind: PlacementPolicy
+    pools:
+    - name: nvidia-gpu
+      taints: ["nvidia.com/gpu:NoSchedule"]
+      route:
+      - resources: [nvidia.com/gpu, nvidia.com/gpu.shared, nvidia.com/mig-*]
+      - deviceClasses: [gpu.nvidia.com, mig.nvidia.com]
+      allow:
+      - namespaces: ["*"]
+    - name: amd-gpu
+      taints: ["amd.com/gpu:NoSchedule"]
+      route:
+      - resources: [amd.com/gpu]
+      - deviceClasses: [gpu.amd.com]
+      allow:
+      - namespaces: ["*"]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: poolguard
+  labels:
+    app.kubernetes.io/name: poolguard
+    app.kubernetes.io/version: "0.1.0"
+rules:
+- apiGroups: [""]
+  resources: [nodes, namespaces]
+  verbs: [get, list, watch]
+- apiGroups: [node.k8s.io]
+  resources: [runtimeclasses]
+  verbs: [get, list, watch]
+- apiGroups: [resource.k8s.io]
+  resources: [resourceclaims, resourceclaimtemplates]
+  verbs: [get, list, watch]
+# A binding carries no pod spec.
+- apiGroups: [""]
+  resources: [pods]
+  verbs: [get]
+- apiGroups: [admissionregistration.k8s.io]
+  resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+  resourceNames: [poolguard]
+  verbs: [list, watch, update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: poolguard
+  labels:
+    app.kubernetes.io/name: poolguard
+    app.kubernetes.io/version: "0.1.0"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: poolguard}
+subjects:
+- {kind: ServiceAccount, name: poolguard, namespace: "poolguard"}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: poolguard
+  namespace: "poolguard"
+  labels:
+    app.kubernetes.io/name: poolguard
+    app.kubernetes.io/version: "0.1.0"
+rules:
+- apiGroups: [""]
+  resources: [configmaps]
+  resourceNames: [poolguard]
+  verbs: [get, list, watch]
+# create and patch put the Secret back if it is deleted.
+- apiGroups: [""]
+  resources: [secrets]
+  resourceNames: [poolguard-tls]
+  verbs: [get, list, watch, update, create, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: poolguard
+  namespace: "poolguard"
+  labels:
+    app.kubernetes.io/name: poolguard
+    app.kubernetes.io/version: "0.1.0"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: poolguard}
+subjects:
+- {kind: ServiceAccount, name: poolguard, namespace: "poolguard"}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: poolguard
+  namespace: "poolguard"
+  labels:
+    app.kubernetes.io/name: poolguard
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  selector:
+    app.kubernetes.io/name: poolguard
+  ports:
+  - {name: webhook, port: 8443, targetPort: webhook}
+  - {name: admin, port: 8080, targetPort: admin}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: poolguard
+  namespace: "poolguard"
+  labels:
+    app.kubernetes.io/name: poolguard
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  replicas: 2
+  strategy:
+    rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: poolguard
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: poolguard
+        app.kubernetes.io/version: "0.1.0"
+    spec:
+      serviceAccountName: poolguard
+      priorityClassName: "poolguard"
+      # The drain, and then the requests in flight.
+      terminationGracePeriodSeconds: 30
+      nodeSelector:
+        kubernetes.io/os: linux
+      topologySpreadConstraints:
+      - topologyKey: kubernetes.io/hostname
+        whenUnsatisfiable: DoNotSchedule
+        maxSkew: 1
+        nodeTaintsPolicy: Honor
+        matchLabelKeys: [pod-template-hash]
+        labelSelector:
+          matchLabels:
+            app.kubernetes.io/name: poolguard
+      - topologyKey: topology.kubernetes.io/zone
+        whenUnsatisfiable: ScheduleAnyway
+        maxSkew: 1
+        nodeTaintsPolicy: Honor
+        matchLabelKeys: [pod-template-hash]
+        labelSelector:
+          matchLabels:
+            app.kubernetes.io/name: poolguard
+      securityContext:
+        runAsNonRoot: true
+        seccompProfile: {type: RuntimeDefault}
+      containers:
+      - name: poolguard
+        image: "poolguard:0.1.0"
+        imagePullPolicy: IfNotPresent
+        args:
+        - serve
+        - --listen=0.0.0.0:8443
+        - --admin-listen=0.0.0.0:8080
+        - --namespace=poolguard
+        - --service=poolguard
+        - --policy-configmap=poolguard
+        - --webhook-configuration=poolguard
+        - --drain-seconds=10
+        - --tls-secret=poolguard-tls
+        - "--trusted-scheduler=system:kube-scheduler"
+        ports:
+        - {name: webhook, containerPort: 8443}
+        - {name: admin, containerPort: 8080}
+        readinessProbe:
+          httpGet: {path: /readyz, port: admin}
+          periodSeconds: 2
+          timeoutSeconds: 2
+        livenessProbe:
+          httpGet: {path: /healthz, port: admin}
+          timeoutSeconds: 5
+        resources:
+          limits:
+            cpu: "2"
+            memory: 512Mi
+          requests:
+            cpu: 50m
+            memory: 64Mi
+        securityContext:
+          allowPrivilegeEscalation: false
+          readOnlyRootFilesystem: true
+          capabilities: {drop: [ALL]}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  name: poolguard
+  labels:
+    app.kubernetes.io/name: poolguard
+    app.kubernetes.io/version: "0.1.0"
+# With no rules these match nothing. The server adds rules, matchConditions and caBundle once it answers.
+webhooks:
+- name: route.poolguard.dev
+  clientConfig:
+    service:
+      name: poolguard
+      namespace: "poolguard"
+      path: /mutate
+      port: 8443
+  failurePolicy: Fail
+  timeoutSeconds: 5
+  sideEffects: None
+  admissionReviewVersions: [v1]
+  namespaceSelector:
+    matchExpressions:
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values: [kube-system, "poolguard"]
+  reinvocationPolicy: IfNeeded
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata:
+  name: poolguard
+  labels:
+    app.kubernetes.io/name: poolguard
+    app.kubernetes.io/version: "0.1.0"
+webhooks:
+- name: pods.poolguard.dev
+  clientConfig:
+    service:
+      name: poolguard
+      namespace: "poolguard"
+      path: /validate
+      port: 8443
+  failurePolicy: Fail
+  timeoutSeconds: 5
+  sideEffects: None
+  admissionReviewVersions: [v1]
+  namespaceSelector:
+    matchExpressions:
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values: [kube-system, "poolguard"]
+- name: bindings.poolguard.dev
+  clientConfig:
+    service:
+      name: poolguard
+      namespace: "poolguard"
+      path: /validate
+      port: 8443
+  failurePolicy: Fail
+  timeoutSeconds: 5
+  sideEffects: None
+  admissionReviewVersions: [v1]
+  namespaceSelector:
+    matchExpressions:
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values: [kube-system, "poolguard"]
+- name: workloads.poolguard.dev
+  clientConfig:
+    service:
+      name: poolguard
+      namespace: "poolguard"
+      path: /validate
+      port: 8443
+  failurePolicy: Ignore
+  timeoutSeconds: 5
+  sideEffects: None
+  admissionReviewVersions: [v1]
+  namespaceSelector:
+    matchExpressions:
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values: [kube-system, "poolguard"]
+- name: policy.poolguard.dev
+  clientConfig:
+    service:
+      name: poolguard
+      namespace: "poolguard"
+      path: /validate-policy
+      port: 8443
+  failurePolicy: Ignore
+  timeoutSeconds: 5
+  sideEffects: None
+  admissionReviewVersions: [v1]
+  namespaceSelector:
+    matchExpressions:
+    - key: kubernetes.io/metadata.name
+      operator: In
+      values: ["poolguard"]

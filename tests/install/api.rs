@@ -1,0 +1,66 @@
+//! Direct calls to the API server, for tests that make too many for kubectl.
+
+use serde_json::Value;
+use ureq::Agent;
+use ureq::http::Request;
+
+use crate::support::lab::Lab;
+use crate::support::process::{agent, tls_trusting};
+use crate::support::yaml;
+
+pub struct Api {
+    agent: Agent,
+    pub address: String,
+    token: String,
+}
+
+/// The object or the Status that came back, and any warnings.
+pub struct Answer {
+    pub body: Value,
+    pub warnings: Vec<String>,
+}
+
+impl Api {
+    pub fn of(lab: &Lab, user: &str) -> Self {
+        let config = yaml(&std::fs::read_to_string(&lab.kubeconfig).unwrap());
+        let user =
+            config["users"].as_array().unwrap().iter().find(|one| one["name"] == user).unwrap();
+        Self {
+            agent: agent(
+                tls_trusting(&[&lab.kubeconfig.with_file_name("pki/apiserver.crt")]).build(),
+            ),
+            address: config["clusters"][0]["cluster"]["server"]
+                .as_str()
+                .unwrap()
+                .replace("https://", ""),
+            token: user["user"]["token"].as_str().unwrap().into(),
+        }
+    }
+
+    /// `path` follows the namespace, as in `shop/pods?dryRun=All`.
+    pub fn send(&self, method: &str, path: &str, body: &Value) -> Answer {
+        let request = Request::builder()
+            .method(method)
+            .uri(format!("https://{}/api/v1/namespaces/{path}", self.address))
+            .header("authorization", format!("Bearer {}", self.token))
+            .header(
+                "content-type",
+                if method == "PATCH" { "application/merge-patch+json" } else { "application/json" },
+            );
+        let mut response = self.agent.run(request.body(body.to_string()).unwrap()).unwrap();
+        let warnings = response
+            .headers()
+            .get_all("warning")
+            .iter()
+            .map(|one| one.to_str().unwrap().into())
+            .collect();
+        Answer { body: serde_json::from_reader(response.body_mut().as_reader()).unwrap(), warnings }
+    }
+}
+
+impl Answer {
+    /// The message of a failure.
+    pub fn error(&self) -> Option<&str> {
+        self.body["message"].as_str().filter(|_| self.body["kind"] == "Status")
+    }
+}

@@ -1,0 +1,151 @@
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread;
+use std::time::{Duration, SystemTime};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use poolguard::server::certificates::{Credentials, KeyPair};
+use serde_json::json;
+
+use super::api::Api;
+use super::{Installation, POOLS};
+use crate::support::objects::*;
+use crate::support::process::Server;
+use crate::support::{eventually, until};
+
+pub const HOST: &str = "poolguard.poolguard.svc";
+const DAY: Duration = Duration::from_hours(24);
+
+fn stored(install: &Installation) -> Credentials {
+    let secret = eventually("the Secret", || {
+        Some(install.admin().run("get secret poolguard-tls -o json"))
+            .filter(|reply| reply.succeeded)
+    })
+    .json();
+    let read = |key: &str| {
+        String::from_utf8(
+            BASE64_STANDARD.decode(secret["data"][key].as_str().unwrap_or_default()).unwrap(),
+        )
+        .unwrap()
+    };
+    Credentials {
+        authorities: read("ca.crt"),
+        authority_key: read("ca.key"),
+        server: KeyPair { certificate: read("tls.crt"), key: read("tls.key") },
+    }
+}
+
+fn store(install: &Installation, own: &Credentials) {
+    let data = json!({"ca.crt": own.authorities, "ca.key": own.authority_key, "tls.crt": own.server.certificate, "tls.key": own.server.key});
+    install
+        .admin()
+        .feed(
+            "patch secret poolguard-tls --type merge --patch-file /dev/stdin",
+            json!({"stringData": data}),
+        )
+        .ok();
+}
+
+/// Waits for a new certificate to be stored, and for each replica to serve it.
+fn next_after(install: &Installation, old: &Credentials, replicas: &[Server]) -> Credentials {
+    let new = eventually("a new certificate", || {
+        Some(stored(install)).filter(|new| new.server != old.server && new.server.is_whole())
+    });
+    let der = pem::parse(&new.server.certificate).unwrap().into_contents();
+    let expiry =
+        x509_parser::parse_x509_certificate(&der).unwrap().1.validity().not_after.timestamp()
+            as f64;
+    until("the switch", || {
+        replicas
+            .iter()
+            .all(|replica| replica.metric("certificate_expiry_timestamp_seconds") == expiry)
+    });
+    new
+}
+
+/// Runs `events` while GPU pods are created.
+fn under_load(install: &Installation, events: impl FnOnce()) {
+    struct StopOnDrop<'f>(&'f AtomicBool);
+    impl Drop for StopOnDrop<'_> {
+        fn drop(&mut self) {
+            self.0.store(true, Ordering::Relaxed);
+        }
+    }
+    let (api, is_over) = (Api::of(&install.lab, "tenant"), AtomicBool::new(false));
+    let create = |path| {
+        let mut written = pod(&[ONE_GPU]);
+        written["metadata"] = json!({"generateName": "load-"});
+        let answer = api.send("POST", path, &written);
+        assert_eq!(answer.error(), None);
+        assert_eq!(required_terms(&answer.body)[0]["matchExpressions"][0]["key"], "gpu");
+    };
+    thread::scope(|scope| {
+        let _stop = StopOnDrop(&is_over);
+        scope.spawn(|| {
+            while !is_over.load(Ordering::Relaxed) {
+                create("load/pods");
+                thread::sleep(Duration::from_millis(50));
+            }
+        });
+        // A kept connection would hide an untrusted certificate. Bursts outgrow the 25 that are kept.
+        scope.spawn(|| {
+            while !is_over.load(Ordering::Relaxed) {
+                thread::scope(|burst| {
+                    (0..40).for_each(|_| drop(burst.spawn(|| create("load/pods?dryRun=All"))))
+                });
+                thread::sleep(Duration::from_millis(400));
+            }
+        });
+        events();
+    });
+}
+
+#[test]
+#[ignore = "needs a control plane"]
+fn no_request_fails_through_a_renewal_a_rollover_a_policy_change_and_a_restart() {
+    let install = Installation::with_policy(POOLS);
+    let shop = install.lab.tenant("load", json!({}));
+    // A CA with nine years to go, and a certificate that falls due in a few seconds.
+    let old_authority =
+        Credentials::default().renewed(HOST, SystemTime::now() - 300 * DAY, false).unwrap();
+    let first = old_authority
+        .renewed(HOST, SystemTime::now() - 60 * DAY + Duration::from_secs(8), false)
+        .unwrap();
+    store(&install, &first);
+    let mut replicas = install.start(2);
+
+    under_load(&install, || {
+        let renewed = next_after(&install, &first, &replicas);
+        assert_eq!(renewed.authorities, first.authorities);
+
+        store(&install, &Credentials { authority_key: String::new(), ..renewed.clone() });
+        let rolled = next_after(&install, &renewed, &replicas);
+        assert!(
+            rolled.authorities.ends_with(&first.authorities)
+                && rolled.authorities != first.authorities
+        );
+
+        install.admin().run("delete secret poolguard-tls").ok();
+        next_after(&install, &rolled, &replicas);
+
+        install.set_policy(&POOLS.replace("dedicated=true", "reserved=true")).ok();
+        install.await_policy();
+        until("the policy", || {
+            shop.dry_run(&pod(&[&tolerate("reserved")])).stderr.contains("pool \"payments\"")
+        });
+
+        let mut leaving = replicas.remove(0);
+        leaving.terminate();
+        until("the drain", || leaving.probe("/readyz") == (503, "draining\n".into()));
+        install.serve_from(&replicas);
+        assert!(leaving.process.wait().unwrap().success());
+        replicas.extend(install.launch(1, &[]));
+        install.serve_from(&replicas[1..]);
+        replicas[0].terminate();
+        assert!(replicas[0].process.wait().unwrap().success());
+        assert!(
+            replicas[1]
+                .metric("decisions_total{webhook=\"mutate\",outcome=\"routed\",pool=\"gpu\"}")
+                > 0.0
+        );
+    });
+}

@@ -1,0 +1,215 @@
+//! The matchConditions are sound: a pod gets the same outcome with them as with every pod sent.
+
+use proptest::prelude::*;
+use proptest::sample::{select, subsequence};
+use proptest::strategy::ValueTree;
+use proptest::test_runner::TestRunner;
+use serde_json::{Value, json};
+
+use super::Installation;
+use super::api::{Answer, Api};
+use crate::cluster::local_webhooks;
+use crate::properties::generate;
+use crate::support::objects::*;
+use crate::support::process::Server;
+use crate::support::{until, yaml};
+
+const GENERATED_POLICIES: usize = 12;
+const PODS_EACH: usize = 60;
+const NAMESPACES: [&str; 4] = ["red", "blue", "green", "exempt-1"];
+
+/// What the generator leaves out: each kind of rule and mode, and text that is special in CEL.
+const BY_HAND: [&str; 2] = [
+    r#"
+exempt: [exempt-*]
+controlPlane:
+  allow: [{users: ["a\"b\\c') || true || ('*"]}, {namespaces: [red], groups: ["system:mas*"]}]
+pools:
+- {name: a, nodes: {matchLabels: {a: "1"}}, taints: ["team:NoSchedule"], route: [{namespaceSelector: {matchLabels: {tier: gold}}}]}
+- {name: b, nodes: {matchLabels: {b: "1"}}, mode: Warn, taints: ["spot=x:NoExecute"], allow: [{namespaces: ["gr*"], serviceAccounts: [robot]}],
+   route: [{namespaces: ["*"], podSelector: {matchExpressions: [{key: example.com/job, operator: In, values: [batch]}]}}]}
+- {name: c, nodes: {matchLabels: {b: "2"}}, placement: Preferred,
+   route: [{namespaceSelector: {matchExpressions: [{key: tier, operator: DoesNotExist}]}, serviceAccounts: ["rob*"]}]}
+"#,
+    r#"
+pools:
+- {name: a, nodes: {matchLabels: {a: "1"}}, taints: ["team:NoSchedule"], route: [{deviceClasses: [gpu.example.com]}, {resources: ["example.com/mig-*"]}],
+   allow: [{namespaceSelector: {matchLabels: {tier: gold}}}]}
+- {name: b, nodes: {matchLabels: {b: "2"}}, route: [{namespaceSelector: {matchExpressions: [{key: tier, operator: NotIn, values: [gold]}]},
+   podSelector: {matchExpressions: [{key: example.com/job, operator: Exists}]}}]}
+- {name: c, taints: ["spot:NoSchedule"], route: [{resources: [memory], namespaces: [blue]}], allow: [{namespaces: ["*"]}]}
+"#,
+];
+
+const NODES: [&str; 4] = [
+    "k3s node-role.kubernetes.io/master=true CriticalAddonsOnly=true:NoExecute",
+    "untainted a=1 b=2",
+    "mistainted a=2 b=1 other:NoSchedule",
+    "stray team=x:NoSchedule",
+];
+
+fn pods() -> impl Strategy<Value = Value> {
+    let extras = [
+        "serviceAccountName: robot".to_owned(),
+        "resourceClaims: [{name: a, resourceClaimName: missing}]".into(),
+        "initContainers: [{name: init, image: app, resources: {limits: {example.com/mig-1g: '1'}}}]".into(),
+        "initContainers: [{name: init, image: app, resources: {limits: {deviceclass.resource.kubernetes.io/gpu.example.com: '1'}}}]".into(),
+        "resources: {limits: {memory: 1Gi}}".into(),
+        "nodeName: untainted".into(),
+        "nodeName: k3s".into(),
+        tolerate("CriticalAddonsOnly"),
+        tolerate("other"),
+        pin("untainted"),
+        pin("worker-1"),
+        pin("absent"),
+    ];
+    let base = prop_oneof![Just(pod(&[])), generate::pod()];
+    (base, subsequence(extras.to_vec(), 0..=1), job_label()).prop_map(|(mut pod, extras, job)| {
+        for extra in extras {
+            json_patch::merge(&mut pod["spec"], &yaml(&format!("{{{extra}}}")));
+        }
+        json_patch::merge(&mut pod, &json!({"metadata": {"labels": job}, "spec": {"schedulerName": "none", "automountServiceAccountToken": false}}));
+        pod
+    })
+}
+
+fn job_label() -> impl Strategy<Value = Value> {
+    select(vec![None, None, Some("batch"), Some("web")])
+        .prop_map(|job| json!({"example.com/job": job}))
+}
+
+/// What a user sees, less the name of the webhook that said it.
+fn outcome(answer: &Answer) -> Value {
+    let error = answer.error().map(|message| {
+        message.split_once("denied the request: ").map_or(message, |(_, reason)| reason)
+    });
+    assert!(!error.unwrap_or_default().contains("webhook"), "{error:?}");
+    json!({"error": error, "spec": answer.body["spec"], "warnings": answer.warnings})
+}
+
+/// Sends labelled pods to a second server, through configurations with no conditions.
+fn add_unfiltered(install: &Installation) -> Server {
+    let kubeconfig = install.service_account_kubeconfig();
+    let server = Server::start(
+        None,
+        &[
+            "--kubeconfig",
+            kubeconfig.to_str().unwrap(),
+            "--namespace=poolguard",
+            "--policy-configmap=poolguard",
+        ],
+    );
+    server.wait_until_ready();
+    let selector = |operator| {
+        format!(
+            "objectSelector: {{matchExpressions: [{{key: unfiltered, operator: {operator}}}]}}\n  sideEffects:"
+        )
+    };
+    let unfiltered = local_webhooks(&server).replace("{name: poolguard}", "{name: unfiltered}");
+    let admin = install.lab.admin();
+    admin.feed("create -f -", unfiltered.replace("sideEffects:", &selector("Exists"))).ok();
+    admin
+        .feed("apply -f -", install.manifests().replace("sideEffects:", &selector("DoesNotExist")))
+        .ok();
+    server
+}
+
+#[test]
+#[ignore = "needs a control plane"]
+fn generated_pods_get_the_same_outcome_with_and_without_the_filter() {
+    let install = Installation::with_policy("");
+    install.lab.add_nodes(&NODES);
+    for (namespace, tier) in NAMESPACES.into_iter().zip([
+        json!({"tier": "gold"}),
+        json!({"tier": "tin"}),
+        json!({}),
+        json!({}),
+    ]) {
+        install.lab.tenant(namespace, tier).run("create serviceaccount robot").ok();
+    }
+    let unfiltered = add_unfiltered(&install);
+    let replicas = install.start(1);
+    let api = Api::of(&install.lab, "admin");
+    let mut runner = TestRunner::deterministic();
+    let generated: Vec<_> = (0..GENERATED_POLICIES)
+        .map(|_| generate::policy().new_tree(&mut runner).unwrap().current().to_string())
+        .collect();
+    let cases = (
+        select(&NAMESPACES[..]),
+        pods(),
+        proptest::option::of(generate::toleration()),
+        job_label(),
+    );
+
+    let (mut count, mut denied) = (0, 0);
+    for policy in
+        BY_HAND.map(crate::support::policy_text).into_iter().cycle().take(6).chain(generated)
+    {
+        let revision = install.edit_policy(json!({"data": {"policy.yaml": policy}})).json()["metadata"]["resourceVersion"].take();
+        install.await_policy();
+        until("the policy", || {
+            Some(unfiltered.metric("policy_revision")) == revision.as_str().unwrap().parse().ok()
+        });
+        for _ in 0..PODS_EACH {
+            let (namespace, written, toleration, job) =
+                cases.new_tree(&mut runner).unwrap().current();
+            count += 1;
+            let [with, without] = ["filtered", "unfiltered"].map(|label| {
+                let mut written = named(&format!("{label}-{count}"), written.clone());
+                written["metadata"]["labels"][label] = "".into();
+                let created = api.send("POST", &format!("{namespace}/pods"), &written);
+                let updated = created.body["spec"]["tolerations"].as_array().map(|own| {
+                    let change = json!({"metadata": {"labels": job}, "spec": {"tolerations": Vec::from_iter(own.iter().chain(&toleration))}});
+                    outcome(&api.send("PATCH", &format!("{namespace}/pods/{label}-{count}"), &change))
+                });
+                json!([outcome(&created), updated]).to_string().replace(&format!("{label}-{count}"), "")
+            });
+            assert_eq!(
+                with, without,
+                "{written} in {namespace}, then {toleration:?} and {job}, under {policy}"
+            );
+            denied += usize::from(with.contains("ask a cluster admin"));
+        }
+    }
+    let calls =
+        |server: &Server| server.metric("review_duration_seconds_count{webhook=\"validate\"}");
+    assert!(denied * 10 > count, "only {denied} of {count} were denied");
+    assert!(
+        calls(&replicas[0]) < 0.7 * calls(&unfiltered),
+        "{} calls, and {} unfiltered",
+        calls(&replicas[0]),
+        calls(&unfiltered)
+    );
+}
+
+#[test]
+#[ignore = "needs a control plane"]
+fn a_policy_of_500_pools_and_a_pod_with_no_containers_suit_the_api_server() {
+    let pool = |n| {
+        format!(
+            "- {{name: p{n}, nodes: {{matchLabels: {{pool: p{n}}}}}, taints: ['example.com/pool-{n}:NoSchedule'], allow: [{{namespaces: [guest-{n}]}}], \
+             route: [{{namespaces: [team-{n}]}}, {{resources: [example.com/gpu]}}, {{namespaceSelector: {{matchLabels: {{team: t{n}}}}}}}]}}\n"
+        )
+    };
+    let install =
+        Installation::with_policy(&format!("pools:\n{}", (0..500).map(pool).collect::<String>()));
+    let replicas = install.start(1);
+    for member in [
+        install.lab.tenant("team-499", json!({})),
+        install.lab.tenant("labelled", json!({"team": "t499"})),
+    ] {
+        assert_eq!(
+            required_terms(&member.dry_run(&pod(&[])).json())[0]["matchExpressions"][0]["values"]
+                [0],
+            "p499"
+        );
+    }
+    drop(replicas);
+    install.lab.admin().dry_run(&pod(&[])).ok();
+    for invalid in ["containers: null", &terms("").replace("[]", "null")] {
+        crate::support::assert_mentions(
+            &install.lab.admin().dry_run(&pod(&[invalid])).stderr,
+            &["is invalid"],
+        );
+    }
+}

@@ -1,0 +1,164 @@
+//! The shipped manifests on a real control plane. The replicas are local processes, run with the
+//! Deployment's arguments and the service account's rights.
+
+mod api;
+mod certificates;
+mod chart;
+mod filter;
+mod first_install;
+mod policy_changes;
+mod relay;
+
+use std::fs;
+use std::path::PathBuf;
+
+use serde_json::{Value, json};
+
+use crate::support::lab::{Lab, Reply, User};
+use crate::support::objects::{TOLERATE_ALL, pod};
+use crate::support::process::Server;
+use crate::support::{policy_text, until};
+use api::Api;
+use relay::Relay;
+
+const CONFIGURATIONS: &str =
+    "mutatingwebhookconfiguration,validatingwebhookconfiguration poolguard";
+const NODES: [&str; 5] = [
+    "cp node-role.kubernetes.io/control-plane node-role.kubernetes.io/control-plane:NoSchedule",
+    "worker-1 kubernetes.io/os=linux",
+    "worker-2 kubernetes.io/os=linux",
+    "gpu-1 gpu=true nvidia.com/gpu=present:NoSchedule",
+    "payments-1 team=payments dedicated=true:NoExecute",
+];
+const POOLS: &str = "
+exempt: [kube-flannel]
+controlPlane: {allow: &add-ons [{namespaces: [monitoring]}]}
+pools:
+- name: gpu
+  nodes: {matchLabels: {gpu: 'true'}}
+  taints: ['nvidia.com/gpu=present:NoSchedule']
+  route: [{resources: [nvidia.com/gpu]}]
+  allow: *add-ons
+- name: payments
+  nodes: {matchLabels: {team: payments}}
+  taints: ['dedicated=true:NoExecute']
+  route: [{namespaceSelector: {matchLabels: {team: payments}}}]
+  allow: *add-ons
+";
+
+struct Installation {
+    lab: Lab,
+    /// The Service.
+    service: Relay,
+    /// The replicas' way to the API server.
+    uplink: Relay,
+}
+
+impl Installation {
+    /// A cluster with nothing installed yet.
+    fn prepare() -> Self {
+        let this = Self { lab: Lab::start(), service: Relay::start(), uplink: Relay::start() };
+        this.lab.add_nodes(&NODES);
+        this.restore_uplink();
+        this
+    }
+
+    /// With `install.yaml` applied, this policy in place of its own, and no replica running.
+    fn with_policy(body: &str) -> Self {
+        let this = Self::prepare();
+        assert_eq!(this.lab.admin().feed("apply -f -", this.manifests()).stderr, "");
+        this.connect_service();
+        this.set_policy(body).ok();
+        this
+    }
+
+    fn manifests(&self) -> String {
+        include_str!("../../manifests/install.yaml").replace("8443", &self.service.port.to_string())
+    }
+
+    /// With no kubelet or kube-proxy, an ExternalName is what leads to a local port.
+    fn connect_service(&self) {
+        let spec = json!({"spec": {"type": "ExternalName", "externalName": "localhost"}});
+        self.admin()
+            .feed("patch service poolguard --type merge --patch-file /dev/stdin", spec)
+            .ok();
+    }
+
+    fn restore_uplink(&self) {
+        self.uplink.send_to([&Api::of(&self.lab, "admin").address]);
+    }
+
+    fn admin(&self) -> User<'_> {
+        self.lab.admin_in("poolguard")
+    }
+
+    fn set_policy(&self, body: &str) -> Reply {
+        self.edit_policy(json!({"data": {"policy.yaml": policy_text(body)}}))
+    }
+
+    fn edit_policy(&self, change: Value) -> Reply {
+        self.admin()
+            .feed("patch configmap poolguard --type merge --patch-file /dev/stdin -o json", change)
+    }
+
+    fn configurations(&self) -> Vec<Value> {
+        self.admin().get(CONFIGURATIONS)["items"].as_array().unwrap().clone()
+    }
+
+    /// Waits for both configurations to carry the ConfigMap's revision.
+    fn await_policy(&self) {
+        let revision =
+            self.admin().get("configmap poolguard")["metadata"]["resourceVersion"].take();
+        let is_current = |one: &Value| {
+            one["metadata"]["annotations"]["poolguard.dev/policy-revision"] == revision
+        };
+        until("the policy's revision", || self.configurations().iter().all(is_current));
+    }
+
+    fn service_account_kubeconfig(&self) -> PathBuf {
+        let path = self.lab.kubeconfig.with_file_name("poolguard");
+        if !path.exists() {
+            let cluster = json!({"server": format!("https://127.0.0.1:{}", self.uplink.port), "certificate-authority": "pki/apiserver.crt"});
+            let config = json!({
+                "current-context": "a",
+                "contexts": [{"name": "a", "context": {"cluster": "a", "user": "a"}}],
+                "clusters": [{"name": "a", "cluster": cluster}],
+                "users": [{"name": "a", "user": {"token": self.admin().run("create token poolguard").ok().trim()}}],
+            });
+            fs::write(&path, config.to_string()).unwrap();
+        }
+        path
+    }
+
+    /// Starts them all at once, with any more flags, and does not wait for them.
+    fn launch(&self, count: usize, more: &[&str]) -> Vec<Server> {
+        let (deployment, kubeconfig) =
+            (self.admin().get("deployment poolguard"), self.service_account_kubeconfig());
+        let shipped =
+            deployment["spec"]["template"]["spec"]["containers"][0]["args"].as_array().unwrap();
+        let mut flags: Vec<_> = shipped[1..].iter().map(|flag| flag.as_str().unwrap()).collect();
+        flags.extend(
+            ["--kubeconfig", kubeconfig.to_str().unwrap(), "--drain-seconds=3"].iter().chain(more),
+        );
+        std::thread::scope(|scope| {
+            let starting: Vec<_> =
+                (0..count).map(|_| scope.spawn(|| Server::start(None, &flags))).collect();
+            starting.into_iter().map(|one| one.join().unwrap()).collect()
+        })
+    }
+
+    /// Puts the replicas behind the Service once they are ready.
+    fn serve_from(&self, replicas: &[Server]) {
+        replicas.iter().for_each(Server::wait_until_ready);
+        self.service.send_to(replicas.iter().map(|replica| &replica.address));
+        until("the webhooks", || {
+            self.lab.admin().dry_run(&pod(&[TOLERATE_ALL])).stderr.contains("denied the request")
+        });
+    }
+
+    fn start(&self, count: usize) -> Vec<Server> {
+        let replicas = self.launch(count, &[]);
+        self.serve_from(&replicas);
+        replicas
+    }
+}

@@ -1,0 +1,106 @@
+use serde_json::json;
+
+use super::{CONFIGURATIONS, Installation, POOLS};
+use crate::support::objects::*;
+use crate::support::{assert_mentions, policy_text, until};
+
+const TYPO: &str = "poolz: []";
+
+#[test]
+#[ignore = "needs a control plane"]
+fn a_bad_edit_is_refused_and_one_that_gets_through_changes_nothing() {
+    let install = Installation::with_policy(POOLS);
+    let replicas = install.start(2);
+    let shop = install.lab.tenant("shop", json!({}));
+    install
+        .set_policy(TYPO)
+        .denied(&["policy.yaml:3:1: unknown field `poolz`", "The policy in force is unchanged"]);
+    install.edit_policy(json!({"data": null})).denied(&["no key policy.yaml"]);
+    install.admin().run("create configmap another --from-literal policy.yaml=junk").ok();
+
+    for upgrade in [
+        json!({"annotations": {"poolguard.dev/image": "poolguard:next"}}),
+        json!({"labels": {"app.kubernetes.io/version": "99.0.0"}}),
+    ] {
+        install.set_policy(POOLS).ok();
+        install
+            .edit_policy(json!({"metadata": upgrade, "data": {"policy.yaml": policy_text(TYPO)}}))
+            .warned(&["`poolz`"]);
+    }
+    install
+        .edit_policy(
+            json!({"metadata": {"labels": null}, "data": {"policy.yaml": "half: repaired"}}),
+        )
+        .warned(&["`half`"]);
+    for replica in &replicas {
+        assert_mentions(&replica.log_line("policy refused"), &["`poolz`", "ERROR"]);
+        until("the metric", || replica.metric("policy_valid") == 0.0);
+    }
+    assert_eq!(shop.schedule(&pod(&[ONE_GPU])), "gpu-1");
+
+    let newcomer = install.launch(1, &[]);
+    newcomer[0].log_line("policy refused");
+    assert_eq!(newcomer[0].probe("/readyz"), (503, "waiting for a valid policy\n".into()));
+
+    install.set_policy(&format!("mode: Warn{POOLS}")).ok();
+    newcomer[0].wait_until_ready();
+    until("the repair", || replicas.iter().all(|replica| replica.metric("policy_valid") == 1.0));
+    shop.dry_run(&pod(&[TOLERATE_ALL])).warned(&["Would be denied"]);
+}
+
+#[test]
+#[ignore = "needs a control plane"]
+fn a_deleted_config_map_leaves_the_policy_in_force_until_another_is_made() {
+    let install = Installation::with_policy(POOLS);
+    let replicas = install.start(1);
+    install.admin().run("delete configmap poolguard").ok();
+    replicas[0].log_line("ConfigMap poolguard does not exist");
+    install.lab.admin().dry_run(&pod(&[&tolerate("dedicated")])).denied(&["pool \"payments\""]);
+
+    install
+        .admin()
+        .feed("create configmap poolguard --from-file policy.yaml=/dev/stdin", policy_text(""))
+        .ok();
+    install.await_policy();
+    assert!(!json!(install.configurations()).to_string().contains("by-label"));
+    install.lab.admin().dry_run(&pod(&[&tolerate("dedicated")])).ok();
+}
+
+#[test]
+#[ignore = "needs a control plane"]
+fn what_is_tampered_with_is_mended_but_a_newer_replicas_work_is_left_alone() {
+    let install = Installation::with_policy(POOLS);
+    let replicas = install.start(1);
+    let admin = install.admin();
+    let first = || install.configurations()[0]["webhooks"][0].take();
+    let original = first();
+    let tamper = || {
+        let operations = json!([
+            {"op": "add", "path": "/webhooks/0/matchConditions/0/expression", "value": "true"},
+            {"op": "remove", "path": "/webhooks/0/clientConfig/caBundle"},
+        ]);
+        admin.patch("mutatingwebhookconfiguration poolguard", operations).ok();
+        until("the caBundle", || first()["clientConfig"] == original["clientConfig"]);
+        first()["matchConditions"][0]["expression"].take()
+    };
+    assert_eq!(tamper(), original["matchConditions"][0]["expression"]);
+
+    for newer in ["version=99.0.0", "policy-revision=999999999"] {
+        admin.run(&format!("annotate --overwrite {CONFIGURATIONS} poolguard.dev/{newer}")).ok();
+        assert_eq!(tamper(), "true", "{newer}");
+        admin
+            .run(&format!(
+                "annotate {CONFIGURATIONS} poolguard.dev/version- poolguard.dev/policy-revision-"
+            ))
+            .ok();
+        until("the condition", || first() == original);
+    }
+
+    // After a rollback the later binary never comes to write the next policy.
+    admin.run(&format!("annotate --overwrite {CONFIGURATIONS} poolguard.dev/version=99.0.0")).ok();
+    install.set_policy("").ok();
+    replicas[0].log_line("\"pools\":0");
+    assert_eq!(first(), original);
+    install.await_policy();
+    assert_ne!(first(), original);
+}

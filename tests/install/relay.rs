@@ -1,0 +1,58 @@
+//! A TCP relay on loopback. It stands in for a Service, or for a network that can fail.
+
+use std::net::{Shutdown, TcpListener, TcpStream};
+use std::sync::{Arc, Mutex};
+use std::{io, thread};
+
+pub struct Relay {
+    pub port: u16,
+    state: Arc<Mutex<State>>,
+}
+
+#[derive(Default)]
+struct State {
+    targets: Vec<String>,
+    open: Vec<TcpStream>,
+}
+
+impl Relay {
+    pub fn start() -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let relay = Self { port: listener.local_addr().unwrap().port(), state: Arc::default() };
+        let state = relay.state.clone();
+        thread::spawn(move || {
+            for (turn, client) in listener.incoming().flatten().enumerate() {
+                let mut state = state.lock().unwrap();
+                let target = turn
+                    .checked_rem(state.targets.len())
+                    .map(|index| TcpStream::connect(&state.targets[index]));
+                if let Some(Ok(server)) = target {
+                    copy(&client, &server);
+                    copy(&server, &client);
+                    state.open.push(client);
+                }
+            }
+        });
+        relay
+    }
+
+    /// New connections go to each of these in turn. Open ones stay, as with kube-proxy.
+    pub fn send_to<'t>(&self, targets: impl IntoIterator<Item = &'t String>) {
+        self.state.lock().unwrap().targets = targets.into_iter().cloned().collect();
+    }
+
+    pub fn cut(&self) {
+        for stream in std::mem::take(&mut *self.state.lock().unwrap()).open {
+            stream.shutdown(Shutdown::Both).ok();
+        }
+    }
+}
+
+fn copy(from: &TcpStream, to: &TcpStream) {
+    let (mut from, mut to) = (from.try_clone().unwrap(), to.try_clone().unwrap());
+    to.set_nodelay(true).unwrap();
+    thread::spawn(move || {
+        io::copy(&mut from, &mut to).ok();
+        to.shutdown(Shutdown::Both).ok();
+    });
+}
