@@ -5,7 +5,9 @@
 //! | Layer | Job | I/O |
 //! |---|---|---|
 //! | [`cli`], [`server`] | Arguments and output; HTTPS, certificates and self-registration | yes |
-//! | [`cluster`] | Watches and look-ups | yes |
+//! | [`cluster`], [`manifest`] | Watches, look-ups and listings; files of objects | yes |
+//! | [`reports`] | What `check`, `audit`, `init`, `explain` and `preview` find | no |
+//! | [`objects`] | Slim views of Kubernetes objects | no |
 //! | `metrics` | What the layers above count | no |
 //! | [`admission`] | From a request to a verdict | no |
 //! | [`policy`] | Strict parsing into checked types | no |
@@ -16,7 +18,10 @@
 pub mod admission;
 pub mod cli;
 pub mod cluster;
+pub mod manifest;
 mod metrics;
+pub mod objects;
 pub mod placement;
 pub mod policy;
+pub mod reports;
 pub mod server;

@@ -91,6 +91,17 @@ impl<'a> Case<'a> {
     }
 
     fn matches(&self, rule: &Rule) -> Answer {
+        let caller = match self.form {
+            Form::Pod(caller) => Some(caller),
+            Form::Template(_) | Form::Binding(_) => None,
+        };
+        let groups = caller.into_iter().flat_map(|caller| &caller.groups);
+        let is_its_caller = lists_any(&rule.users, caller.map(|caller| &*caller.username))
+            && lists_any(&rule.groups, groups.map(|group| &**group));
+        if is_its_caller { self.matches_whoever_calls(rule) } else { Ok(false) }
+    }
+
+    pub fn matches_whoever_calls(&self, rule: &Rule) -> Answer {
         // The cluster is asked last, so that a missing fact matters only where it decides.
         if !self.matches_at_sight(rule) {
             return Ok(false);
@@ -109,16 +120,9 @@ impl<'a> Case<'a> {
     }
 
     fn matches_at_sight(&self, rule: &Rule) -> bool {
-        let caller = match self.form {
-            Form::Pod(caller) => Some(caller),
-            Form::Template(_) | Form::Binding(_) => None,
-        };
-        let groups = caller.into_iter().flat_map(|caller| &caller.groups);
         lists_any(&rule.namespaces, [self.namespace])
             && lists_any(&rule.resources, self.resources.iter().copied())
             && lists_any(&rule.service_accounts, [self.pod.spec.service_account()])
-            && lists_any(&rule.users, caller.map(|caller| &*caller.username))
-            && lists_any(&rule.groups, groups.map(|group| &**group))
             && rule.pod_selector.as_ref().is_none_or(|selector| selector.matches(self.pod.labels()))
     }
 

@@ -6,14 +6,14 @@
 use std::borrow::Cow;
 
 use super::case::{Case, Form, Setting};
-use super::draft::Draft;
+use super::draft::{Draft, Pin};
 use super::facts::{Cause, Fact, Gap, ObjectName};
 use super::rules::fencing::{self, Whom};
 use super::rules::{binding, confinement, routing, trespass};
 use super::violation::Violation;
 use super::{
     Binding, Caller, Facts, Objection, Request, Severity, Subject, Verdict, Workload, WorkloadKind,
-    patch, wording,
+    creation, patch, wording,
 };
 use crate::placement::Pod;
 use crate::policy::{Mode, Policy};
@@ -35,10 +35,20 @@ pub fn mutate(policy: &Policy, facts: &Facts<'_>, request: &Request<'_>) -> Verd
             ..Verdict::default()
         };
     }
-    let mut draft = Draft::of(&case);
-    routing::route(&case, &mut draft, Mode::Enforce);
+    amend(&case)
+}
+
+/// What mutation adds to the pod, leaving aside any route that cannot be decided.
+pub(super) fn amend(case: &Case<'_>) -> Verdict {
+    let pod = case.pod;
+    let mut draft = Draft::of(case);
+    if case.is_daemon_set() {
+        // Its controller pins each pod to a node.
+        draft.pin = Some(Pin::ByAffinity(Vec::new()));
+    }
+    routing::route(case, &mut draft, Mode::Enforce);
     let routed_by_patch = patch::adds_anything(&pod.spec, &draft);
-    let fenced = fencing::fence_all(&case, &mut draft, Mode::Enforce, Whom::TheBlameless);
+    let fenced = fencing::fence_all(case, &mut draft, Mode::Enforce, Whom::TheBlameless);
     let audited = case.pools.iter().filter(|pool| pool.guard.mode == Mode::Audit);
     Verdict {
         patch: patch::between(&pod.spec, &draft),
@@ -58,9 +68,7 @@ pub fn validate(policy: &Policy, facts: &Facts<'_>, request: &Request<'_>) -> Ve
     let objections = match &request.subject {
         _ if policy.exempts(&request.namespace) => Vec::new(),
         Subject::NewPod(pod) if request.caller.is_kubelet_of(pod) => Vec::new(),
-        Subject::NewPod(pod) => with_case(setting, pod, Form::Pod(&request.caller), |case| {
-            objections(case, Amendments::Withheld, |_, _| true)
-        }),
+        Subject::NewPod(pod) => new_pod(setting, &request.caller, pod),
         Subject::ChangedPod { old, new } => changed_pod(setting, &request.caller, old, new),
         Subject::Workload(workload) => self::workload(setting, workload),
         Subject::Binding(binding) => self::binding(setting, binding)
@@ -79,6 +87,16 @@ enum Amendments {
     Withheld,
     /// It cannot be changed.
     None,
+}
+
+pub(super) fn new_pod<'a>(
+    setting: Setting<'a>,
+    caller: &'a Caller<'a>,
+    pod: &'a Pod<'a>,
+) -> Vec<Objection> {
+    with_case(setting, pod, Form::Pod(caller), |case| {
+        objections(case, Amendments::Withheld, |_, _| true)
+    })
 }
 
 fn changed_pod<'a>(
@@ -119,18 +137,7 @@ fn changed_pod<'a>(
 }
 
 fn workload<'a>(setting: Setting<'a>, workload: &'a Workload<'a>) -> Vec<Objection> {
-    let form = Form::Template(workload.kind);
-    let mut found = if workload.kind == WorkloadKind::DaemonSet {
-        // Its controller picks nodes from the template alone, before anything is added to a pod.
-        with_case(setting, &workload.pod, form, daemon_set)
-    } else {
-        let (pod, gap) = with_runtime_class(setting, &workload.pod);
-        let mut found =
-            with_case(setting, &pod, form, |case| objections(case, Amendments::All, |_, _| true));
-        let severity = strictest(setting.policy).min(Severity::Warn);
-        found.extend(gap.map(|gap| wording::runtime_class_gap(workload.kind, &gap, severity)));
-        found
-    };
+    let mut found = template(setting, workload.kind, &workload.pod);
     if found.iter().any(|objection| objection.severity == Severity::Deny)
         && workload.keeps_its_template()
     {
@@ -139,6 +146,25 @@ fn workload<'a>(setting: Setting<'a>, workload: &'a Workload<'a>) -> Vec<Objecti
             .filter(|objection| objection.severity == Severity::Deny)
             .for_each(wording::only_warn);
     }
+    found
+}
+
+pub(super) fn template<'a>(
+    setting: Setting<'a>,
+    kind: WorkloadKind,
+    pod: &'a Pod<'a>,
+) -> Vec<Objection> {
+    let form = Form::Template(kind);
+    if kind == WorkloadKind::DaemonSet {
+        // Its controller picks nodes from the template alone, before anything is added to a pod.
+        return with_case(setting, pod, form, daemon_set);
+    }
+    let mut pod = Cow::Borrowed(pod);
+    let gap = creation::add_runtime_class(setting.facts, &mut pod).err();
+    let mut found =
+        with_case(setting, &pod, form, |case| objections(case, Amendments::All, |_, _| true));
+    let severity = strictest(setting.policy).min(Severity::Warn);
+    found.extend(gap.map(|gap| wording::runtime_class_gap(form, &gap, severity)));
     found
 }
 
@@ -160,23 +186,6 @@ fn daemon_set(case: &Case<'_>) -> Vec<Objection> {
         found.extend(wording::daemon_set_lacks_tolerations(case, &mended));
     }
     found
-}
-
-/// The pod as the API server will create it from a template.
-fn with_runtime_class<'a>(
-    setting: Setting<'a>,
-    template: &'a Pod<'a>,
-) -> (Cow<'a, Pod<'a>>, Option<Gap>) {
-    let mut pod = Cow::Borrowed(template);
-    if template.spec.runtime_class_name.is_empty() {
-        return (pod, None);
-    }
-    let class = setting.facts.runtime_class(&template.spec.runtime_class_name).map(|class| {
-        let spec = &mut pod.to_mut().spec;
-        spec.node_selector.extend(class.node_selector.clone());
-        spec.tolerations.extend(class.tolerations.iter().cloned());
-    });
-    (pod, class.err())
 }
 
 fn binding<'a>(setting: Setting<'a>, binding: &'a Binding<'a>) -> Result<Vec<Objection>, Gap> {
@@ -244,7 +253,11 @@ fn objections<'a>(
     found
 }
 
-fn violations<'a>(case: &Case<'a>, draft: &Draft<'a>, level: Mode) -> Vec<Violation<'a>> {
+pub(super) fn violations<'a>(
+    case: &Case<'a>,
+    draft: &Draft<'a>,
+    level: Mode,
+) -> Vec<Violation<'a>> {
     let mut found = confinement::check_routes(case, level);
     found.extend(trespass::check(case, draft, level));
     found.extend(confinement::check(case, draft, level));
@@ -252,6 +265,6 @@ fn violations<'a>(case: &Case<'a>, draft: &Draft<'a>, level: Mode) -> Vec<Violat
 }
 
 /// For a pod that cannot be judged, and so might break any rule.
-fn strictest(policy: &Policy) -> Severity {
+pub(super) fn strictest(policy: &Policy) -> Severity {
     policy.modes().first().copied().unwrap_or_default().into()
 }

@@ -3,7 +3,7 @@
 use serde::Deserialize;
 
 use super::Workload;
-use crate::placement::{Pod, Text, capped, nullable};
+use crate::placement::{Pod, Text, capped};
 
 /// One write to the API server.
 #[derive(Debug)]
@@ -17,7 +17,7 @@ pub struct Request<'a> {
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct Caller<'a> {
-    #[serde(borrow, deserialize_with = "nullable")]
+    #[serde(borrow)]
     pub username: Text<'a>,
     #[serde(borrow, deserialize_with = "capped")]
     pub groups: Vec<Text<'a>>,

@@ -2,6 +2,7 @@
 
 use itertools::Itertools;
 use json_patch::Patch;
+use serde::Serialize;
 
 use crate::policy::Mode;
 
@@ -86,9 +87,10 @@ impl From<Severity> for Outcome {
 }
 
 /// Something wrong with a request.
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Objection {
     pub severity: Severity,
+    pub ground: Ground,
     /// The pool that it concerns, or `controlPlane`.
     pub pool: Option<String>,
     /// Which field does what.
@@ -97,8 +99,22 @@ pub struct Objection {
     pub fix: String,
 }
 
+/// What kind of thing is wrong.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Ground {
+    /// The pod can land where it is not welcome.
+    Trespass,
+    /// The pod is not kept to its own pools.
+    Confinement,
+    /// The answer depends on something that could not be had.
+    MissingFact,
+    Other,
+}
+
 /// Who hears of an objection. Ordered from the mildest.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Severity {
     /// The log and the audit event.
     Audit,

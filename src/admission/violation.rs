@@ -1,5 +1,6 @@
 //! The ways in which a pod can break a policy.
 
+use super::Ground;
 use super::facts::{Fact, Gap};
 use super::rules::fencing::Obstacle;
 use super::rules::routing::Candidate;
@@ -51,6 +52,21 @@ impl<'a> Violation<'a> {
             Self::Unconfined(pools, _) => pools.first().map(|first| Area::Pool(first.pool)),
             Self::UndecidedRoute(pool, _) => Some(Area::Pool(pool)),
             Self::Misfit(..) => None,
+        }
+    }
+
+    pub fn ground(&self) -> Ground {
+        use TrespassCause::{Undecided, Unfenceable};
+        match self {
+            Self::UndecidedRoute(..)
+            | Self::Unconfined(_, Escape::Unknown(_))
+            | Self::Trespass(Trespass {
+                cause: Undecided(_) | Unfenceable(Obstacle::Unknown(_)),
+                ..
+            }) => Ground::MissingFact,
+            Self::Trespass(_) => Ground::Trespass,
+            Self::Unconfined(..) => Ground::Confinement,
+            Self::Misfit(..) => Ground::Other,
         }
     }
 

@@ -10,7 +10,7 @@ use super::rules::fencing::Obstacle;
 use super::rules::routing::Candidate;
 use super::rules::size::Oversize;
 use super::violation::{Escape, Trespass, TrespassCause, Violation};
-use super::{Objection, Severity, WorkloadKind, patch};
+use super::{Ground, Objection, Severity, patch};
 use crate::placement::{FenceError, MAX_FENCED_TERMS, Node, NodeAffinity, Text, Toleration};
 use crate::policy::{Area, Pool};
 
@@ -42,7 +42,7 @@ pub fn violation(case: &Case<'_>, violation: &Violation<'_>, severity: Severity)
             )
         }
     };
-    denial(severity, violation.area(), sentences)
+    Objection { ground: violation.ground(), ..denial(severity, violation.area(), sentences) }
 }
 
 pub fn oversize(
@@ -56,20 +56,17 @@ pub fn oversize(
 }
 
 pub fn binding_gap(gap: &Gap, severity: Severity) -> Objection {
-    denial(
-        severity,
-        None,
-        (format!("Whether this binding is safe depends on {}.", missing(gap)), supply(gap)),
-    )
+    let problem = format!("Whether this binding is safe depends on {}.", missing(gap));
+    Objection { ground: Ground::MissingFact, ..denial(severity, None, (problem, supply(gap))) }
 }
 
-pub fn runtime_class_gap(kind: WorkloadKind, gap: &Gap, severity: Severity) -> Objection {
+pub fn runtime_class_gap(form: Form<'_>, gap: &Gap, severity: Severity) -> Objection {
     let problem = format!(
         "{}.runtimeClassName names {}, so its tolerations were not checked.",
-        kind.spec_path(),
+        spec_path(form),
         missing(gap)
     );
-    objection(severity, None, (problem, supply(gap)))
+    Objection { ground: Ground::MissingFact, ..objection(severity, None, (problem, supply(gap))) }
 }
 
 pub fn would_route(pool: &Pool) -> Objection {
@@ -288,6 +285,7 @@ fn missing(Gap { fact, cause }: &Gap) -> String {
         Cause::NotFound => format!("{fact}, which does not exist"),
         Cause::NoAnswer => format!("{fact}, which could not be read from the API server"),
         Cause::NoCluster => format!("{fact}, which cannot be looked up without a cluster"),
+        Cause::NotGiven => format!("{fact}, which is not among the objects that were read"),
     }
 }
 
@@ -297,6 +295,7 @@ fn supply(gap: &Gap) -> String {
         (Cause::NotFound, _) => "Create it, or correct the name.",
         (Cause::NoAnswer, _) => "Try again, and tell a cluster admin if it lasts.",
         (Cause::NoCluster, _) => "Run poolguard inside the cluster, or with --kubeconfig.",
+        (Cause::NotGiven, _) => "If it exists, add it with --snapshot.",
     }
     .into()
 }
@@ -309,5 +308,6 @@ fn denial(severity: Severity, area: Option<Area<'_>>, (problem, fix): Sentences)
 }
 
 fn objection(severity: Severity, area: Option<Area<'_>>, (problem, fix): Sentences) -> Objection {
-    Objection { severity, pool: area.map(|area| area.name().to_owned()), problem, fix }
+    let pool = area.map(|area| area.name().to_owned());
+    Objection { severity, ground: Ground::Other, pool, problem, fix }
 }

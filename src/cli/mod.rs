@@ -1,19 +1,30 @@
 //! The command line: arguments in, output and an exit code out.
 
+mod audit;
+mod check;
+mod init;
+mod input;
 mod log;
-
+mod output;
 mod serve;
 
 use std::io::{self, Write};
+use std::path::Path;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use anyhow::Result;
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+use clap_complete::Shell;
 
-/// The exit code of a command that could not run.
-const COULD_NOT_RUN: u8 = 2;
+use crate::policy::Policy;
+use output::Page;
+
+/// kubectl runs a program of this name for `kubectl poolguard`.
+const PLUGIN_NAME: &str = "kubectl-poolguard";
 
 #[derive(Parser)]
 #[command(version, about, args_override_self = true)]
+#[command(after_help = "Exit codes: 0 fine, 1 findings, 2 could not run.")]
 struct Arguments {
     #[command(subcommand)]
     command: Command,
@@ -23,15 +34,68 @@ struct Arguments {
 enum Command {
     /// Run the admission webhook
     Serve(serve::Arguments),
+    /// Show what admission would do to manifests, with no cluster
+    Check(check::Arguments),
+    /// Print a policy that fits a cluster as it is
+    Init(init::Arguments),
+    /// Hold a cluster's pods, workloads and nodes against a policy
+    Audit(audit::Arguments),
+    /// Print the policy's JSON Schema
+    Schema,
+    /// Print a script that completes poolguard's arguments
+    Completions {
+        /// The shell to write it for
+        shell: Shell,
+    },
+}
+
+/// How a command ended. The value is its exit code.
+#[derive(Clone, Copy)]
+enum Ending {
+    Fine = 0,
+    Findings = 1,
+    CouldNotRun = 2,
+}
+
+impl Ending {
+    fn with_findings(any: bool) -> Self {
+        if any { Self::Findings } else { Self::Fine }
+    }
+}
+
+/// Every command and flag, for the reference.
+pub fn command() -> clap::Command {
+    Arguments::command()
 }
 
 /// Runs the command in the process's arguments.
 pub fn run() -> ExitCode {
-    let outcome = match Arguments::parse().command {
-        Command::Serve(arguments) => serve::run(arguments),
+    let is_plugin =
+        std::env::args_os().next().is_some_and(|own| Path::new(&own).ends_with(PLUGIN_NAME));
+    let parser = if is_plugin { command().bin_name("kubectl poolguard") } else { command() };
+    let arguments =
+        Arguments::from_arg_matches(&parser.get_matches()).unwrap_or_else(|error| error.exit());
+    let ending = dispatch(arguments.command).unwrap_or_else(|error| {
+        let lines =
+            format!("{error:#}").lines().map(output::printable).collect::<Vec<_>>().join("\n");
+        writeln!(io::stderr(), "error: {lines}").ok();
+        Ending::CouldNotRun
+    });
+    ExitCode::from(ending as u8)
+}
+
+fn dispatch(chosen: Command) -> Result<Ending> {
+    let (page, ending) = match chosen {
+        Command::Serve(arguments) => return serve::run(arguments).map(|()| Ending::Fine),
+        Command::Check(arguments) => check::run(&arguments)?,
+        Command::Init(arguments) => init::run(&arguments)?,
+        Command::Audit(arguments) => audit::run(&arguments)?,
+        Command::Schema => (Page::json(&Policy::schema())?, Ending::Fine),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut command(), env!("CARGO_PKG_NAME"), &mut script);
+            (Page::verbatim(String::from_utf8(script)?), Ending::Fine)
+        }
     };
-    outcome.map(|()| ExitCode::SUCCESS).unwrap_or_else(|error| {
-        writeln!(io::stderr(), "error: {error:#}").ok();
-        ExitCode::from(COULD_NOT_RUN)
-    })
+    page.print().map(|()| ending)
 }

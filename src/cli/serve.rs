@@ -5,11 +5,10 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Api, Client, Config};
 
+use super::input::{dns_label, read_kubeconfig};
 use super::log::{Format, Log};
-
 use crate::placement::names;
 use crate::server::certificates::{KeyPairFiles, TlsFiles, development_pair};
 use crate::server::{self, Install, PolicyLocation, Settings, Webhooks};
@@ -159,21 +158,8 @@ async fn settings(arguments: Arguments, is_in_a_pod: bool) -> Result<Settings> {
     })
 }
 
-fn dns_label(text: &str) -> Result<String, &'static str> {
-    names::is_dns_label(text)
-        .then(|| text.to_owned())
-        .ok_or("use only lower-case letters, digits and '-'")
-}
-
 fn object_name(text: &str) -> Result<String, &'static str> {
     names::is_dns_subdomain(text)
         .then(|| text.to_owned())
         .ok_or("use only lower-case letters, digits, '-' and '.'")
-}
-
-async fn read_kubeconfig(path: &Path, context: Option<String>) -> Result<Config> {
-    let options = KubeConfigOptions { context, ..KubeConfigOptions::default() };
-    let config =
-        async { Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options).await };
-    config.await.with_context(|| format!("cannot use the kubeconfig {}", path.display()))
 }

@@ -12,9 +12,11 @@ use tokio::sync::Semaphore;
 use tokio::time::{Duration, Instant, timeout_at};
 
 use super::Knowledge;
-use super::kinds::{ClaimSpec, Kind, NamespaceSpec, NodeSpec, Scheduling, Slim, TemplateSpec};
 use crate::admission::{Fact, ObjectName, Snapshot};
 use crate::metrics::METRICS;
+use crate::objects::kinds::{
+    ClaimSpec, Kind, NamespaceSpec, NodeSpec, Scheduling, Slim, TemplateSpec,
+};
 use crate::placement::names;
 
 /// For all the look-ups of one review, so that it answers well within the API server's timeout.

@@ -1,10 +1,11 @@
-//! Facts about a live cluster: watched into slim caches, and looked up on a miss.
+//! Facts about a live cluster: watched into slim caches, looked up on a miss, or listed once.
 
-mod kinds;
 mod knowledge;
+mod listing;
 mod lookup;
 mod object;
 mod watch;
 
 pub use knowledge::{Knowledge, Revision};
+pub use listing::list;
 pub use object::Watched;

@@ -11,9 +11,11 @@ use tokio::sync::SetOnce;
 use tokio::time::{Duration, sleep};
 
 use super::Knowledge;
-use super::kinds::{ClaimSpec, Kind, NamespaceSpec, NodeSpec, Scheduling, Slim, TemplateSpec};
 use crate::admission::{Inventory, Snapshot};
 use crate::metrics::{Label, METRICS};
+use crate::objects::kinds::{
+    ClaimSpec, Kind, NamespaceSpec, NodeSpec, Scheduling, Slim, TemplateSpec,
+};
 
 /// A node is tens of kilobytes on the wire, and a page is held whole while it is parsed.
 const PAGE_SIZE: u32 = 250;

@@ -4,13 +4,17 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Requirement, nullable};
+use super::selector::holds;
+use super::{Node, Requirement, nullable};
+
+/// The only field that `matchFields` can name.
+pub(super) const NAME_FIELD: &str = "metadata.name";
 
 /// `spec.affinity`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Affinity<'a> {
-    #[serde(borrow)]
+    #[serde(borrow, skip_serializing_if = "Option::is_none")]
     pub node_affinity: Option<NodeAffinity<'a>>,
 }
 
@@ -60,6 +64,19 @@ impl<'a> Term<'a> {
     /// A term with these requirements on labels.
     pub fn new(match_expressions: Vec<Requirement<'a>>) -> Self {
         Self { match_expressions, ..Self::default() }
+    }
+
+    /// Whether the node meets every requirement.
+    pub fn matches(&self, node: &Node) -> bool {
+        !self.is_empty() && self.unmet(node).is_none()
+    }
+
+    /// The first requirement that the node fails.
+    pub fn unmet(&self, node: &Node) -> Option<&Requirement<'a>> {
+        let is_its_name =
+            |field: &Requirement<'_>| *field.key == *NAME_FIELD && field.accepts(Some(&node.name));
+        (self.match_expressions.iter().find(|requirement| !holds(requirement, &node.labels)))
+            .or_else(|| self.match_fields.iter().find(|field| !is_its_name(field)))
     }
 
     /// An empty term matches no node, so adding to it would widen the pod.

@@ -5,6 +5,7 @@
 
 use std::collections::BTreeSet;
 
+use super::affinity::NAME_FIELD;
 use super::requirement::can_hold_together;
 use super::selector::holds;
 use super::{LabelSelector, Labels, Node, Operator, PodSpec, Requirement, Term, Text};
@@ -12,7 +13,6 @@ use super::{LabelSelector, Labels, Node, Operator, PodSpec, Requirement, Term, T
 /// Excluding a selector of several labels splits each term in as many, so fences multiply.
 pub const MAX_FENCED_TERMS: usize = 256;
 
-const NAME_FIELD: &str = "metadata.name";
 const HOSTNAME_LABEL: &str = "kubernetes.io/hostname";
 
 /// A pod's own selectors, and what has been added to them.
@@ -176,11 +176,8 @@ impl<'a> Clause<'a> {
     }
 
     fn matches(&self, node: &Node) -> bool {
-        let fields = self.origin.map_or(&[][..], |(_, term)| &term.match_fields);
-        self.labels().all(|requirement| holds(requirement, &node.labels))
-            && fields
-                .iter()
-                .all(|field| *field.key == *NAME_FIELD && field.accepts(Some(&node.name)))
+        self.origin.is_none_or(|(_, term)| term.unmet(node).is_none())
+            && self.added.iter().all(|requirement| holds(requirement, &node.labels))
     }
 
     fn allows_one(&self, more: &Requirement<'_>, node_selector: &Labels<'_>) -> bool {

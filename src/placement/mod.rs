@@ -3,11 +3,14 @@
 mod affinity;
 mod filter;
 pub mod names;
+mod needs;
+mod neighbours;
 mod node;
 mod pod;
 mod quantity;
 mod reading;
 mod requirement;
+mod resources;
 mod selector;
 mod taint;
 mod text;
@@ -15,10 +18,16 @@ mod toleration;
 
 pub use affinity::{Affinity, NodeAffinity, PreferredTerm, RequiredTerms, Term};
 pub use filter::{Clause, FenceError, MAX_FENCED_TERMS, NodeFilter};
-pub use node::Node;
+pub use needs::{HostPort, Needs};
+pub use neighbours::{
+    NodePolicy, PeerSelector, PodTerm, PodTerms, SpreadConstraint, WhenUnsatisfiable,
+};
+pub use node::{Host, Node};
 pub use pod::{ClaimReference, Pod, PodSpec};
+pub use quantity::{Quantity, QuantitySyntaxError};
 pub use reading::{capped, nullable};
 pub use requirement::{Operator, Requirement};
+pub use resources::Amounts;
 pub use selector::{LabelOperator, LabelSelector, Labels};
 pub use taint::{Effect, Taint, TaintPattern, TaintSyntaxError, is_transient_key};
 pub use text::Text;

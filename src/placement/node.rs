@@ -1,6 +1,8 @@
 //! The parts of a node that decide which pods it takes.
 
-use super::{Labels, Taint, is_transient_key};
+use std::sync::Arc;
+
+use super::{Amounts, Labels, Taint, is_transient_key};
 
 /// A node's name, labels and taints.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -15,4 +17,12 @@ impl Node {
     pub fn barriers(&self) -> impl Iterator<Item = &Taint> + Clone {
         self.taints.iter().filter(|taint| taint.effect.blocks() && !is_transient_key(&taint.key))
     }
+}
+
+/// A node with what the scheduler needs beside: its room, and whether it is cordoned.
+#[derive(Clone, Debug)]
+pub struct Host {
+    pub node: Arc<Node>,
+    pub is_cordoned: bool,
+    pub allocatable: Amounts<'static>,
 }

@@ -1,12 +1,13 @@
 //! The parts of a pod that decide where it runs. Everything else is skipped unread.
 
-use std::collections::BTreeMap;
-
 use serde::Deserialize;
 
-use super::quantity::Quantity;
 use super::reading::{object, within_a_mebibyte};
-use super::{Affinity, Labels, NodeAffinity, Term, Text, Toleration, capped, nullable};
+use super::resources::Resources;
+use super::{
+    Affinity, Labels, NodeAffinity, PreferredTerm, Quantity, Term, Text, Toleration, capped,
+    nullable,
+};
 
 /// A pod, or a workload's template for one.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
@@ -33,6 +34,10 @@ struct Annotations<'a> {
 }
 
 impl<'a> Pod<'a> {
+    pub fn new(labels: Labels<'a>, spec: PodSpec<'a>) -> Self {
+        Self { metadata: Metadata { labels, ..Metadata::default() }, spec }
+    }
+
     /// `metadata.labels`.
     pub fn labels(&self) -> &Labels<'a> {
         &self.metadata.labels
@@ -50,19 +55,21 @@ impl<'a> Pod<'a> {
 pub struct PodSpec<'a> {
     #[serde(borrow, default, deserialize_with = "within_a_mebibyte")]
     pub affinity: Option<Affinity<'a>>,
-    #[serde(borrow, default, deserialize_with = "nullable")]
+    #[serde(borrow, default)]
     pub node_name: Text<'a>,
     #[serde(borrow, default, deserialize_with = "nullable")]
     pub node_selector: Labels<'a>,
     #[serde(borrow, default, deserialize_with = "capped")]
     pub tolerations: Vec<Toleration<'a>>,
-    #[serde(borrow, default, deserialize_with = "nullable")]
+    #[serde(borrow, default)]
     pub runtime_class_name: Text<'a>,
     #[serde(borrow, default, deserialize_with = "capped")]
     pub resource_claims: Vec<ClaimReference<'a>>,
-    #[serde(borrow, default, deserialize_with = "nullable")]
+    #[serde(default, deserialize_with = "nullable")]
+    pub host_network: bool,
+    #[serde(borrow, default)]
     service_account_name: Text<'a>,
-    #[serde(borrow, default, deserialize_with = "nullable")]
+    #[serde(borrow, default)]
     service_account: Text<'a>,
     #[serde(borrow, default, deserialize_with = "capped")]
     containers: Vec<Container<'a>>,
@@ -88,15 +95,6 @@ struct Container<'a> {
     resources: Resources<'a>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
-#[serde(default)]
-struct Resources<'a> {
-    #[serde(borrow, deserialize_with = "nullable")]
-    requests: BTreeMap<Text<'a>, Quantity>,
-    #[serde(borrow, deserialize_with = "nullable")]
-    limits: BTreeMap<Text<'a>, Quantity>,
-}
-
 impl<'a> PodSpec<'a> {
     /// The service account that the pod runs as, once the API server has filled it in.
     pub fn service_account(&self) -> &str {
@@ -117,11 +115,14 @@ impl<'a> PodSpec<'a> {
         required.map_or(&[], |required| &required.node_selector_terms)
     }
 
+    /// The preferred node affinity's terms.
+    pub fn preferred_terms(&self) -> &[PreferredTerm<'a>] {
+        self.node_affinity().map_or(&[], |affinity| &affinity.preferred)
+    }
+
     /// The resources of which it asks for more than zero. A name may repeat.
     pub fn requested_resources(&self) -> impl Iterator<Item = &str> {
-        self.quantities()
-            .filter(|(_, quantity)| *quantity == Quantity::Positive)
-            .map(|(name, _)| name)
+        self.quantities().filter(|(_, quantity)| *quantity > Quantity::ZERO).map(|(name, _)| name)
     }
 
     /// The resources that it mentions, whatever the amount. A name may repeat.
@@ -131,10 +132,7 @@ impl<'a> PodSpec<'a> {
 
     fn quantities(&self) -> impl Iterator<Item = (&str, Quantity)> {
         let containers = self.containers.iter().chain(&self.init_containers);
-        containers.map(|container| &container.resources).chain([&self.resources]).flat_map(|own| {
-            // The API server copies a limit to a missing request, on pods but not on templates.
-            let implied = own.limits.iter().filter(|(name, _)| !own.requests.contains_key(*name));
-            own.requests.iter().chain(implied).map(|(name, quantity)| (&**name, *quantity))
-        })
+        let stated = containers.map(|container| &container.resources).chain([&self.resources]);
+        stated.flat_map(Resources::requests).map(|(name, quantity)| (&**name, quantity))
     }
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use indexmap::IndexSet;
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::requirement::can_hold_together;
@@ -13,7 +14,7 @@ use super::{Operator, Requirement, Text};
 pub type Labels<'a> = BTreeMap<Text<'a>, Text<'a>>;
 
 /// The operators of a label selector. Each has an exact opposite.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 pub enum LabelOperator {
     In,
     NotIn,

@@ -26,11 +26,11 @@ pub enum TolerationOperator {
 #[serde(default, rename_all = "camelCase")]
 pub struct Toleration<'a> {
     /// Empty matches any key.
-    #[serde(borrow, deserialize_with = "nullable", skip_serializing_if = "str::is_empty")]
+    #[serde(borrow, skip_serializing_if = "str::is_empty")]
     pub key: Text<'a>,
     #[serde(deserialize_with = "nullable")]
     pub operator: TolerationOperator,
-    #[serde(borrow, deserialize_with = "nullable", skip_serializing_if = "str::is_empty")]
+    #[serde(borrow, skip_serializing_if = "str::is_empty")]
     pub value: Text<'a>,
     /// `None` matches any effect.
     #[serde(deserialize_with = "effect_or_any", skip_serializing_if = "Option::is_none")]
@@ -103,7 +103,7 @@ fn canonical_integer(text: &str) -> Option<i64> {
 }
 
 fn effect_or_any<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Effect>, D::Error> {
-    let text: Text<'de> = nullable(deserializer)?;
+    let text = Text::deserialize(deserializer)?;
     Ok((!text.is_empty()).then(|| text.parse().unwrap_or(Effect::Unknown)))
 }
 

@@ -1,8 +1,11 @@
 //! The policy as it is written, with the place of each value that can be wrong.
+//!
+//! The comments on its fields are the JSON Schema's descriptions, which editors show.
 
 use std::collections::BTreeMap;
 use std::fmt;
 
+use schemars::JsonSchema;
 use serde::de::value::MapAccessDeserializer;
 use serde::de::{self, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
@@ -14,132 +17,197 @@ use crate::placement::{LabelOperator, nullable};
 pub type Word = Spanned<String>;
 pub type Words = Spanned<Vec<Word>>;
 
-#[derive(Deserialize)]
+/// Which pods are sent to which nodes, and who is kept off them.
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
+#[schemars(title = "poolguard PlacementPolicy")]
 pub struct Document {
     #[serde(rename = "apiVersion")]
     _api_version: ApiVersion,
     #[serde(rename = "kind")]
     _kind: Kind,
+    /// How far poolguard acts on what it finds. The default is Enforce.
     pub mode: Option<Mode>,
+    /// Namespaces that are never looked at; * is a wildcard. kube-system and poolguard's own always are.
     #[serde(default, deserialize_with = "nullable")]
+    #[schemars(with = "Option<Vec<String>>")]
     pub exempt: Vec<Word>,
+    /// The built-in pool of control-plane nodes, which nothing is routed to.
     pub control_plane: Option<ControlPlane>,
+    /// Their order decides a pod's affinity when it belongs to several.
     #[serde(default, deserialize_with = "nullable")]
+    #[schemars(with = "Option<Vec<Pool>>")]
     pub pools: Vec<Pool>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 enum ApiVersion {
     #[serde(rename = "poolguard.dev/v1alpha1")]
     V1Alpha1,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 enum Kind {
     PlacementPolicy,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct ControlPlane {
+    /// false for a hosted cluster that shows no such nodes.
     pub enabled: Option<bool>,
+    /// Overrides the top-level mode.
     pub mode: Option<Mode>,
+    /// What happens to an outsider that could land here. The default is Deny.
     pub on_trespass: Option<OnTrespass>,
+    /// More taints that mark control-plane nodes, beside the usual ones.
     #[serde(deserialize_with = "nullable")]
+    #[schemars(with = "Option<Vec<Taint>>")]
     pub taints: Vec<Spanned<Taint>>,
+    /// The pods that may come by their own tolerations.
     #[serde(deserialize_with = "nullable")]
+    #[schemars(with = "Option<Vec<Rule>>")]
     pub allow: Vec<Spanned<Rule>>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Pool {
+    /// Appears in denials, logs and metrics.
+    #[schemars(with = "String")]
     pub name: Word,
+    /// The labels of its nodes. Only a pool that allows every namespace may leave this out.
     #[serde(default, deserialize_with = "written")]
+    #[schemars(with = "Selector")]
     pub nodes: Option<Spanned<Selector>>,
+    /// The taints of its nodes. No value means any value.
     #[serde(default, deserialize_with = "nullable")]
+    #[schemars(with = "Option<Vec<Taint>>")]
     pub taints: Vec<Spanned<Taint>>,
+    /// The pods that are sent here: they get the tolerations and the node affinity.
     #[serde(default, deserialize_with = "nullable")]
+    #[schemars(with = "Option<Vec<Rule>>")]
     pub route: Vec<Spanned<Rule>>,
+    /// The pods that may come by their own tolerations.
     #[serde(default, deserialize_with = "nullable")]
+    #[schemars(with = "Option<Vec<Rule>>")]
     pub allow: Vec<Spanned<Rule>>,
+    /// How firmly routed pods are held here. The default is Required.
+    #[schemars(with = "Option<Placement>")]
     pub placement: Option<Spanned<Placement>>,
+    /// For Preferred. The default is 100.
+    #[schemars(with = "Option<u8>", range(min = 1, max = 100))]
     pub weight: Option<Spanned<i32>>,
+    /// More tolerations for routed pods.
     #[serde(default, deserialize_with = "nullable")]
+    #[schemars(with = "Option<Vec<Toleration>>")]
     pub tolerations: Vec<Spanned<Toleration>>,
+    /// Overrides the top-level mode.
     pub mode: Option<Mode>,
+    /// What happens to an outsider that could land here. The default is Deny.
     pub on_trespass: Option<OnTrespass>,
 }
 
-#[derive(Clone, Copy, PartialEq, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
 pub enum Placement {
+    /// Routed pods run only here.
     Required,
+    /// Routed pods may spill to other nodes.
     Preferred,
 }
 
-/// The fields of both kinds of rule, so that one in the wrong list gets a better error than "unknown".
-#[derive(Default, Deserialize)]
+// The fields of both kinds of rule, so that one in the wrong list gets a better error than "unknown".
+/// Matches a pod if all of its fields do. In names, * stands for any text.
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+#[schemars(extend("minProperties" = 1))]
 pub struct Rule {
+    /// The pod's namespace.
     #[serde(deserialize_with = "written")]
+    #[schemars(with = "Vec<String>")]
     pub namespaces: Option<Words>,
+    /// The labels of the pod's namespace.
     #[serde(deserialize_with = "written")]
+    #[schemars(with = "Selector")]
     pub namespace_selector: Option<Spanned<Selector>>,
+    /// The pod's service account. Needs namespaces or namespaceSelector.
     #[serde(deserialize_with = "written")]
+    #[schemars(with = "Vec<String>")]
     pub service_accounts: Option<Words>,
+    /// In route only: the pod's labels. Needs namespaces or namespaceSelector.
     #[serde(deserialize_with = "written")]
+    #[schemars(with = "Selector")]
     pub pod_selector: Option<Spanned<Selector>>,
+    /// In route only: a resource that any container asks for, such as nvidia.com/gpu.
     #[serde(deserialize_with = "written")]
+    #[schemars(with = "Vec<String>")]
     pub resources: Option<Words>,
+    /// In route only: a device class in one of the pod's claims, such as gpu.nvidia.com.
     #[serde(deserialize_with = "written")]
+    #[schemars(with = "Vec<String>")]
     pub device_classes: Option<Words>,
+    /// In allow only: whoever sends the pod. Controllers send a workload's pods.
     #[serde(deserialize_with = "written")]
+    #[schemars(with = "Vec<String>")]
     pub users: Option<Words>,
+    /// In allow only: a group of whoever sends the pod.
     #[serde(deserialize_with = "written")]
+    #[schemars(with = "Vec<String>")]
     pub groups: Option<Words>,
 }
 
-#[derive(Default, Deserialize)]
+/// A Kubernetes label selector. All of its parts must hold.
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+#[schemars(extend("minProperties" = 1))]
 pub struct Selector {
+    #[schemars(with = "BTreeMap<String, String>")]
     pub match_labels: BTreeMap<String, Spanned<Option<String>>>,
     pub match_expressions: Vec<Expression>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Expression {
+    #[schemars(with = "String")]
     pub key: Word,
     pub operator: LabelOperator,
     #[serde(default, deserialize_with = "nullable")]
+    #[schemars(with = "Option<Vec<String>>")]
     pub values: Vec<Word>,
 }
 
+#[derive(JsonSchema)]
+#[schemars(untagged)]
 pub enum Taint {
-    Kubectl(String),
+    /// key=value:Effect or key:Effect, as for kubectl taint.
+    Kubectl(#[schemars(pattern(r":(NoSchedule|PreferNoSchedule|NoExecute)$"))] String),
     Fields(TaintFields),
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct TaintFields {
     pub key: String,
     pub value: Option<String>,
+    #[schemars(extend("enum" = ["NoSchedule", "PreferNoSchedule", "NoExecute"]))]
     pub effect: String,
 }
 
-#[derive(Deserialize)]
+/// Written as in a pod. It needs a key.
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Toleration {
+    #[schemars(required)]
     pub key: Option<String>,
     pub operator: Option<TolerationOperator>,
     pub value: Option<String>,
+    #[schemars(extend("enum" = ["NoSchedule", "PreferNoSchedule", "NoExecute", "", null]))]
     pub effect: Option<String>,
     pub toleration_seconds: Option<i64>,
 }
 
-#[derive(Clone, Copy, PartialEq, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
 pub enum TolerationOperator {
     Equal,
     Exists,

@@ -12,10 +12,16 @@ pub use error::{PolicyError, Problem};
 pub use pool::{Area, Guard, Mode, OnTrespass, Placement, Pool, PoolTaint};
 pub use rule::{Names, Rule};
 
+use schemars::Schema;
+use schemars::generate::SchemaSettings;
+
 use crate::placement::{Node, Taint};
 
 /// The most that a ConfigMap holds. A policy of 500 pools takes about a tenth of it.
 pub const MAX_POLICY_BYTES: usize = 1 << 20;
+
+/// No policy can bring this namespace under its rules.
+pub const ALWAYS_EXEMPT: &str = "kube-system";
 
 /// A valid policy.
 #[derive(Debug)]
@@ -44,6 +50,20 @@ impl Policy {
         Self::parse("the built-in policy", include_bytes!("built-in.yaml"))
     }
 
+    /// The JSON Schema of a policy file, in the draft that editors know best.
+    pub fn schema() -> Schema {
+        SchemaSettings::draft07().into_generator().into_root_schema_for::<document::Document>()
+    }
+
+    /// The same policy with every mode set to `Enforce`.
+    pub fn enforced(mut self) -> Self {
+        let pools = self.pools.iter_mut().map(|pool| &mut pool.guard);
+        for guard in pools.chain(self.control_plane.iter_mut().map(|own| &mut own.guard)) {
+            guard.mode = Mode::Enforce;
+        }
+        Self { mode: Mode::Enforce, modes: vec![Mode::Enforce], ..self }
+    }
+
     /// Exempts one more namespace.
     pub fn exempt(&mut self, namespace: &str) {
         self.exempt.insert(namespace);
@@ -62,6 +82,11 @@ impl Policy {
     /// The modes that the policy or any of its pools is in, strictest first.
     pub fn modes(&self) -> &[Mode] {
         &self.modes
+    }
+
+    /// The control plane, then every pool.
+    pub fn all_areas(&self) -> impl Iterator<Item = Area<'_>> {
+        self.control_plane.iter().map(Area::ControlPlane).chain(self.pools.iter().map(Area::Pool))
     }
 
     /// Everywhere that outsiders are kept from: the reserved pools, then the control plane.

@@ -2,13 +2,14 @@
 
 use std::fmt;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{ControlPlane, Rule};
 use crate::placement::{LabelSelector, Node, Taint, TaintPattern, Toleration, TolerationOperator};
 
 /// How far poolguard acts on what it finds. Ordered from the mildest.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize, JsonSchema)]
 pub enum Mode {
     /// Change nothing; only log and annotate the audit event.
     Audit,
@@ -20,8 +21,9 @@ pub enum Mode {
 }
 
 /// What happens to an outsider that could land on a pool.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 pub enum OnTrespass {
+    /// Refuse it.
     #[default]
     Deny,
     /// Admit it with required node affinity away from the pool.

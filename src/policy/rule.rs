@@ -9,6 +9,8 @@ use crate::placement::LabelSelector;
 /// Conditions that must all hold. `None` asks nothing.
 #[derive(Debug, Default)]
 pub struct Rule {
+    /// Where it is in the policy's file.
+    pub line: u64,
     pub namespaces: Option<Names>,
     pub namespace_selector: Option<LabelSelector>,
     pub service_accounts: Option<Names>,
@@ -20,6 +22,11 @@ pub struct Rule {
 }
 
 impl Rule {
+    /// Whether it asks who sent the pod, which no stored pod tells.
+    pub fn names_callers(&self) -> bool {
+        self.users.is_some() || self.groups.is_some()
+    }
+
     /// Whether it says `namespaces: ["*"]` and nothing else.
     pub fn matches_every_pod(&self) -> bool {
         let names = [
@@ -68,6 +75,11 @@ impl Names {
     /// The globs, as they were written.
     pub fn globs(&self) -> impl Iterator<Item = String> {
         self.globs.iter().map(Glob::pattern)
+    }
+
+    /// The names and the globs.
+    pub fn entries(&self) -> impl Iterator<Item = String> {
+        self.exact.iter().cloned().chain(self.globs())
     }
 
     /// Whether one of the globs is `*`.

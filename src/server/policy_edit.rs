@@ -6,7 +6,7 @@ use kube::ResourceExt;
 use super::policy_source::policy_in;
 use super::review::{Change, Identity};
 use super::version;
-use crate::admission::{Objection, Severity, Verdict};
+use crate::admission::{Ground, Objection, Severity, Verdict};
 
 /// The chart puts both on the ConfigMap.
 const VERSION_LABEL: &str = "app.kubernetes.io/version";
@@ -33,5 +33,5 @@ fn objection(new: &ConfigMap, old: Option<&ConfigMap>) -> Option<Objection> {
     } else {
         (Severity::Deny, format!("{error}."), "The policy in force is unchanged.")
     };
-    Some(Objection { severity, pool: None, problem, fix: fix.to_owned() })
+    Some(Objection { ground: Ground::Other, severity, pool: None, problem, fix: fix.to_owned() })
 }

@@ -93,7 +93,11 @@ impl Offline {
             (review.to_string(), Vec::from_iter(&self.snapshot), BTreeSet::new());
         judge(
             &self.policy,
-            &Facts::new(&snapshots, &unanswered),
+            &if snapshots.is_empty() {
+                Facts::default()
+            } else {
+                Facts::new(&snapshots, &unanswered)
+            },
             &Review::parse(body.as_bytes()).unwrap().request,
         )
     }

@@ -41,13 +41,13 @@ impl Inventory {
     }
 
     /// Adds a node, or replaces the one of the same name.
-    pub fn insert(&mut self, node: Node) {
+    pub fn insert(&mut self, node: impl Into<Arc<Node>>) {
+        let node = node.into();
         // Most updates to a node change only its status.
         if self.get(&node.name) == Some(&node) {
             return;
         }
         self.remove(&node.name);
-        let node = Arc::new(node);
         let unexplained = self.policy.unexplained_taints(&node, |_| false);
         for (pool, nodes) in self.policy.pools.iter().zip(&mut self.pools) {
             if pool.selects(&node) {
@@ -78,7 +78,7 @@ impl Inventory {
     pub fn resorted(&self, policy: &Arc<Policy>) -> Option<Self> {
         (!Arc::ptr_eq(&self.policy, policy)).then(|| {
             let mut resorted = Self::new(policy.clone());
-            self.all().for_each(|node| resorted.insert(node.clone()));
+            self.by_name.values().for_each(|node| resorted.insert(node.clone()));
             resorted
         })
     }

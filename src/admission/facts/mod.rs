@@ -52,6 +52,8 @@ pub enum Cause {
     NoCluster,
     NotFound,
     NoAnswer,
+    /// It is not among the objects that a command was given.
+    NotGiven,
 }
 
 /// Answers from snapshots, and notes each miss so that the caller can look it up and ask again.
@@ -59,16 +61,31 @@ pub enum Cause {
 /// The default stands for no cluster at all.
 #[derive(Debug, Default)]
 pub struct Facts<'a> {
-    snapshots: &'a [&'a Snapshot],
-    unanswered: Option<&'a BTreeSet<Fact>>,
+    source: Source<'a>,
     misses: RefCell<BTreeSet<Fact>>,
+}
+
+#[derive(Debug, Default)]
+enum Source<'a> {
+    #[default]
+    NoCluster,
+    Cluster {
+        snapshots: &'a [&'a Snapshot],
+        unanswered: &'a BTreeSet<Fact>,
+    },
+    Given(&'a Snapshot),
 }
 
 impl<'a> Facts<'a> {
     /// The first snapshot that has an object wins. One that none has does not exist, unless it is
     /// `unanswered`.
     pub fn new(snapshots: &'a [&'a Snapshot], unanswered: &'a BTreeSet<Fact>) -> Self {
-        Self { snapshots, unanswered: Some(unanswered), misses: RefCell::default() }
+        Self { source: Source::Cluster { snapshots, unanswered }, ..Self::default() }
+    }
+
+    /// Objects that may be only some of a cluster's. With no nodes, selectors alone decide.
+    pub fn given(snapshot: &'a Snapshot) -> Self {
+        Self { source: Source::Given(snapshot), ..Self::default() }
     }
 
     /// What was asked for and not found.
@@ -78,11 +95,11 @@ impl<'a> Facts<'a> {
 
     /// `None` when there is no cluster, where selectors alone decide.
     pub(super) fn inventory(&self) -> Result<Option<&'a Inventory>, Gap> {
-        if self.snapshots.is_empty() {
-            return Ok(None);
+        let listed = self.snapshots().iter().find_map(|snapshot| snapshot.inventory.as_ref());
+        match (listed, &self.source) {
+            (None, Source::Cluster { .. }) => Err(self.miss(Fact::AllNodes)),
+            _ => Ok(listed),
         }
-        let listed = self.snapshots.iter().find_map(|snapshot| snapshot.inventory.as_ref());
-        listed.map(Some).ok_or_else(|| self.miss(Fact::AllNodes))
     }
 
     pub(super) fn node(&self, name: &str) -> Result<&'a Node, Gap> {
@@ -119,19 +136,28 @@ impl<'a> Facts<'a> {
         name: ObjectName,
         get: impl Fn(&'a Snapshot, &ObjectName) -> Option<&'a T>,
     ) -> Result<&'a T, Gap> {
-        let found = self.snapshots.iter().find_map(|snapshot| get(snapshot, &name));
+        let found = self.snapshots().iter().find_map(|snapshot| get(snapshot, &name));
         found.ok_or_else(|| self.miss(fact(name)))
     }
 
+    fn snapshots(&self) -> &[&'a Snapshot] {
+        match &self.source {
+            Source::NoCluster => &[],
+            Source::Cluster { snapshots, .. } => snapshots,
+            Source::Given(snapshot) => std::slice::from_ref(snapshot),
+        }
+    }
+
     fn miss(&self, fact: Fact) -> Gap {
-        let cause = if self.snapshots.is_empty() {
-            Cause::NoCluster
-        } else if fact == Fact::AllNodes
-            || self.unanswered.is_some_and(|facts| facts.contains(&fact))
-        {
-            Cause::NoAnswer
-        } else {
-            Cause::NotFound
+        let cause = match self.source {
+            Source::NoCluster => Cause::NoCluster,
+            Source::Given(_) => Cause::NotGiven,
+            Source::Cluster { unanswered, .. }
+                if fact == Fact::AllNodes || unanswered.contains(&fact) =>
+            {
+                Cause::NoAnswer
+            }
+            Source::Cluster { .. } => Cause::NotFound,
         };
         self.misses.borrow_mut().insert(fact.clone());
         Gap { fact, cause }

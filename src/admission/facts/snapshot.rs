@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::Inventory;
-use crate::placement::{Labels, Node, Toleration};
+use crate::placement::{Amounts, Labels, Node, Toleration};
 
 /// Which object of a kind.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -29,6 +29,7 @@ impl ObjectName {
 pub struct RuntimeClass {
     pub node_selector: Labels<'static>,
     pub tolerations: Vec<Toleration<'static>>,
+    pub overhead: Amounts<'static>,
 }
 
 /// The device classes that a claim asks for, alternatives included.

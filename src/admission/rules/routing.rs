@@ -3,17 +3,10 @@
 //! Reads `tolerations`, `nodeSelector` and node affinity.
 
 use crate::admission::case::Case;
+use crate::admission::creation::is_default;
 use crate::admission::draft::Draft;
-use crate::placement::{
-    Effect, LabelSelector, NodeFilter, PreferredTerm, TaintPattern, Term, Toleration,
-    TolerationOperator,
-};
+use crate::placement::{LabelSelector, NodeFilter, PreferredTerm, TaintPattern, Term, Toleration};
 use crate::policy::{Mode, Placement, Pool};
-
-/// The API server tolerates these for a while on every pod that does not say otherwise.
-const DEFAULTED_KEYS: [&str; 2] =
-    ["node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"];
-const DEFAULT_SECONDS: i64 = 300;
 
 /// A pool that a pod can be steered to.
 #[derive(Clone, Copy, PartialEq)]
@@ -65,7 +58,7 @@ fn candidates<'a>(case: &Case<'a>, level: Mode) -> impl Iterator<Item = Candidat
 }
 
 fn prefer<'a>(case: &Case<'a>, draft: &mut Draft<'a>, candidates: &[Candidate<'a>]) {
-    let own = case.pod.spec.node_affinity().map_or(&[][..], |affinity| &affinity.preferred);
+    let own = case.pod.spec.preferred_terms();
     let is_there = |one: &Candidate<'_>| {
         own.iter().any(|term| term.preference.match_expressions == one.nodes.requirements())
     };
@@ -112,11 +105,4 @@ fn retime_defaults<'a>(case: &Case<'a>, draft: &mut Draft<'a>, extra: &Toleratio
             draft.retimed.push((index, extra.toleration_seconds));
         }
     }
-}
-
-fn is_default(toleration: &Toleration<'_>) -> bool {
-    toleration.toleration_seconds == Some(DEFAULT_SECONDS)
-        && toleration.operator == TolerationOperator::Exists
-        && toleration.effect == Some(Effect::NoExecute)
-        && DEFAULTED_KEYS.contains(&&*toleration.key)
 }

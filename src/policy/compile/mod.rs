@@ -27,7 +27,7 @@ pub fn policy(document: Document) -> Result<Policy, Vec<Problem>> {
     let mode = document.mode.unwrap_or_default();
 
     let mut exempt = rule::names(&document.exempt, &rule::NAMESPACES, &mut problems);
-    exempt.insert("kube-system");
+    exempt.insert(super::ALWAYS_EXEMPT);
 
     let written = document.control_plane.unwrap_or_default();
     let guard = Guard {

@@ -120,6 +120,7 @@ fn rule(place: &Spanned<document::Rule>, problems: &mut Problems) -> Rule {
         problems.report(place, "this rule is empty, so it would match every pod. Remove it, or write namespaces: [\"*\"] to mean it");
     }
     Rule {
+        line: place.referenced.line(),
         namespaces: list(&own.namespaces, &NAMESPACES, problems),
         namespace_selector: own
             .namespace_selector

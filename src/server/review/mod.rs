@@ -1,6 +1,5 @@
 //! The AdmissionReview wire format.
 
-mod peek;
 mod request;
 mod response;
 

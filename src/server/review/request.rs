@@ -4,8 +4,8 @@ use serde::Deserialize;
 use serde::de::{Error, IgnoredAny};
 use serde_json::Result;
 
-use super::peek::peek;
 use crate::admission::{Binding, Caller, Request, Subject, Template, Workload, WorkloadKind};
+use crate::objects::peek;
 use crate::placement::{Pod, Text, nullable};
 
 /// A request that may place a pod.
@@ -63,11 +63,11 @@ struct Wire<'a, O> {
     uid: Text<'a>,
     #[serde(borrow)]
     kind: GroupKind<'a>,
-    #[serde(borrow, default, deserialize_with = "nullable")]
+    #[serde(borrow, default)]
     sub_resource: Text<'a>,
-    #[serde(borrow, default, deserialize_with = "nullable")]
+    #[serde(borrow, default)]
     name: Text<'a>,
-    #[serde(borrow, default, deserialize_with = "nullable")]
+    #[serde(borrow, default)]
     namespace: Text<'a>,
     operation: Operation,
     #[serde(borrow, default, deserialize_with = "nullable")]
@@ -78,7 +78,7 @@ struct Wire<'a, O> {
 
 #[derive(Deserialize)]
 struct GroupKind<'a> {
-    #[serde(borrow, default, deserialize_with = "nullable")]
+    #[serde(borrow, default)]
     group: Text<'a>,
     #[serde(borrow)]
     kind: Text<'a>,

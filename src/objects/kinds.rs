@@ -44,6 +44,16 @@ impl<K: Kind> Slim<K> {
         }
     }
 
+    pub(super) fn into_spec(self) -> K {
+        self.spec
+    }
+
+    /// Puts an object that names no namespace in this one.
+    pub(super) fn within(mut self, namespace: &str) -> Self {
+        self.metadata.namespace.get_or_insert_with(|| namespace.to_owned());
+        self
+    }
+
     pub fn store(self, snapshot: &mut Snapshot) {
         let name = self.name();
         self.spec.store(name, labels(self.metadata.labels.unwrap_or_default()), snapshot);
@@ -166,8 +176,9 @@ pub struct Scheduling {
 }
 
 impl Scheduling {
-    fn view(self) -> RuntimeClass {
-        RuntimeClass { node_selector: labels(self.node_selector), tolerations: self.tolerations }
+    pub(super) fn view(self) -> RuntimeClass {
+        let (node_selector, tolerations) = (labels(self.node_selector), self.tolerations);
+        RuntimeClass { node_selector, tolerations, ..RuntimeClass::default() }
     }
 }
 
@@ -199,6 +210,8 @@ struct Devices {
 #[derive(Clone, Debug, Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct DeviceRequest {
+    /// Where `v1beta1` has it.
+    device_class_name: Option<String>,
     exactly: Option<Choice>,
     #[serde(default, deserialize_with = "nullable")]
     first_available: Vec<Choice>,
@@ -212,11 +225,10 @@ struct Choice {
 
 impl ClaimSpec {
     fn classes(self) -> DeviceClasses {
-        let choices = self
-            .devices
-            .requests
-            .into_iter()
-            .flat_map(|own| own.exactly.into_iter().chain(own.first_available));
-        choices.map(|choice| choice.device_class_name).collect()
+        let classes = |own: DeviceRequest| {
+            let choices = own.exactly.into_iter().chain(own.first_available);
+            choices.map(|choice| choice.device_class_name).chain(own.device_class_name)
+        };
+        self.devices.requests.into_iter().flat_map(classes).collect()
     }
 }

@@ -1,0 +1,94 @@
+//! `poolguard audit`.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use itertools::Itertools;
+
+use super::Ending;
+use super::input::{ClusterSource, PolicySource};
+use super::output::{BAD, BOLD, DIM, GOOD, Output, PLAIN, Page, WARY};
+use crate::objects::ObjectKind;
+use crate::policy::Mode;
+use crate::reports::audit::{Audit, Finding, FindingKind, Fix, Means, PoolRow, audit};
+use crate::reports::phrasing::count;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    policy: PolicySource,
+
+    #[command(flatten)]
+    output: Output,
+
+    #[command(flatten)]
+    cluster: ClusterSource,
+}
+
+pub fn run(arguments: &Arguments) -> Result<(Page, Ending)> {
+    let written = arguments.policy.load()?;
+    let is_milder = written.modes() != [Mode::Enforce];
+    let policy = Arc::new(written.enforced());
+    let mut census = arguments.cluster.read(&Vec::from_iter(ObjectKind::all()))?;
+    census.sort_nodes(&policy);
+    let (implied, only) =
+        (&arguments.policy.home.poolguard_namespace, arguments.cluster.namespace.as_deref());
+    let report = audit(&policy, &census, implied, only);
+    let page = arguments.output.page(&report, |page, report| {
+        describe(page, report);
+        if is_milder {
+            page.line(
+                DIM,
+                "Parts of this policy are in Warn or Audit mode. This is what Enforce would find.",
+            );
+        }
+    })?;
+    Ok((page, Ending::with_findings(!report.findings.is_empty())))
+}
+
+fn describe(page: &mut Page, Audit { pools, findings }: &Audit) {
+    let heading = ["POOL", "NODES", "PODS", "ACCELERATORS"].map(String::from);
+    page.table(&[heading].into_iter().chain(pools.iter().map(row)).collect_vec());
+    for group in findings.chunk_by(|a, b| a.workload == b.workload) {
+        match group.first().and_then(|first| first.workload.as_ref()) {
+            Some(workload) => page.gap().line(BOLD, workload),
+            None => page.gap().line(BOLD, "Nodes and the policy"),
+        };
+        let mut given = Vec::new();
+        group.iter().for_each(|finding| describe_one(page, finding, &mut given));
+    }
+    let kinds = findings.iter().map(|finding| finding.kind).sorted().dedup_with_count();
+    let tally = kinds.map(|(number, kind)| format!("{number} {}", label(kind))).join(", ");
+    match findings.len() {
+        0 => page.gap().line(GOOD, "No findings."),
+        number => page.gap().line(BOLD, format_args!("{}: {tally}.", count(number, "finding"))),
+    };
+}
+
+/// A fix that mends several of a workload's findings is given with the first.
+fn describe_one<'f>(page: &mut Page, finding: &'f Finding, given: &mut Vec<&'f Fix>) {
+    let style = if finding.kind <= FindingKind::Denied { BAD } else { WARY };
+    page.put(style, format_args!("  {}: ", label(finding.kind))).line(PLAIN, &finding.message);
+    let fresh = finding.fixes.iter().filter(|fix| !given.contains(fix)).collect_vec();
+    for (index, fix) in fresh.iter().enumerate() {
+        page.put(DIM, if index == 0 { "    fix: " } else { "    or:  " }).line(PLAIN, &fix.action);
+        if let Some(Means::Policy(text) | Means::Command(text)) = &fix.means {
+            for line in text.lines() {
+                page.line(GOOD, format_args!("           {line}"));
+            }
+        }
+    }
+    given.extend(fresh.into_iter().filter(|_| finding.workload.is_some()));
+}
+
+fn row(PoolRow { name, nodes, pods, accelerators }: &PoolRow) -> [String; 4] {
+    let usage = accelerators
+        .iter()
+        .map(|(name, own)| format!("{name}: {} used, {} free", own.used, own.free))
+        .join("; ");
+    [name.as_deref().unwrap_or("(no pool)").to_owned(), nodes.to_string(), pods.to_string(), usage]
+}
+
+fn label(kind: FindingKind) -> String {
+    serde_json::json!(kind).as_str().unwrap_or_default().to_owned()
+}

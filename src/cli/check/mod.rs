@@ -1,0 +1,213 @@
+//! `poolguard check`.
+
+mod sarif;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
+use indicatif::ProgressBar;
+use serde::Serialize;
+
+use super::Ending;
+use super::input::{Place, PolicySource, dns_label, read_manifests, read_snapshots};
+use super::output::{BAD, BOLD, DIM, Differ, GOOD, PLAIN, Page};
+use crate::admission::{Caller, Facts};
+use crate::manifest::Entry;
+use crate::objects::{Census, ObjectKind};
+use crate::policy::{Policy, PolicyError};
+use crate::reports::check::{Checked, Ruling, check};
+use crate::reports::phrasing::count;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Files, folders, or - for standard input. With none, only the policy is checked
+    #[arg(value_name = "PATH")]
+    paths: Vec<PathBuf>,
+
+    #[command(flatten)]
+    policy: PolicySource,
+
+    /// Take nodes, namespaces, RuntimeClasses and claims from this file too; may be repeated
+    #[arg(long, value_name = "FILE")]
+    snapshot: Vec<PathBuf>,
+
+    /// The namespace of objects that name none
+    #[arg(short, long, value_name = "NAME", value_parser = dns_label, default_value = "default")]
+    namespace: String,
+
+    /// The user who would create bare pods
+    #[arg(long = "as", value_name = "USER")]
+    user: Option<String>,
+
+    /// One of that user's groups; may be repeated
+    #[arg(long = "as-group", value_name = "GROUP")]
+    groups: Vec<String>,
+
+    /// How to write the report
+    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
+    output: Format,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    Text,
+    Json,
+    Sarif,
+}
+
+#[derive(Default, Serialize)]
+struct Report {
+    workloads: Vec<Located<Checked>>,
+    errors: Vec<Located<Broken>>,
+    summary: Summary,
+    notes: Vec<&'static str>,
+}
+
+#[derive(Serialize)]
+struct Located<T> {
+    #[serde(flatten)]
+    place: Place,
+    #[serde(flatten)]
+    found: T,
+}
+
+#[derive(Serialize)]
+struct Broken {
+    message: String,
+}
+
+#[derive(Default, Serialize)]
+struct Summary {
+    allowed: usize,
+    denied: usize,
+    undecided: usize,
+    broken: usize,
+    /// Objects that served as facts about the cluster.
+    facts: usize,
+    skipped: usize,
+}
+
+pub fn run(arguments: &Arguments) -> Result<(Page, Ending)> {
+    let mut report = Report::default();
+    match (arguments.policy.load(), arguments.paths.is_empty()) {
+        (policy, false) => report.check_manifests(arguments, &Arc::new(policy?))?,
+        (Ok(_), true) => ensure!(
+            arguments.policy.policy.is_some(),
+            "there is nothing to check. Name manifests, - for standard input, or a --policy"
+        ),
+        (Err(error), true) => {
+            let PolicyError { origin, problems } = error.downcast()?;
+            for problem in problems {
+                report.broken(
+                    Place { file: origin.as_str().into(), line: problem.line },
+                    problem.message,
+                );
+            }
+        }
+    }
+    let page = match arguments.output {
+        Format::Text => report.describe(arguments.paths.is_empty()),
+        Format::Json => Page::json(&report)?,
+        Format::Sarif => Page::json(&sarif::log(&report))?,
+    };
+    let Summary { denied, undecided, broken, .. } = report.summary;
+    Ok((page, Ending::with_findings(denied + undecided + broken > 0)))
+}
+
+impl Report {
+    fn check_manifests(&mut self, arguments: &Arguments, policy: &Arc<Policy>) -> Result<()> {
+        let (mut census, mut manifests) = (Census::new(&arguments.namespace), Vec::new());
+        read_snapshots(
+            &arguments.snapshot,
+            &ObjectKind::FACTS,
+            &mut census,
+            &ProgressBar::hidden(),
+        )?;
+        read_manifests(&arguments.paths, |place, entry| match entry {
+            Entry::Object(object) => match census.propose(object) {
+                Ok(Some(manifest)) => manifests.push((place, manifest)),
+                Ok(None) => self.summary.facts += 1,
+                Err(error) => self.broken(place, error.to_string()),
+            },
+            Entry::Other => self.summary.skipped += 1,
+            Entry::Broken(cause) => self.broken(place, cause),
+        })?;
+        let Summary { facts, skipped, broken, .. } = self.summary;
+        // A failed `helm template` pipes nothing, and that must not pass.
+        ensure!(manifests.len() + facts + skipped + broken > 0, "the input holds no objects");
+
+        census.sort_nodes(policy);
+        let facts = Facts::given(&census.snapshot);
+        let caller = Caller {
+            username: arguments.user.as_deref().unwrap_or_default().into(),
+            groups: arguments.groups.iter().map(|group| group.as_str().into()).collect(),
+        };
+        for (place, manifest) in manifests {
+            match check(policy, &facts, &caller, &manifest) {
+                Ok(found) => self.checked(Located { place, found }),
+                Err(error) => self.broken(place, format!("{}: {error}", manifest.reference)),
+            }
+        }
+        if census.hosts.is_empty() && self.workloads.iter().any(|one| one.found.has_tolerations) {
+            self.notes.push("No nodes were given, so tolerations are judged by the policy alone. Real nodes' taints can change a verdict; add them with --snapshot.");
+        }
+        Ok(())
+    }
+
+    fn checked(&mut self, workload: Located<Checked>) {
+        *match workload.found.admission.verdict {
+            Ruling::Allowed => &mut self.summary.allowed,
+            Ruling::Undecided => &mut self.summary.undecided,
+            Ruling::Denied => &mut self.summary.denied,
+        } += 1;
+        self.workloads.push(workload);
+    }
+
+    fn broken(&mut self, place: Place, message: String) {
+        self.summary.broken += 1;
+        self.errors.push(Located { place, found: Broken { message } });
+    }
+
+    fn describe(&self, is_policy_alone: bool) -> Page {
+        let (mut page, mut differ) = (Page::default(), Differ::default());
+        for Located { place, found } in &self.workloads {
+            page.put(PLAIN, format_args!("{place}: ")).put(BOLD, &found.reference).put(PLAIN, ": ");
+            differ.write(&mut page, &found.admission);
+        }
+        for Located { place, found } in &self.errors {
+            page.put(PLAIN, format_args!("{place}: "))
+                .put(BAD, "error: ")
+                .line(PLAIN, &found.message);
+        }
+        if is_policy_alone {
+            if self.errors.is_empty() {
+                page.line(GOOD, "The policy is valid.");
+            }
+            return page;
+        }
+        let Summary { allowed, denied, undecided, broken, facts, skipped } = self.summary;
+        let rest = [
+            (denied, "denied"),
+            (undecided, "undecided"),
+            (broken, "broken"),
+            (facts, "used as facts"),
+            (skipped, "skipped"),
+        ];
+        page.gap().put(
+            BOLD,
+            format_args!(
+                "{}: {allowed} allowed",
+                count(allowed + denied + undecided + broken + facts + skipped, "object")
+            ),
+        );
+        for (number, what) in rest.into_iter().filter(|(number, _)| *number > 0) {
+            page.put(BOLD, format_args!(", {number} {what}"));
+        }
+        page.line(BOLD, ".");
+        for note in &self.notes {
+            page.line(DIM, note);
+        }
+        page
+    }
+}

@@ -1,0 +1,82 @@
+//! A check's findings in SARIF 2.1.0, which code review tools show beside the lines.
+
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde_json::{Value, json};
+
+use super::{Located, Place, Report};
+use crate::admission::{Ground, Objection, Severity};
+
+const NOT_IN_A_PATH: &AsciiSet =
+    &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');
+
+#[derive(Clone, Copy)]
+struct Rule {
+    id: &'static str,
+    description: &'static str,
+}
+
+const TRESPASS: Rule = Rule {
+    id: "trespass",
+    description: "A pod can land on nodes where the policy does not let it.",
+};
+const CONFINEMENT: Rule =
+    Rule { id: "confinement", description: "A pod is not kept to its own pools." };
+const MISSING_FACT: Rule = Rule {
+    id: "missing-fact",
+    description: "The verdict depends on an object that was not given.",
+};
+const OTHER: Rule = Rule { id: "other", description: "Something else that admission would say." };
+const BROKEN: Rule = Rule { id: "broken", description: "A document cannot be read." };
+
+pub fn log(report: &Report) -> Value {
+    let objections = report.workloads.iter().flat_map(|Located { place, found }| {
+        found.admission.objections.iter().map(
+            move |Objection { severity, ground, problem, fix, .. }| {
+                let rule = match ground {
+                    Ground::Trespass => TRESPASS,
+                    Ground::Confinement => CONFINEMENT,
+                    Ground::MissingFact => MISSING_FACT,
+                    Ground::Other => OTHER,
+                };
+                result(
+                    rule,
+                    *severity,
+                    place,
+                    format!("{}: {problem} {fix}", found.reference).trim_end(),
+                )
+            },
+        )
+    });
+    let broken = report
+        .errors
+        .iter()
+        .map(|one| result(BROKEN, Severity::Deny, &one.place, &one.found.message));
+    let rules = [TRESPASS, CONFINEMENT, MISSING_FACT, OTHER, BROKEN]
+        .map(|rule| json!({"id": rule.id, "shortDescription": {"text": rule.description}}));
+    json!({
+        "$schema": "https://json.schemastore.org/sarif-2.1.0.json",
+        "version": "2.1.0",
+        "runs": [{
+            "tool": {"driver": {"name": env!("CARGO_PKG_NAME"), "version": env!("CARGO_PKG_VERSION"), "rules": rules}},
+            "results": objections.chain(broken).collect::<Vec<_>>(),
+        }],
+    })
+}
+
+fn result(rule: Rule, severity: Severity, Place { file, line }: &Place, text: &str) -> Value {
+    let level = match severity {
+        Severity::Deny => "error",
+        Severity::Warn => "warning",
+        Severity::Audit => "note",
+    };
+    let scheme = if file.starts_with('/') { "file://" } else { "" };
+    let uri =
+        format!("{scheme}{}", utf8_percent_encode(file.trim_start_matches("./"), NOT_IN_A_PATH));
+    json!({
+        "ruleId": rule.id,
+        "level": level,
+        // In a SARIF message, "[text](target)" is a link.
+        "message": {"text": text.replace("](", "] (")},
+        "locations": [{"physicalLocation": {"artifactLocation": {"uri": uri}, "region": {"startLine": line}}}],
+    })
+}

@@ -1,0 +1,38 @@
+//! `poolguard init`.
+
+use anyhow::Result;
+
+use super::Ending;
+use super::input::{ClusterSource, Home};
+use super::output::Page;
+use crate::objects::ObjectKind;
+use crate::reports::init::init;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    home: Home,
+
+    /// How to write the policy. JSON has no comments
+    #[arg(short, long, value_name = "FORMAT", default_value = "yaml")]
+    output: Format,
+
+    #[command(flatten)]
+    cluster: ClusterSource,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    Yaml,
+    Json,
+}
+
+pub fn run(arguments: &Arguments) -> Result<(Page, Ending)> {
+    let mut census = arguments.cluster.read(&Vec::from_iter(ObjectKind::all()))?;
+    let policy = init(&mut census, &arguments.home.poolguard_namespace)?;
+    let page = match arguments.output {
+        Format::Yaml => Page::verbatim(policy),
+        Format::Json => Page::json(&serde_saphyr::from_str::<serde_json::Value>(&policy)?)?,
+    };
+    Ok((page, Ending::Fine))
+}

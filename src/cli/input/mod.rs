@@ -1,0 +1,57 @@
+//! Where commands get their policy and their objects.
+
+mod cluster;
+mod files;
+
+use std::fs::File;
+use std::io::Read;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+
+pub use cluster::{ClusterSource, read_kubeconfig};
+pub use files::{Place, read_manifests, read_snapshots};
+
+use crate::placement::names;
+use crate::policy::{MAX_POLICY_BYTES, Policy};
+
+#[derive(clap::Args)]
+pub struct PolicySource {
+    /// The placement policy, in YAML or JSON
+    #[arg(long, value_name = "FILE")]
+    pub policy: Option<PathBuf>,
+
+    #[command(flatten)]
+    pub home: Home,
+}
+
+#[derive(clap::Args)]
+pub struct Home {
+    /// The namespace that poolguard is installed in, which is exempt
+    #[arg(long, value_name = "NAME", value_parser = dns_label, default_value = "poolguard")]
+    pub poolguard_namespace: String,
+}
+
+impl PolicySource {
+    /// The built-in policy if no file is named. A bad one is a [`crate::policy::PolicyError`].
+    pub fn load(&self) -> Result<Policy> {
+        let mut policy = match &self.policy {
+            None => Policy::built_in()?,
+            Some(path) => {
+                let mut bytes = Vec::new();
+                File::open(path)
+                    .and_then(|file| file.take(MAX_POLICY_BYTES as u64 + 1).read_to_end(&mut bytes))
+                    .with_context(|| format!("cannot read {}", path.display()))?;
+                Policy::parse(&path.display().to_string(), &bytes)?
+            }
+        };
+        policy.exempt(&self.home.poolguard_namespace);
+        Ok(policy)
+    }
+}
+
+pub fn dns_label(text: &str) -> Result<String, &'static str> {
+    names::is_dns_label(text)
+        .then(|| text.to_owned())
+        .ok_or("use only lower-case letters, digits and '-'")
+}

@@ -1,0 +1,99 @@
+//! Writes what admission says and does to one pod or workload.
+
+use std::collections::HashMap;
+
+use serde_json::Value;
+use similar::{ChangeTag, TextDiff};
+
+use super::{BAD, DIM, GOOD, PLAIN, Page, WARY};
+use crate::admission::{Ground, Severity};
+use crate::reports::check::{Admission, Ruling};
+use crate::reports::phrasing::inline;
+
+/// Writes admissions. Workloads mostly get the same few changes, so each is worked out once.
+#[derive(Default)]
+pub struct Differ<'a>(HashMap<&'a (Value, Value), Vec<(ChangeTag, String)>>);
+
+impl<'a> Differ<'a> {
+    /// Ends the current line with the verdict, and goes on with the reasons and the change.
+    pub fn write(&mut self, page: &mut Page, admission: &'a Admission) {
+        match admission.verdict {
+            Ruling::Allowed => page.put(GOOD, "allowed"),
+            Ruling::Undecided => page.put(WARY, "undecided"),
+            Ruling::Denied => page.put(BAD, "denied"),
+        };
+        for (verb, pools) in [("routed to", &admission.routed), ("kept off", &admission.fenced)] {
+            if !pools.is_empty() {
+                page.put(PLAIN, format_args!(", {verb} {}", pools.join(" and ")));
+            }
+        }
+        page.line(DIM, if admission.exempt { " (exempt namespace)" } else { "" });
+        for objection in &admission.objections {
+            match (objection.severity, objection.ground) {
+                (Severity::Deny, Ground::MissingFact) => page.put(WARY, "  unknown: "),
+                (Severity::Deny, _) => page.put(BAD, "  error: "),
+                (Severity::Warn, _) => page.put(WARY, "  warning: "),
+                (Severity::Audit, _) => page.put(DIM, "  audit: "),
+            };
+            page.line(PLAIN, format!("{} {}", objection.problem, objection.fix).trim_end());
+        }
+        let Some(change) = &admission.change else { return };
+        for (tag, line) in self.0.entry(change).or_insert_with(|| diff(change)) {
+            let style = match tag {
+                ChangeTag::Insert => GOOD,
+                ChangeTag::Delete => BAD,
+                ChangeTag::Equal => DIM,
+            };
+            page.line(style, format_args!("  {tag} {line}"));
+        }
+    }
+}
+
+/// The changed lines, and the keys that they stand under.
+fn diff((before, after): &(Value, Value)) -> Vec<(ChangeTag, String)> {
+    let [before, after] = [before, after].map(|pod| {
+        let mut lines = Vec::new();
+        outline(pod, "", &mut lines);
+        lines.join("\n") + "\n"
+    });
+    let diff = TextDiff::from_lines(&before, &after);
+    let (mut shown, mut indent_below) = (Vec::new(), 0);
+    for change in diff.iter_all_changes().collect::<Vec<_>>().into_iter().rev() {
+        let line = change.value().trim_end();
+        let indent = 2 * (line.len() - line.trim_start().len())
+            + usize::from(line.trim_start().starts_with('-'));
+        if change.tag() != ChangeTag::Equal || indent < indent_below {
+            shown.push((change.tag(), line.to_owned()));
+            indent_below = indent;
+        }
+    }
+    shown.reverse();
+    shown
+}
+
+/// YAML with one toleration or requirement to a line, so that a change is never half of one.
+fn outline(value: &Value, indent: &str, lines: &mut Vec<String>) {
+    let (Value::Object(fields), deeper) = (value, format!("{}  ", indent.replace('-', " "))) else {
+        return;
+    };
+    for (index, (key, value)) in fields.iter().enumerate() {
+        let indent = if index == 0 { indent.to_owned() } else { indent.replace('-', " ") };
+        match value {
+            Value::Object(_) => {
+                lines.push(format!("{indent}{key}:"));
+                outline(value, &deeper, lines);
+            }
+            Value::Array(items) => {
+                lines.push(format!("{indent}{key}:"));
+                let dash = format!("{}- ", indent.replace('-', " "));
+                for item in items {
+                    match item.get("operator") {
+                        Some(_) => lines.push(format!("{dash}{}", inline(item))),
+                        None => outline(item, &dash, lines),
+                    }
+                }
+            }
+            _ => lines.push(format!("{indent}{key}: {value}")),
+        }
+    }
+}

@@ -1,0 +1,125 @@
+//! Nodes that are not as the policy says.
+
+use itertools::Itertools;
+
+use super::{Finding, FindingKind, Fix, Means};
+use crate::admission::Inventory;
+use crate::objects::Census;
+use crate::placement::{LabelSelector, Node, Operator, Text};
+use crate::policy::{Area, ControlPlane, Policy, Pool};
+use crate::reports::phrasing::{count, kubectl, some_of};
+
+const CONTROL_PLANE_TAINT: &str = "node-role.kubernetes.io/control-plane:NoSchedule";
+
+pub fn findings(policy: &Policy, census: &Census) -> Vec<Finding> {
+    let Some(inventory) = &census.snapshot.inventory else { return Vec::new() };
+    let mut found = Vec::from_iter(
+        policy.control_plane.as_ref().and_then(|own| open_control_plane(own, inventory)),
+    );
+    for pool in &policy.pools {
+        let Some(labels) = &pool.nodes else { continue };
+        found.extend(missing_taint(pool, inventory));
+        found.extend(missing_label(pool, labels, inventory));
+        if inventory.members(pool).next().is_none() {
+            found.push(empty(pool, labels));
+        }
+    }
+    found
+}
+
+fn missing_taint(pool: &Pool, inventory: &Inventory) -> Option<Finding> {
+    let nodes = inventory.exposed(pool).collect_vec();
+    let lacks = |node: &&Node, taint: crate::placement::TaintPattern<'_>| {
+        !node.taints.iter().any(|own| taint.describes(own))
+    };
+    let missing = pool
+        .guard
+        .taints
+        .iter()
+        .filter(|listed| nodes.iter().any(|node| lacks(node, listed.pattern())));
+    let missing = missing.map(|listed| listed.taint.to_string()).collect_vec();
+    let action = if missing.iter().any(|taint| taint.ends_with(":NoExecute")) {
+        "Taint them. This evicts pods; poolguard preview taint, with the same arguments, says which."
+    } else {
+        "Taint them."
+    };
+    let problem = format!(
+        "the labels of pool \"{}\" but not its taints, so any pod may land there",
+        pool.name
+    );
+    about(
+        FindingKind::MissingTaint,
+        &pool.name,
+        &nodes,
+        &problem,
+        (action, "taint nodes --overwrite", &missing),
+    )
+}
+
+fn missing_label(pool: &Pool, labels: &LabelSelector, inventory: &Inventory) -> Option<Finding> {
+    let edits = labels.requirements().iter().map(|one| match (&one.operator, one.values.first()) {
+        (Operator::In, Some(value)) => format!("{}={value}", one.key),
+        (Operator::Exists, _) => format!("{}=true", one.key),
+        _ => format!("{}-", one.key),
+    });
+    let problem = format!(
+        "the taints of pool \"{}\" but not its labels ({labels}), so routed pods never go there",
+        pool.name
+    );
+    let fix = ("Label them.", "label nodes --overwrite", &*edits.collect_vec());
+    about(
+        FindingKind::MissingLabel,
+        &pool.name,
+        &inventory.strays(pool).collect_vec(),
+        &problem,
+        fix,
+    )
+}
+
+fn open_control_plane(own: &ControlPlane, inventory: &Inventory) -> Option<Finding> {
+    let nodes = inventory
+        .control_plane()
+        .map(|real| &*real.node)
+        .filter(|node| !own.protects(node))
+        .collect_vec();
+    let problem = "a control-plane label but no taint, so any pod may land there";
+    let fix = (
+        "Taint them, if other nodes can take their pods.",
+        "taint nodes",
+        &[CONTROL_PLANE_TAINT.to_owned()][..],
+    );
+    let mut finding =
+        about(FindingKind::OpenControlPlane, Area::CONTROL_PLANE, &nodes, problem, fix)?;
+    let fence = Means::Policy("controlPlane:\n  onTrespass: Fence".into());
+    finding.fixes.push(Fix::by("Give every other pod affinity away from them.", fence));
+    Some(finding)
+}
+
+fn empty(pool: &Pool, labels: &LabelSelector) -> Finding {
+    let message = format!("Pool \"{}\" has no node: none matches {labels}.", pool.name);
+    let keys = labels.requirements().iter().map(|one| &*one.key).join(",");
+    let look = Means::Command(kubectl("get nodes --label-columns", [&*keys]));
+    let fix =
+        Fix::by("Unless it has scaled to zero, compare its selector with the nodes' labels.", look);
+    Finding::new(FindingKind::EmptyPool, Some(&pool.name), message, vec![fix])
+}
+
+/// `None` if there are no such nodes.
+fn about(
+    kind: FindingKind,
+    pool: &str,
+    nodes: &[&Node],
+    problem: &str,
+    (action, verb, arguments): (&str, &str, &[String]),
+) -> Option<Finding> {
+    let names = nodes.iter().map(|node| node.name.clone()).collect_vec();
+    let have = if names.len() == 1 { "has" } else { "have" };
+    let some = some_of(names.iter().map(|name| Text::from(&**name)));
+    let message = format!("{} ({some}) {have} {problem}.", count(names.len(), "node"));
+    let fix = Fix::by(
+        action,
+        Means::Command(kubectl(verb, names.iter().chain(arguments).map(String::as_str))),
+    );
+    (!names.is_empty())
+        .then(|| Finding { nodes: names, ..Finding::new(kind, Some(pool), message, vec![fix]) })
+}

@@ -1,0 +1,103 @@
+//! Each pool's nodes, pods and accelerators.
+
+use std::collections::{BTreeMap, HashMap};
+
+use serde::Serialize;
+
+use crate::objects::Census;
+use crate::placement::{Amounts, Host, Quantity};
+use crate::policy::{Area, Policy, Pool};
+use crate::reports::accelerators::{advertised, is_accelerator};
+
+/// A node that is in two pools counts in both.
+#[derive(Default, Serialize)]
+pub struct PoolRow {
+    /// `None` for the nodes that are in no pool.
+    pub name: Option<String>,
+    pub nodes: usize,
+    pub pods: usize,
+    pub accelerators: BTreeMap<String, Accelerator>,
+}
+
+#[derive(Default, Serialize)]
+pub struct Accelerator {
+    pub used: u64,
+    pub free: u64,
+}
+
+#[derive(Default)]
+struct Load<'c> {
+    pods: usize,
+    used: Amounts<'c>,
+}
+
+pub fn rows(policy: &Policy, census: &Census) -> Vec<PoolRow> {
+    let loads = loads(census);
+    let areas = policy.all_areas();
+    let mut rows: Vec<_> = areas
+        .map(|area| (area, PoolRow { name: Some(area.name().into()), ..PoolRow::default() }))
+        .collect();
+    let mut rest = PoolRow::default();
+    for (name, host) in &census.hosts {
+        let (load, mut is_in_a_pool) = (loads.get(&**name), false);
+        for (area, row) in rows.iter_mut().filter(|(area, _)| includes(*area, host)) {
+            row.add(
+                host,
+                load,
+                |resource| matches!(*area, Area::Pool(pool) if routes(pool, resource)),
+            );
+            is_in_a_pool = true;
+        }
+        if !is_in_a_pool {
+            rest.add(host, load, |_| false);
+        }
+    }
+    rows.into_iter().map(|(_, row)| row).chain([rest]).collect()
+}
+
+impl PoolRow {
+    fn add(&mut self, host: &Host, load: Option<&Load<'_>>, is_routed: impl Fn(&str) -> bool) {
+        self.nodes += 1;
+        self.pods += load.map_or(0, |load| load.pods);
+        for (resource, amount) in
+            advertised(host).filter(|(name, _)| is_accelerator(name) || is_routed(name))
+        {
+            let used =
+                load.and_then(|load| load.used.get(resource).copied()).unwrap_or(Quantity::ZERO);
+            let total = self.accelerators.entry(resource.to_owned()).or_default();
+            total.used = total.used.saturating_add(used.units());
+            total.free = total.free.saturating_add((amount - used).units());
+        }
+    }
+}
+
+fn loads(census: &Census) -> HashMap<&str, Load<'_>> {
+    let (mut loads, mut by_spec) = (HashMap::<_, Load<'_>>::new(), HashMap::new());
+    for pod in census.pods.values() {
+        let Some(node) = &pod.node else { continue };
+        let extended: &Amounts<'_> =
+            by_spec.entry(pod.sketch.spec_identity()).or_insert_with(|| {
+                let requests = pod.sketch.needs().map(|needs| needs.requests).unwrap_or_default();
+                requests.into_iter().filter(|(name, _)| name.contains('/')).collect()
+            });
+        let load = loads.entry(&**node).or_default();
+        load.pods += 1;
+        extended
+            .iter()
+            .for_each(|(name, amount)| *load.used.entry(name.clone()).or_default() += *amount);
+    }
+    loads
+}
+
+/// A pool with no labels is known by its taints.
+fn includes(area: Area<'_>, Host { node, .. }: &Host) -> bool {
+    match area {
+        Area::ControlPlane(own) => own.includes(node),
+        Area::Pool(pool) if pool.nodes.is_some() => pool.selects(node),
+        Area::Pool(pool) => node.barriers().any(|taint| pool.lists(taint)),
+    }
+}
+
+fn routes(pool: &Pool, resource: &str) -> bool {
+    pool.route.iter().flat_map(|rule| &rule.resources).any(|names| names.contains(resource))
+}

@@ -1,0 +1,123 @@
+//! Finds the labels that set some nodes apart, and will do so for the nodes that replace them.
+
+use std::collections::BTreeSet;
+
+use itertools::Itertools;
+
+use crate::placement::{Node, Taint};
+
+pub const HOSTNAME: &str = "kubernetes.io/hostname";
+const MAX_MARKS: usize = 3;
+
+/// What clouds put on a node from the start to say what it is.
+const KIND_LABELS: [&str; 8] = [
+    "cloud.google.com/gke-accelerator",
+    "cloud.google.com/gke-tpu-accelerator",
+    "cloud.google.com/gke-spot",
+    "karpenter.k8s.aws/instance-gpu-manufacturer",
+    "karpenter.k8s.aws/instance-gpu-name",
+    "k8s.amazonaws.com/accelerator",
+    "kubernetes.azure.com/accelerator",
+    "karpenter.sh/capacity-type",
+];
+const GROUP_LABELS: [&str; 4] = [
+    "karpenter.sh/nodepool",
+    "eks.amazonaws.com/nodegroup",
+    "cloud.google.com/gke-nodepool",
+    "kubernetes.azure.com/agentpool",
+];
+/// Labels under these describe the machine, and change with its size, zone or image.
+const PLATFORM_DOMAINS: [&str; 7] =
+    ["kubernetes.io", "k8s.io", "k8s.aws", "amazonaws.com", "google.com", "gke.io", "azure.com"];
+/// These are set after boot, so a pod that requires one cannot start a scale-up from zero.
+const LATE_DOMAINS: [&str; 3] = ["nvidia.com", "amd.com", "feature.node.kubernetes.io"];
+
+/// A label that all of a pool's nodes have.
+pub struct Mark {
+    pub key: String,
+    /// `None` for any value.
+    pub values: Option<BTreeSet<String>>,
+}
+
+/// Why a label might mark a pool. Ordered from the best.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Merit {
+    LikeItsTaint,
+    Kind,
+    Group,
+    Chosen,
+    Late,
+    Platform,
+}
+
+impl Mark {
+    pub fn only_value(&self) -> Option<&str> {
+        self.values.as_ref()?.iter().exactly_one().ok().map(String::as_str)
+    }
+
+    fn holds(&self, node: &Node) -> bool {
+        node.labels
+            .get(&*self.key)
+            .is_some_and(|own| self.values.as_ref().is_none_or(|values| values.contains(&**own)))
+    }
+}
+
+/// One label if it can, or else a few, or else the hostnames. Empty if not even those do.
+pub fn setting_apart(members: &[&Node], others: &[&Node], taints: &[Taint]) -> Vec<Mark> {
+    let keys = members.first().into_iter().flat_map(|node| node.labels.keys());
+    let shared = |key: &str| {
+        let values = members
+            .iter()
+            .map(|node| Some(node.labels.get(key)?.to_string()))
+            .collect::<Option<_>>()?;
+        Some(Mark { key: key.to_owned(), values: Some(values) })
+    };
+    let mut candidates =
+        keys.filter(|key| ***key != *HOSTNAME).filter_map(|key| shared(key)).collect_vec();
+    candidates
+        .sort_by_cached_key(|mark| (merit(mark, taints), mark.values.as_ref().map(BTreeSet::len)));
+
+    let (mut chosen, mut left) = (Vec::new(), others.to_vec());
+    while chosen.len() < MAX_MARKS {
+        let survivors = |mark: &Mark| left.iter().filter(|node| mark.holds(node)).count();
+        let alone = candidates.iter().position(|mark| !left.iter().any(|node| mark.holds(node)));
+        let Some(best) = alone.or_else(|| candidates.iter().map(survivors).position_min()) else {
+            break;
+        };
+        let mark = candidates.remove(best);
+        left.retain(|node| mark.holds(node));
+        chosen.push(widened(mark, others));
+        if left.is_empty() {
+            return chosen;
+        }
+    }
+    Vec::from_iter(shared(HOSTNAME))
+}
+
+/// Where only the pool has a label, in several values, a further value is the pool's too.
+fn widened(mark: Mark, others: &[&Node]) -> Mark {
+    let is_its_own =
+        !others.is_empty() && !others.iter().any(|node| node.labels.contains_key(&*mark.key));
+    if is_its_own && mark.only_value().is_none() { Mark { values: None, ..mark } } else { mark }
+}
+
+fn merit(mark: &Mark, taints: &[Taint]) -> Merit {
+    let (domain, name) = mark.key.split_once('/').unwrap_or(("", &mark.key));
+    let is_under = |domains: &[&str]| domains.iter().any(|known| domain.ends_with(known));
+    let is_like = |taint: &Taint| {
+        let says = |word: &str| {
+            taint.key.rsplit('/').next() == Some(word) || taint.value == word && word != "true"
+        };
+        taint.key == mark.key
+            || says(name)
+            || mark.only_value().is_some_and(|value| !value.is_empty() && says(value))
+    };
+    match &*mark.key {
+        _ if is_under(&LATE_DOMAINS) => Merit::Late,
+        key if KIND_LABELS.contains(&key) => Merit::Kind,
+        key if GROUP_LABELS.contains(&key) => Merit::Group,
+        _ if taints.iter().any(is_like) => Merit::LikeItsTaint,
+        _ if is_under(&PLATFORM_DOMAINS) && domain != "node-role.kubernetes.io" => Merit::Platform,
+        _ => Merit::Chosen,
+    }
+}

@@ -1,0 +1,52 @@
+//! Recognises network plugins. No pod starts without one, so theirs must never wait for a webhook.
+
+use std::collections::BTreeMap;
+
+use crate::objects::Reference;
+use crate::policy::{ALWAYS_EXEMPT, Names};
+use crate::reports::tenants::Tenant;
+
+/// Where their own installers put them.
+const NAMESPACES: [&str; 10] = [
+    "calico-system",
+    "tigera-operator",
+    "kube-flannel",
+    "cilium",
+    "cilium-system",
+    "kube-ovn",
+    "ovn-kubernetes",
+    "openshift-ovn-kubernetes",
+    "openshift-sdn",
+    "openshift-multus",
+];
+/// Elsewhere it takes a DaemonSet of one of these names on the host's network, since any tenant
+/// can choose a name.
+const DAEMON_SETS: [&str; 11] = [
+    "calico-node",
+    "*canal",
+    "cilium",
+    "kube-flannel*",
+    "weave-net",
+    "antrea-agent",
+    "kube-router",
+    "kube-ovn-cni",
+    "ovnkube-node",
+    "kindnet",
+    "*multus*",
+];
+
+/// Each namespace that holds one, with the workload that gave it away.
+pub fn namespaces(tenants: &BTreeMap<Reference, Tenant<'_>>) -> BTreeMap<String, Reference> {
+    let (daemon_sets, mut found) = (Names::from_iter(DAEMON_SETS), BTreeMap::new());
+    for (name, tenant) in tenants {
+        let is_on_the_host = || {
+            tenant.model().is_some_and(|model| model.pod().is_ok_and(|pod| pod.spec.host_network))
+        };
+        let is_plugin = NAMESPACES.contains(&&*name.namespace)
+            || *name.kind == *"DaemonSet" && daemon_sets.contains(&name.name) && is_on_the_host();
+        if is_plugin && ![ALWAYS_EXEMPT, "default"].contains(&&*name.namespace) {
+            found.entry(name.namespace.to_string()).or_insert_with(|| name.clone());
+        }
+    }
+    found
+}

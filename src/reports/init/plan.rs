@@ -1,0 +1,177 @@
+//! The policy being drafted, with the reason for each part, and how it is written out.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::{self, Formatter};
+
+use itertools::Itertools;
+
+use super::labels::Mark;
+use crate::objects::Reference;
+use crate::placement::{Taint, Text};
+use crate::policy::Area;
+use crate::reports::phrasing::{allow_rule, count, some_of, yaml, yaml_list};
+
+#[derive(Default)]
+pub struct Plan {
+    /// Each namespace with the network plugin that is in it.
+    pub exempt: BTreeMap<String, Reference>,
+    pub control_plane: Option<Guarded>,
+    pub pools: Vec<PlannedPool>,
+    /// Those whose denial no rule should, or can, prevent.
+    pub unsolved: Vec<Reference>,
+    pub remarks: Vec<String>,
+}
+
+/// What a pool and the control plane have in common.
+#[derive(Default)]
+pub struct Guarded {
+    pub nodes: Vec<String>,
+    pub taints: Vec<Taint>,
+    pub remarks: Vec<String>,
+    /// The workloads behind each namespace and service account.
+    allow: BTreeMap<(String, String), BTreeSet<Reference>>,
+}
+
+#[derive(Default)]
+pub struct PlannedPool {
+    pub name: String,
+    pub guarded: Guarded,
+    pub marks: Vec<Mark>,
+    pub resources: BTreeSet<String>,
+    pub device_classes: BTreeSet<String>,
+    /// Why its pods may run elsewhere too.
+    pub preferred_because: Option<String>,
+}
+
+impl Guarded {
+    pub fn new(nodes: Vec<String>, taints: Vec<Taint>) -> Self {
+        Self { nodes, taints, ..Self::default() }
+    }
+
+    fn write_heading(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let some = some_of(self.nodes.iter().map(|name| Text::from(&**name)));
+        writeln!(f, "# {}: {some}", count(self.nodes.len(), "node"))?;
+        self.remarks.iter().try_for_each(|remark| writeln!(f, "# {remark}"))
+    }
+
+    fn write_taints(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        write_list(f, "  taints:", self.taints.iter().map(ToString::to_string))
+    }
+
+    fn write_allow(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        if !self.allow.is_empty() {
+            writeln!(f, "  allow:")?;
+        }
+        self.allow.iter().try_for_each(|((namespace, account), users)| {
+            writeln!(f, "  - {}  # {}", allow_rule(namespace, account), some_of(users))
+        })
+    }
+}
+
+impl Plan {
+    pub fn allow(&mut self, area: &str, user: &Reference, service_account: &str) {
+        let guarded = match area {
+            Area::CONTROL_PLANE => self.control_plane.as_mut(),
+            _ => self.pool(area).map(|pool| &mut pool.guarded),
+        };
+        if let Some(guarded) = guarded {
+            let key = (user.namespace.to_string(), service_account.to_owned());
+            guarded.allow.entry(key).or_default().insert(user.clone());
+        }
+    }
+
+    /// False if the pool was `Preferred` already.
+    pub fn loosen(&mut self, pool: &str, reason: String) -> bool {
+        let required = self.pool(pool).filter(|pool| pool.preferred_because.is_none());
+        required.map(|pool| pool.preferred_because = Some(reason)).is_some()
+    }
+
+    fn pool(&mut self, name: &str) -> Option<&mut PlannedPool> {
+        self.pools.iter_mut().find(|pool| pool.name == name)
+    }
+}
+
+impl fmt::Display for Plan {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        writeln!(
+            f,
+            "# Drafted by poolguard init. Each allow rule keeps in what could get in today: review them."
+        )?;
+        writeln!(f, "apiVersion: poolguard.dev/v1alpha1\nkind: PlacementPolicy")?;
+        if !self.exempt.is_empty() {
+            writeln!(
+                f,
+                "\n# The network plugin's pods must start before poolguard's can.\nexempt:"
+            )?;
+        }
+        for (namespace, plugin) in &self.exempt {
+            writeln!(f, "- {}  # {plugin}", yaml(namespace))?;
+        }
+        writeln!(f)?;
+        match &self.control_plane {
+            None => writeln!(
+                f,
+                "# The cluster shows no control-plane node.\ncontrolPlane:\n  enabled: false"
+            )?,
+            Some(own) => {
+                own.write_heading(f)?;
+                writeln!(f, "controlPlane:\n  enabled: true")?;
+                own.write_taints(f)?;
+                own.write_allow(f)?;
+            }
+        }
+        if !self.pools.is_empty() {
+            writeln!(f, "\npools:")?;
+        }
+        write!(f, "{}", self.pools.iter().format("\n"))?;
+        let unsolved = (!self.unsolved.is_empty()).then(|| {
+            format!("Not allowed, and denied if created again: {}.", some_of(&self.unsolved))
+        });
+        self.remarks.iter().chain(&unsolved).try_for_each(|remark| writeln!(f, "\n# {remark}"))
+    }
+}
+
+impl fmt::Display for PlannedPool {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        self.guarded.write_heading(f)?;
+        writeln!(f, "- name: {}", yaml(&self.name))?;
+        let pairs = self
+            .marks
+            .iter()
+            .map(|mark| Some(format!("{}: {}", yaml(&mark.key), yaml(mark.only_value()?))));
+        match pairs.collect::<Option<Vec<_>>>() {
+            Some(pairs) => writeln!(f, "  nodes: {{matchLabels: {{{}}}}}", pairs.join(", "))?,
+            None => writeln!(
+                f,
+                "  nodes: {{matchExpressions: [{}]}}",
+                self.marks.iter().map(expression).format(", ")
+            )?,
+        }
+        self.guarded.write_taints(f)?;
+        if let Some(reason) = &self.preferred_because {
+            writeln!(f, "  placement: Preferred  # {reason}")?;
+        }
+        write_list(f, "  route:\n  - resources:", &self.resources)?;
+        write_list(f, "  - deviceClasses:", &self.device_classes)?;
+        self.guarded.write_allow(f)
+    }
+}
+
+fn expression(Mark { key, values }: &Mark) -> String {
+    match values {
+        Some(values) => {
+            format!("{{key: {}, operator: In, values: {}}}", yaml(key), yaml_list(values))
+        }
+        None => format!("{{key: {}, operator: Exists}}", yaml(key)),
+    }
+}
+
+/// Writes nothing for an empty list.
+fn write_list(
+    f: &mut Formatter<'_>,
+    key: &str,
+    items: impl IntoIterator<Item = impl AsRef<str>>,
+) -> fmt::Result {
+    let mut items = items.into_iter().peekable();
+    if items.peek().is_none() { Ok(()) } else { writeln!(f, "{key} {}", yaml_list(items)) }
+}

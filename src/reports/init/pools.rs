@@ -1,0 +1,123 @@
+//! Finds the control plane, and a pool for each lasting taint on the other nodes.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::{Context, Result};
+use itertools::Itertools;
+
+use super::labels::{self, HOSTNAME};
+use super::plan::{Guarded, Plan, PlannedPool};
+use crate::objects::Census;
+use crate::placement::{Effect, Node, Taint, Text};
+use crate::policy::{ControlPlane, Policy};
+use crate::reports::accelerators::is_accelerator;
+use crate::reports::phrasing::some_of;
+
+/// Taint values that say nothing about what the nodes are for.
+const BLAND_VALUES: [&str; 6] = ["", "true", "yes", "present", "1", "exists"];
+/// Leaves room in a pool's name for a number.
+const MAX_STEM_CHARS: usize = 56;
+
+pub fn plan(census: &Census) -> Result<Plan> {
+    let usual =
+        Policy::built_in()?.control_plane.context("the built-in policy guards no control plane")?;
+    let all = census.hosts.values().map(|host| &*host.node).collect_vec();
+    let (managers, workers): (Vec<&Node>, Vec<&Node>) =
+        all.iter().partition(|node| usual.includes(node));
+    let mut plan =
+        Plan { control_plane: control_plane(&usual, &managers, &workers), ..Plan::default() };
+    for (names, taints) in tainted_sets(&workers) {
+        let (members, others): (Vec<&Node>, Vec<&Node>) =
+            all.iter().partition(|node| names.contains(&*node.name));
+        let marks = labels::setting_apart(&members, &others, &taints);
+        if marks.is_empty() {
+            plan.remarks.push(format!(
+                "No label sets apart the nodes tainted {}, so they are in no pool.",
+                some_of(&taints)
+            ));
+            continue;
+        }
+        let name = name_for(&taints, &plan.pools);
+        let mut guarded = Guarded::new(names.iter().map(ToString::to_string).collect(), taints);
+        if marks.iter().any(|mark| mark.key == HOSTNAME) {
+            guarded.remarks.push(
+                "Only their names set them apart. Give them a label, and select that instead."
+                    .into(),
+            );
+        }
+        plan.pools.push(PlannedPool { name, guarded, marks, ..PlannedPool::default() });
+    }
+    Ok(plan)
+}
+
+fn control_plane(usual: &ControlPlane, managers: &[&Node], workers: &[&Node]) -> Option<Guarded> {
+    // A listed taint marks any node that has it as part of the control plane.
+    let elsewhere: BTreeSet<_> =
+        workers.iter().flat_map(|node| &node.taints).map(|taint| &taint.key).collect();
+    let is_usual = |taint: &Taint| usual.roles.iter().any(|role| role.label == taint.key);
+    let own = tainted_sets(managers).into_values().flatten();
+    let own = own.filter(|taint| !is_usual(taint) && !elsewhere.contains(&taint.key));
+    let taints = own
+        .into_group_map_by(|taint| (taint.key.clone(), taint.effect))
+        .into_values()
+        .filter_map(merged);
+    let names = managers.iter().map(|node| node.name.clone()).collect();
+    let mut guarded = Guarded::new(names, taints.sorted_by_key(ToString::to_string).collect());
+    let open = managers
+        .iter()
+        .filter(|node| !usual.protects(node))
+        .map(|node| Text::from(&*node.name))
+        .collect_vec();
+    if !open.is_empty() {
+        guarded.remarks.push(format!(
+            "Untainted, and so open to every pod: {}. To close, add onTrespass: Fence.",
+            some_of(open)
+        ));
+    }
+    (!managers.is_empty()).then_some(guarded)
+}
+
+/// One taint that stands for all these of one key and effect.
+fn merged(mut alike: Vec<Taint>) -> Option<Taint> {
+    let last = alike.pop()?;
+    Some(if alike.iter().all(|other| *other == last) {
+        last
+    } else {
+        Taint { value: String::new(), ..last }
+    })
+}
+
+/// The nodes behind each taint. Taints that are always together make one set.
+fn tainted_sets<'n>(nodes: &[&'n Node]) -> BTreeMap<BTreeSet<&'n str>, Vec<Taint>> {
+    let carried = nodes.iter().flat_map(|node| node.barriers().map(|taint| (taint, &*node.name)));
+    let by_key =
+        carried.into_group_map_by(|(taint, _)| (&taint.key, taint.effect == Effect::NoExecute));
+    let mut sets = BTreeMap::<_, Vec<_>>::new();
+    for ((key, _), carriers) in by_key.into_iter().sorted_by_key(|(key, _)| *key) {
+        // A policy cannot tell no value from any, and an accelerator's taint means one thing.
+        let is_one =
+            is_accelerator(key) || carriers.iter().any(|(taint, _)| taint.value.is_empty());
+        let by_value =
+            carriers.into_iter().into_group_map_by(|(taint, _)| (!is_one).then_some(&taint.value));
+        for carriers in by_value.into_values() {
+            let taint = merged(carriers.iter().map(|(taint, _)| (*taint).clone()).collect());
+            sets.entry(carriers.into_iter().map(|(_, name)| name).collect())
+                .or_default()
+                .extend(taint);
+        }
+    }
+    sets
+}
+
+fn name_for(taints: &[Taint], earlier: &[PlannedPool]) -> String {
+    let telling = taints.iter().find(|taint| is_accelerator(&taint.key)).or(taints.first());
+    let word = telling.map_or("", |taint| {
+        let is_bland = BLAND_VALUES.contains(&&*taint.value.to_lowercase());
+        if is_bland { taint.key.rsplit('/').next().unwrap_or_default() } else { &taint.value }
+    });
+    let stem: String = word.to_lowercase().chars().take(MAX_STEM_CHARS).collect();
+    let stem = stem.trim_end_matches(['-', '_', '.']);
+    let numbered = (2..).map(|number| format!("{stem}-{number}"));
+    let mut names = [stem.to_owned()].into_iter().chain(numbered);
+    names.find(|name| earlier.iter().all(|pool| pool.name != *name)).unwrap_or_default()
+}

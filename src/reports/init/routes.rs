@@ -1,0 +1,102 @@
+//! Routes each accelerator to the pools that exist for it, and not to a team that happens to own some.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use itertools::Itertools;
+
+use super::plan::{Plan, PlannedPool};
+use crate::objects::Census;
+use crate::placement::{Taint, Text};
+use crate::reports::accelerators::{advertised, family_of, is_accelerator};
+use crate::reports::phrasing::{count, some_of};
+
+/// A taint with one of these in it is about the hardware.
+const HARDWARE_WORDS: [&str; 7] =
+    ["gpu", "tpu", "accelerator", "nvidia", "neuron", "gaudi", "ascend"];
+const DEVICE_CLASSES: [(&str, &str); 3] = [
+    ("nvidia.com/", "gpu.nvidia.com"),
+    ("nvidia.com/", "mig.nvidia.com"),
+    ("amd.com/", "gpu.amd.com"),
+];
+
+pub fn add(plan: &mut Plan, census: &Census) {
+    for (family, nodes) in nodes_by_family(census) {
+        let holders = |pool: &PlannedPool| {
+            pool.guarded.nodes.iter().filter(|name| nodes.contains(name.as_str())).count()
+        };
+        let is_for_it = |pool: &PlannedPool| {
+            holders(pool) > 0 && pool.guarded.taints.iter().any(is_about_hardware)
+        };
+        let mut chosen = plan.pools.iter().positions(is_for_it).collect_vec();
+        if chosen.is_empty() {
+            let whole =
+                plan.pools.iter().positions(|pool| holders(pool) == pool.guarded.nodes.len());
+            chosen.extend(whole.exactly_one().ok());
+        }
+        let pools = chosen.iter().filter_map(|index| plan.pools.get(*index));
+        let inside: BTreeSet<_> =
+            pools.flat_map(|pool| &pool.guarded.nodes).map(String::as_str).collect();
+        let outside = nodes.difference(&inside).map(|name| Text::from(*name)).collect_vec();
+        let (shown, others) = (
+            Text::from(family),
+            format!("{} ({})", count(outside.len(), "node"), some_of(&outside)),
+        );
+        let spills = !outside.is_empty();
+        if chosen.is_empty() {
+            plan.remarks.push(format!(
+                "{shown} is not routed: no taint reserves its {others} for that alone."
+            ));
+        }
+        for (_, pool) in
+            plan.pools.iter_mut().enumerate().filter(|(index, _)| chosen.contains(index))
+        {
+            pool.resources.insert(family.to_owned());
+            pool.device_classes.extend(claimed_classes(census, family));
+            if spills {
+                pool.preferred_because = Some(format!("{shown} is also on {others}"));
+            }
+        }
+    }
+}
+
+/// A taint named after a resource counts too: the device plugin may not be up, or DRA may be in use.
+fn nodes_by_family(census: &Census) -> BTreeMap<&str, BTreeSet<&str>> {
+    let mut families = BTreeMap::<_, BTreeSet<_>>::new();
+    for (name, host) in &census.hosts {
+        let mut resources = advertised(host)
+            .map(|(resource, _)| resource)
+            .filter(|own| is_accelerator(own))
+            .collect_vec();
+        if resources.is_empty() {
+            resources.extend(
+                host.node.barriers().map(|taint| &*taint.key).filter(|key| is_vendors(key)),
+            );
+        }
+        for resource in resources {
+            families.entry(family_of(resource)).or_default().insert(&**name);
+        }
+    }
+    families
+}
+
+fn is_vendors(key: &str) -> bool {
+    ["nvidia.com/gpu", "amd.com/gpu", "google.com/tpu", "aws.amazon.com/neuron"].contains(&key)
+}
+
+fn is_about_hardware(taint: &Taint) -> bool {
+    let text = taint.to_string().to_lowercase();
+    let mut words =
+        text.split(|c: char| !c.is_ascii_alphabetic()).map(|word| word.trim_end_matches('s'));
+    words.any(|word| HARDWARE_WORDS.contains(&word))
+}
+
+/// The vendor's device classes that some claim in the cluster asks for.
+fn claimed_classes(census: &Census, family: &str) -> Vec<String> {
+    let claims = || {
+        census.snapshot.claims.values().chain(census.snapshot.claim_templates.values()).flatten()
+    };
+    let own = DEVICE_CLASSES.into_iter().filter(|(vendor, _)| family.starts_with(vendor));
+    own.filter(|(_, class)| claims().any(|asked| asked == class))
+        .map(|(_, class)| class.to_owned())
+        .collect()
+}

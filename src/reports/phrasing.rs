@@ -1,0 +1,71 @@
+//! Puts names into sentences, YAML and shell commands so that they stay names.
+
+use std::fmt::Display;
+
+use itertools::Itertools;
+use serde_json::Value;
+
+use crate::placement::{Text, names};
+
+const MAX_NAMED: usize = 3;
+/// YAML 1.1 reads these, in some cases, as something other than text.
+const RESERVED_WORDS: [&str; 9] = ["y", "n", "yes", "no", "on", "off", "true", "false", "null"];
+
+/// "1 pod", "2 pods".
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// "a, b, c and 7 more".
+pub fn some_of(items: impl IntoIterator<Item = impl Display>) -> String {
+    let mut items = items.into_iter();
+    let named = items.by_ref().take(MAX_NAMED).join(", ");
+    match items.count() {
+        0 => named,
+        more => format!("{named} and {more} more"),
+    }
+}
+
+/// A YAML scalar that reads back as this text, inside brackets too.
+pub(super) fn yaml(text: &str) -> String {
+    let is_plain = text.starts_with(|c: char| c.is_ascii_alphabetic())
+        && names::is_qualified_name(text)
+        && !RESERVED_WORDS.iter().any(|word| word.eq_ignore_ascii_case(text));
+    if is_plain { text.to_owned() } else { Value::from(text).to_string() }
+}
+
+pub(super) fn yaml_list(items: impl IntoIterator<Item = impl AsRef<str>>) -> String {
+    format!("[{}]", items.into_iter().map(|item| yaml(item.as_ref())).format(", "))
+}
+
+/// The narrowest `allow` rule that covers a workload.
+pub(super) fn allow_rule(namespace: &str, service_account: &str) -> String {
+    format!("{{namespaces: [{}], serviceAccounts: [{}]}}", yaml(namespace), yaml(service_account))
+}
+
+/// A command to paste. `fixed` is ours; the words come from the cluster.
+pub(super) fn kubectl<'w>(fixed: &str, words: impl IntoIterator<Item = &'w str>) -> String {
+    let quote = |word: &str| {
+        let shown = Text::from(word).to_string();
+        let is_plain =
+            shown.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_./=:".contains(&byte));
+        if is_plain { shown } else { shlex::try_quote(&shown).unwrap_or_default().into_owned() }
+    };
+    format!("kubectl {fixed} {}", words.into_iter().map(quote).format(" "))
+}
+
+/// A toleration or a requirement as one line of YAML, with its fields in the usual order.
+pub fn inline(value: &Value) -> String {
+    match value {
+        Value::String(text) => yaml(text),
+        Value::Array(items) => format!("[{}]", items.iter().map(inline).format(", ")),
+        Value::Object(fields) => {
+            let order = ["key", "operator", "value", "values", "effect", "tolerationSeconds"];
+            let pairs = order
+                .into_iter()
+                .filter_map(|key| Some(format!("{key}: {}", inline(fields.get(key)?))));
+            format!("{{{}}}", pairs.format(", "))
+        }
+        other => other.to_string(),
+    }
+}
