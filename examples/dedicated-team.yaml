@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../docs/policy.schema.json
 # The payments team runs only on its own nodes, and nobody else runs there.
 # Namespace labels come from the cluster, so serve this one in a pod or with --kubeconfig.
 apiVersion: poolguard.dev/v1alpha1

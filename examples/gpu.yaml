@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../docs/policy.schema.json
 # GPU nodes are for pods that use a GPU. Those pods need no tolerations or affinity of their own.
 apiVersion: poolguard.dev/v1alpha1
 kind: PlacementPolicy

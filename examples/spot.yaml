@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../docs/policy.schema.json
 # Batch work prefers spot nodes, and falls back to ordinary ones when there are none.
 apiVersion: poolguard.dev/v1alpha1
 kind: PlacementPolicy

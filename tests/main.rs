@@ -1,9 +1,11 @@
 //! Every test outside `src`, in one binary so that it links once.
 
 mod cluster;
+mod commands;
 mod install;
 mod policy;
 mod properties;
+mod scheduler;
 mod server;
 mod support;
 mod verdict;

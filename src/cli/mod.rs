@@ -2,10 +2,12 @@
 
 mod audit;
 mod check;
+mod explain;
 mod init;
 mod input;
 mod log;
 mod output;
+mod preview;
 mod serve;
 
 use std::io::{self, Write};
@@ -40,6 +42,11 @@ enum Command {
     Init(init::Arguments),
     /// Hold a cluster's pods, workloads and nodes against a policy
     Audit(audit::Arguments),
+    /// Show which nodes a pod or a workload fits, and why not the others
+    Explain(explain::Arguments),
+    /// Show what a change would do, without making it
+    #[command(subcommand)]
+    Preview(preview::Change),
     /// Print the policy's JSON Schema
     Schema,
     /// Print a script that completes poolguard's arguments
@@ -90,6 +97,8 @@ fn dispatch(chosen: Command) -> Result<Ending> {
         Command::Check(arguments) => check::run(&arguments)?,
         Command::Init(arguments) => init::run(&arguments)?,
         Command::Audit(arguments) => audit::run(&arguments)?,
+        Command::Explain(arguments) => explain::run(&arguments)?,
+        Command::Preview(preview::Change::Taint(arguments)) => preview::run(&arguments)?,
         Command::Schema => (Page::json(&Policy::schema())?, Ending::Fine),
         Command::Completions { shell } => {
             let mut script = Vec::new();

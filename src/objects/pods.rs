@@ -227,6 +227,10 @@ impl<'a> Written<'a> {
 }
 
 impl Owner {
+    pub fn controller(&self) -> Option<&Reference> {
+        if let Self::Controller(controller) = self { Some(controller) } else { None }
+    }
+
     pub fn is_daemon_set(&self) -> bool {
         matches!(self, Self::Controller(own) if *own.kind == *WorkloadKind::DaemonSet.name())
     }

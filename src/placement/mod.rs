@@ -1,6 +1,7 @@
 //! How Kubernetes matches pods to nodes. Knows no policy and does no I/O.
 
 mod affinity;
+mod eviction;
 mod filter;
 pub mod names;
 mod needs;
@@ -11,12 +12,14 @@ mod quantity;
 mod reading;
 mod requirement;
 mod resources;
+pub mod scheduler;
 mod selector;
 mod taint;
 mod text;
 mod toleration;
 
 pub use affinity::{Affinity, NodeAffinity, PreferredTerm, RequiredTerms, Term};
+pub use eviction::Eviction;
 pub use filter::{Clause, FenceError, MAX_FENCED_TERMS, NodeFilter};
 pub use needs::{HostPort, Needs};
 pub use neighbours::{

@@ -2,11 +2,12 @@
 
 use serde::Deserialize;
 
+use super::affinity::NAME_FIELD;
 use super::reading::{object, within_a_mebibyte};
 use super::resources::Resources;
 use super::{
-    Affinity, Labels, NodeAffinity, PreferredTerm, Quantity, Term, Text, Toleration, capped,
-    nullable,
+    Affinity, Labels, Node, NodeAffinity, Operator, PreferredTerm, Quantity, RequiredTerms,
+    Requirement, Taint, TaintPattern, Term, Text, Toleration, capped, nullable,
 };
 
 /// A pod, or a workload's template for one.
@@ -113,6 +114,40 @@ impl<'a> PodSpec<'a> {
     pub fn required_terms(&self) -> &[Term<'a>] {
         let required = self.node_affinity().and_then(|affinity| affinity.required.as_ref());
         required.map_or(&[], |required| &required.node_selector_terms)
+    }
+
+    /// Whether one of its tolerations matches a taint of the pattern.
+    pub fn tolerates(&self, taint: TaintPattern<'_>) -> bool {
+        self.tolerations.iter().any(|toleration| toleration.tolerates(taint))
+    }
+
+    /// The node's taints that keep it off.
+    pub fn untolerated<'n>(&self, node: &'n Node) -> impl Iterator<Item = &'n Taint> {
+        node.taints.iter().filter(|taint| taint.effect.blocks() && !self.tolerates(taint.exactly()))
+    }
+
+    /// The entries of `nodeSelector` that the node lacks.
+    pub fn unmet_selectors(&self, node: &Node) -> impl Iterator<Item = (&Text<'a>, &Text<'a>)> {
+        self.node_selector
+            .iter()
+            .filter(|(key, value)| node.labels.get(&***key).is_none_or(|own| **own != ***value))
+    }
+
+    /// Replaces the required node affinity as the DaemonSet controller does.
+    pub fn pin_to(&mut self, node: &'a str) {
+        let mut term = Term::default();
+        term.match_fields.push(Requirement {
+            key: NAME_FIELD.into(),
+            operator: Operator::In,
+            values: [node.into()].into(),
+        });
+        *self.required_mut() = Some(RequiredTerms { node_selector_terms: vec![term] });
+    }
+
+    /// The required node affinity, with the fields above it made if they are missing.
+    pub fn required_mut(&mut self) -> &mut Option<RequiredTerms<'a>> {
+        let affinity = self.affinity.get_or_insert(Affinity { node_affinity: None });
+        &mut affinity.node_affinity.get_or_insert_default().required
     }
 
     /// The preferred node affinity's terms.

@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::str::FromStr;
 
 use indexmap::IndexSet;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::requirement::can_hold_together;
-use super::{Operator, Requirement, Text};
+use super::{Operator, Requirement, Text, names};
 
 /// The labels of an object, or a pod's `nodeSelector`.
 pub type Labels<'a> = BTreeMap<Text<'a>, Text<'a>>;
@@ -69,6 +70,58 @@ impl LabelSelector {
             can_hold_together(self.requirements.iter().filter(|other| other.key == one.key))
         })
     }
+}
+
+/// Text that is not a label selector.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[error(
+    "\"{0}\" is not part of a selector. Write key=value, key!=value, key in (a,b), key notin (a,b), key or !key"
+)]
+pub struct SelectorSyntaxError(Text<'static>);
+
+/// Reads what `kubectl --selector` takes. Empty text selects everything.
+impl FromStr for LabelSelector {
+    type Err = SelectorSyntaxError;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let (mut selector, mut is_in_a_list) = (Self::default(), false);
+        let is_between_parts = |c| {
+            is_in_a_list = c == '(' || is_in_a_list && c != ')';
+            c == ',' && !is_in_a_list
+        };
+        for part in text.split(is_between_parts).map(str::trim).filter(|_| !text.trim().is_empty())
+        {
+            let is_valid = |(key, _, values): &(&str, _, Vec<&str>)| {
+                names::is_qualified_name(key)
+                    && values.iter().all(|value| names::is_label_value(value))
+            };
+            let (key, operator, values) = part_of_selector(part)
+                .filter(is_valid)
+                .ok_or_else(|| SelectorSyntaxError(part.to_owned().into()))?;
+            selector.require(key, operator, &values);
+        }
+        Ok(selector)
+    }
+}
+
+fn part_of_selector(text: &str) -> Option<(&str, LabelOperator, Vec<&str>)> {
+    use LabelOperator::{DoesNotExist, Exists, In, NotIn};
+    if let Some((head, list)) = text.split_once('(') {
+        let (key, word) = head.trim_end().rsplit_once(' ')?;
+        let (_, operator) =
+            [("in", In), ("notin", NotIn)].into_iter().find(|(known, _)| *known == word)?;
+        return Some((
+            key.trim(),
+            operator,
+            list.strip_suffix(')')?.split(',').map(str::trim).collect(),
+        ));
+    }
+    let compared =
+        [("!=", NotIn), ("==", In), ("=", In)].into_iter().find_map(|(sign, operator)| {
+            text.split_once(sign).map(|(key, value)| (key.trim(), operator, vec![value.trim()]))
+        });
+    let absent = || text.strip_prefix('!').map(|key| (key.trim(), DoesNotExist, Vec::new()));
+    compared.or_else(absent).or(Some((text, Exists, Vec::new())))
 }
 
 impl fmt::Display for LabelSelector {

@@ -5,7 +5,7 @@ use std::fmt;
 
 use serde::{Deserialize, Deserializer, Serialize};
 
-use super::{Effect, TaintPattern, Text, nullable};
+use super::{Effect, Taint, TaintPattern, Text, nullable};
 
 /// How a toleration compares its value with a taint's.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -40,6 +40,21 @@ pub struct Toleration<'a> {
 }
 
 impl Toleration<'_> {
+    /// The usual way to tolerate a taint: by its value, or with `Exists` if it has none.
+    pub fn of(taint: &Taint) -> Self {
+        Self {
+            key: taint.key.clone().into(),
+            operator: if taint.value.is_empty() {
+                TolerationOperator::Exists
+            } else {
+                TolerationOperator::Equal
+            },
+            value: taint.value.clone().into(),
+            effect: Some(taint.effect),
+            toleration_seconds: None,
+        }
+    }
+
     /// Whether it matches at least one taint of the pattern.
     pub fn tolerates(&self, taint: TaintPattern<'_>) -> bool {
         (self.key.is_empty() || *self.key == *taint.key)
@@ -110,7 +125,6 @@ fn effect_or_any<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Ef
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::placement::Taint;
 
     fn tolerates(toleration: &str, taint: &str) -> bool {
         let toleration: Toleration = serde_json::from_str(toleration).unwrap();

@@ -14,6 +14,11 @@ const ROLE_KEYS: [&str; 4] = [
 /// MicroK8s has a label, but no taint.
 const MICROK8S_LABEL: &str = "node.kubernetes.io/microk8s-controlplane";
 
+/// Whether a taint with this key marks the control plane under any policy.
+pub fn is_control_plane_key(key: &str) -> bool {
+    ROLE_KEYS.contains(&key)
+}
+
 /// The built-in pool that nothing is routed to.
 #[derive(Debug)]
 pub struct ControlPlane {
@@ -52,7 +57,7 @@ impl ControlPlane {
     pub fn includes(&self, node: &Node) -> bool {
         self.roles_of(node).next().is_some()
             || node.taints.iter().any(|taint| {
-                ROLE_KEYS.contains(&&*taint.key)
+                is_control_plane_key(&taint.key)
                     || self.guard.taints.iter().any(|listed| listed.pattern().describes(taint))
             })
     }

@@ -7,13 +7,14 @@ mod error;
 mod pool;
 mod rule;
 
-pub use control_plane::{ControlPlane, Role};
+pub use control_plane::{ControlPlane, Role, is_control_plane_key};
 pub use error::{PolicyError, Problem};
 pub use pool::{Area, Guard, Mode, OnTrespass, Placement, Pool, PoolTaint};
 pub use rule::{Names, Rule};
 
 use schemars::Schema;
 use schemars::generate::SchemaSettings;
+use schemars::transform::RecursiveTransform;
 
 use crate::placement::{Node, Taint};
 
@@ -52,7 +53,12 @@ impl Policy {
 
     /// The JSON Schema of a policy file, in the draft that editors know best.
     pub fn schema() -> Schema {
-        SchemaSettings::draft07().into_generator().into_root_schema_for::<document::Document>()
+        // An editor would offer a key's empty value, which the parser refuses in a rule.
+        let no_defaults = RecursiveTransform(|part: &mut Schema| drop(part.remove("default")));
+        SchemaSettings::draft07()
+            .with_transform(no_defaults)
+            .into_generator()
+            .into_root_schema_for::<document::Document>()
     }
 
     /// The same policy with every mode set to `Enforce`.

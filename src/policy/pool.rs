@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{ControlPlane, Rule};
-use crate::placement::{LabelSelector, Node, Taint, TaintPattern, Toleration, TolerationOperator};
+use crate::placement::{LabelSelector, Node, Taint, TaintPattern, Toleration};
 
 /// How far poolguard acts on what it finds. Ordered from the mildest.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize, JsonSchema)]
@@ -47,19 +47,7 @@ pub struct PoolTaint {
 
 impl PoolTaint {
     pub(super) fn new(taint: Taint) -> Self {
-        let any_value = taint.value.is_empty();
-        let toleration = Toleration {
-            key: taint.key.clone().into(),
-            operator: if any_value {
-                TolerationOperator::Exists
-            } else {
-                TolerationOperator::Equal
-            },
-            value: taint.value.clone().into(),
-            effect: Some(taint.effect),
-            toleration_seconds: None,
-        };
-        Self { taint, toleration }
+        Self { toleration: Toleration::of(&taint), taint }
     }
 
     /// The taints that it stands for.

@@ -3,6 +3,10 @@
 mod accelerators;
 pub mod audit;
 pub mod check;
+pub mod explain;
 pub mod init;
+mod occupancy;
 pub mod phrasing;
+pub mod preview;
+pub mod refusals;
 mod tenants;

@@ -18,9 +18,14 @@ pub fn count(number: usize, noun: &str) -> String {
 
 /// "a, b, c and 7 more".
 pub fn some_of(items: impl IntoIterator<Item = impl Display>) -> String {
-    let mut items = items.into_iter();
-    let named = items.by_ref().take(MAX_NAMED).join(", ");
-    match items.count() {
+    let items = items.into_iter().collect_vec();
+    first_of(&items, items.len())
+}
+
+/// The same, for the first few of `total`.
+pub fn first_of(items: impl IntoIterator<Item = impl Display>, total: usize) -> String {
+    let named = items.into_iter().take(MAX_NAMED).join(", ");
+    match total.saturating_sub(MAX_NAMED) {
         0 => named,
         more => format!("{named} and {more} more"),
     }

@@ -2,11 +2,12 @@
 //!
 //! Most tests share one cluster and one policy, each as a tenant of its own namespace.
 
+mod agreement;
 mod control_plane;
 mod dedicated;
 mod gpu;
-
 mod later_webhook;
+mod listing;
 mod modes;
 mod watches;
 mod workloads;

@@ -6,8 +6,8 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use poolguard::server::certificates::{Credentials, KeyPair};
 use serde_json::json;
 
-use super::api::Api;
 use super::{Installation, POOLS};
+use crate::support::api::Api;
 use crate::support::objects::*;
 use crate::support::process::Server;
 use crate::support::{eventually, until};

@@ -7,9 +7,9 @@ use proptest::test_runner::TestRunner;
 use serde_json::{Value, json};
 
 use super::Installation;
-use super::api::{Answer, Api};
 use crate::cluster::local_webhooks;
 use crate::properties::generate;
+use crate::support::api::{Answer, Api};
 use crate::support::objects::*;
 use crate::support::process::Server;
 use crate::support::{until, yaml};

@@ -1,7 +1,6 @@
 //! The shipped manifests on a real control plane. The replicas are local processes, run with the
 //! Deployment's arguments and the service account's rights.
 
-mod api;
 mod certificates;
 mod chart;
 mod filter;
@@ -14,11 +13,11 @@ use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
+use crate::support::api::Api;
 use crate::support::lab::{Lab, Reply, User};
 use crate::support::objects::{TOLERATE_ALL, pod};
 use crate::support::process::Server;
 use crate::support::{policy_text, until};
-use api::Api;
 use relay::Relay;
 
 const CONFIGURATIONS: &str =

@@ -22,18 +22,28 @@ pub struct User<'l> {
     pub namespace: String,
 }
 
-/// What kubectl printed.
+/// What a command printed.
 pub struct Reply {
     pub succeeded: bool,
+    pub code: Option<i32>,
     pub stdout: String,
     pub stderr: String,
 }
 
 impl Lab {
     pub fn start() -> Self {
+        Self::with_scheduler("")
+    }
+
+    /// With more fields in the scheduler's configuration.
+    pub fn with_scheduler(configuration: &str) -> Self {
         let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/control-plane");
-        let mut process =
-            Command::new(script).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        let mut process = Command::new(script)
+            .env("SCHEDULER_CONFIGURATION", configuration)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap();
         let ready = BufReader::new(process.stdout.take().unwrap()).lines().next();
         Self {
             kubeconfig: ready
@@ -156,7 +166,7 @@ impl User<'_> {
     }
 }
 
-fn place(pod: &Value) -> Option<String> {
+pub fn place(pod: &Value) -> Option<String> {
     let is_stuck = pod["status"]["conditions"][0]["reason"] == "Unschedulable";
     pod["spec"]["nodeName"].as_str().or(is_stuck.then_some("Pending")).map(String::from)
 }
@@ -169,11 +179,13 @@ impl Reply {
             .stderr(Stdio::piped())
             .spawn()
             .unwrap();
-        child.stdin.take().unwrap().write_all(input.as_bytes()).unwrap();
+        // A command may end without reading it.
+        child.stdin.take().unwrap().write_all(input.as_bytes()).ok();
         let output = child.wait_with_output().unwrap();
         let text = |bytes| String::from_utf8(bytes).unwrap();
         Self {
             succeeded: output.status.success(),
+            code: output.status.code(),
             stdout: text(output.stdout),
             stderr: text(output.stderr),
         }
@@ -189,6 +201,32 @@ impl Reply {
     #[track_caller]
     pub fn json(self) -> Value {
         serde_json::from_str(&self.ok()).unwrap()
+    }
+
+    /// The output of a command that ended with this code.
+    #[track_caller]
+    pub fn exits(self, code: i32) -> String {
+        assert_eq!(self.code, Some(code), "{}{}", self.stdout, self.stderr);
+        self.stdout
+    }
+
+    /// The JSON of a command that ran, whatever it found.
+    #[track_caller]
+    pub fn report(self) -> Value {
+        assert!(matches!(self.code, Some(0 | 1)), "{}", self.stderr);
+        serde_json::from_str(&self.stdout).unwrap()
+    }
+
+    /// It could not run, and said why in one line.
+    #[track_caller]
+    pub fn failed(self, reason: &[&str]) {
+        assert_eq!(
+            (self.code, &*self.stdout, self.stderr.lines().count()),
+            (Some(2), "", 1),
+            "{}",
+            self.stderr
+        );
+        assert_mentions(&self.stderr, reason);
     }
 
     #[track_caller]

@@ -1,5 +1,7 @@
 //! What the tests share.
 
+pub mod api;
+pub mod command;
 pub mod lab;
 pub mod objects;
 pub mod offline;

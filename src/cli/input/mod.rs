@@ -17,7 +17,7 @@ use crate::policy::{MAX_POLICY_BYTES, Policy};
 
 #[derive(clap::Args)]
 pub struct PolicySource {
-    /// The placement policy, in YAML or JSON
+    /// The placement policy, in YAML or JSON. check and audit default to the built-in one
     #[arg(long, value_name = "FILE")]
     pub policy: Option<PathBuf>,
 

@@ -95,7 +95,7 @@ impl fmt::Display for Plan {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         writeln!(
             f,
-            "# Drafted by poolguard init. Each allow rule keeps in what could get in today: review them."
+            "# Drafted by poolguard init. Its allow rules admit whatever can get in today, so review them."
         )?;
         writeln!(f, "apiVersion: poolguard.dev/v1alpha1\nkind: PlacementPolicy")?;
         if !self.exempt.is_empty() {

@@ -9,7 +9,7 @@ use super::labels::{self, HOSTNAME};
 use super::plan::{Guarded, Plan, PlannedPool};
 use crate::objects::Census;
 use crate::placement::{Effect, Node, Taint, Text};
-use crate::policy::{ControlPlane, Policy};
+use crate::policy::{ControlPlane, Policy, is_control_plane_key};
 use crate::reports::accelerators::is_accelerator;
 use crate::reports::phrasing::some_of;
 
@@ -54,9 +54,9 @@ fn control_plane(usual: &ControlPlane, managers: &[&Node], workers: &[&Node]) ->
     // A listed taint marks any node that has it as part of the control plane.
     let elsewhere: BTreeSet<_> =
         workers.iter().flat_map(|node| &node.taints).map(|taint| &taint.key).collect();
-    let is_usual = |taint: &Taint| usual.roles.iter().any(|role| role.label == taint.key);
     let own = tainted_sets(managers).into_values().flatten();
-    let own = own.filter(|taint| !is_usual(taint) && !elsewhere.contains(&taint.key));
+    let own =
+        own.filter(|taint| !is_control_plane_key(&taint.key) && !elsewhere.contains(&taint.key));
     let taints = own
         .into_group_map_by(|taint| (taint.key.clone(), taint.effect))
         .into_values()

@@ -39,9 +39,37 @@ impl Api {
 
     /// `path` follows the namespace, as in `shop/pods?dryRun=All`.
     pub fn send(&self, method: &str, path: &str, body: &Value) -> Answer {
+        self.call(method, &format!("/api/v1/namespaces/{path}"), body)
+    }
+
+    /// Creates an object in the namespace that it names, and stores nothing.
+    pub fn dry_run(&self, object: &Value) -> Answer {
+        let [version, kind, namespace] =
+            [&object["apiVersion"], &object["kind"], &object["metadata"]["namespace"]]
+                .map(|own| own.as_str().unwrap());
+        let root = if version == "v1" { "api" } else { "apis" };
+        self.call(
+            "POST",
+            &format!(
+                "/{root}/{version}/namespaces/{namespace}/{}s?dryRun=All",
+                kind.to_lowercase()
+            ),
+            object,
+        )
+    }
+
+    /// The body of a call that worked.
+    #[track_caller]
+    pub fn must(&self, method: &str, path: &str, body: &Value) -> Value {
+        let answer = self.call(method, path, body);
+        assert!(answer.error().is_none(), "{method} {path} {body}: {}", answer.body);
+        answer.body
+    }
+
+    fn call(&self, method: &str, path: &str, body: &Value) -> Answer {
         let request = Request::builder()
             .method(method)
-            .uri(format!("https://{}/api/v1/namespaces/{path}", self.address))
+            .uri(format!("https://{}{path}", self.address))
             .header("authorization", format!("Bearer {}", self.token))
             .header(
                 "content-type",
@@ -54,7 +82,11 @@ impl Api {
             .iter()
             .map(|one| one.to_str().unwrap().into())
             .collect();
-        Answer { body: serde_json::from_reader(response.body_mut().as_reader()).unwrap(), warnings }
+        Answer {
+            body: serde_json::from_reader(std::io::BufReader::new(response.body_mut().as_reader()))
+                .unwrap(),
+            warnings,
+        }
     }
 }
 

@@ -1,0 +1,204 @@
+//! `poolguard explain`.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail, ensure};
+use itertools::Itertools;
+
+use super::Ending;
+use super::input::{ClusterSource, PolicySource, read_manifests};
+use super::output::{BAD, BOLD, DIM, Differ, GOOD, Output, PLAIN, Page, WARY, write_refusals};
+use crate::admission::WorkloadKind;
+use crate::manifest::Entry;
+use crate::objects::{Census, Manifest, ObjectKind, Reference};
+use crate::reports::explain::{Explanation, Fit, Replicas, Subject, explain};
+use crate::reports::phrasing::{count, some_of};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// A pod or a workload in the cluster, such as deploy/web. With -f, which one of the file's
+    #[arg(value_name = "TYPE/NAME", value_parser = target, required_unless_present = "filename")]
+    target: Option<(ObjectKind, String)>,
+
+    /// A manifest that has yet to be applied, or - for standard input
+    #[arg(short, long, value_name = "FILE")]
+    filename: Option<PathBuf>,
+
+    #[command(flatten)]
+    policy: PolicySource,
+
+    #[command(flatten)]
+    output: Output,
+
+    #[command(flatten)]
+    cluster: ClusterSource,
+}
+
+pub fn run(arguments: &Arguments) -> Result<(Page, Ending)> {
+    let policy = arguments
+        .policy
+        .policy
+        .as_ref()
+        .map(|_| arguments.policy.load())
+        .transpose()?
+        .map(Arc::new);
+    let mut kinds = vec![ObjectKind::Node, ObjectKind::Namespace, ObjectKind::Pod];
+    let workload = arguments.target.as_ref().and_then(|(kind, _)| kind.workload());
+    if policy.is_some() {
+        kinds.extend([ObjectKind::Claim, ObjectKind::ClaimTemplate]);
+    }
+    if workload.is_some() || arguments.filename.is_some() {
+        kinds.push(ObjectKind::RuntimeClass);
+    }
+    let live = workload.filter(|_| arguments.filename.is_none());
+    let go_between = (live == Some(WorkloadKind::CronJob)).then_some(WorkloadKind::Job);
+    kinds.extend(live.into_iter().chain(go_between).map(ObjectKind::Workload));
+
+    let mut census = arguments.cluster.read(&kinds)?;
+    let manifest = arguments
+        .filename
+        .as_ref()
+        .map(|path| manifest_in(path, arguments, &mut census))
+        .transpose()?;
+    policy.iter().for_each(|policy| census.sort_nodes(policy));
+    let subject = match (&manifest, &arguments.target) {
+        (Some(manifest), _) => Subject::of_manifest(&census, manifest)?,
+        (None, target) => {
+            let (kind, name) = target.as_ref().context("name a pod or a workload")?;
+            let namespace = census.default_namespace.as_str().into();
+            Subject::of_live(
+                &census,
+                &Reference { namespace, kind: kind.name().into(), name: name.as_str().into() },
+            )?
+        }
+    };
+    let report = explain(&census, policy.as_deref(), &subject)?;
+    Ok((arguments.output.page(&report, describe)?, Ending::with_findings(!report.is_fine())))
+}
+
+/// The file's other objects are taken as facts.
+fn manifest_in(path: &PathBuf, arguments: &Arguments, census: &mut Census) -> Result<Manifest> {
+    let (mut found, mut problems) = (Vec::new(), Vec::new());
+    read_manifests(std::slice::from_ref(path), |place, entry| match entry {
+        Entry::Object(object) => match census.propose(object) {
+            Ok(manifest) => found.extend(manifest),
+            Err(error) => problems.push(format!("{place}: {error}")),
+        },
+        Entry::Other => {}
+        Entry::Broken(cause) => problems.push(format!("{place}: {cause}")),
+    })?;
+    ensure!(problems.is_empty(), "{}", problems.join("\n"));
+    if let Some((kind, name)) = &arguments.target {
+        found.retain(|one| *one.reference.kind == *kind.name() && *one.reference.name == **name);
+    }
+    let choices = some_of(
+        found
+            .iter()
+            .map(|one| format!("{}/{}", one.reference.kind.to_lowercase(), one.reference.name)),
+    );
+    match found.into_iter().at_most_one() {
+        Ok(one) => one.with_context(|| format!("{} holds no such pod or workload", path.display())),
+        Err(_) => bail!("{} holds several workloads. Name one: {choices}", path.display()),
+    }
+}
+
+/// A bare name is a pod's.
+fn target(text: &str) -> Result<(ObjectKind, String), &'static str> {
+    let (word, name) = text.split_once('/').unwrap_or(("pod", text));
+    let word = word.split('.').next().unwrap_or_default().to_lowercase();
+    let kinds = WorkloadKind::ALL.map(ObjectKind::Workload).into_iter().chain([ObjectKind::Pod]);
+    let mut known = kinds.zip(["deploy", "sts", "ds", "rs", "rc", "job", "cj", "po"]);
+    let found = known.find(|(kind, short)| {
+        [&*kind.name().to_lowercase(), &kind.plural(), short].contains(&&*word)
+    });
+    found
+        .map(|(kind, _)| (kind, name.to_owned()))
+        .ok_or("the type must be pod or a built-in workload, such as deploy, sts, ds or job")
+}
+
+fn describe(page: &mut Page, report: &Explanation) {
+    page.put(BOLD, &report.reference);
+    if let Some(admission) = &report.admission {
+        Differ::default().write(page.put(PLAIN, ": "), admission);
+    } else {
+        let now = report
+            .node
+            .as_ref()
+            .map(|node| format!(" runs on {node}. If it were scheduled again:"));
+        page.line(PLAIN, now.unwrap_or_default());
+    }
+    if report.is_refused() {
+        return;
+    }
+    page.gap();
+    match &report.replicas {
+        None => describe_fit(page, &report.first),
+        Some(replicas) => describe_replicas(page, &report.first, replicas),
+    }
+    if !report.is_fine() {
+        page.gap();
+        for (index, change) in report.changes.iter().enumerate() {
+            page.put(GOOD, if index == 0 { "Smallest change: " } else { "Or: " })
+                .line(PLAIN, change);
+        }
+        if report.changes.is_empty() {
+            page.line(
+                PLAIN,
+                "No small change to the pod would place it. It needs a node that suits it.",
+            );
+        }
+    }
+    for (heading, notes) in [("Note: ", &report.hints), ("Not modelled: ", &report.unmodelled)] {
+        for note in notes {
+            page.gap().put(WARY, heading).line(PLAIN, note);
+        }
+    }
+}
+
+fn describe_replicas(
+    page: &mut Page,
+    first: &Fit,
+    Replicas { wanted, fit, running, placed, stuck }: &Replicas,
+) {
+    page.put(
+        if stuck.is_some() { BAD } else { GOOD },
+        format_args!("{fit} of {} fit", count(*wanted, "replica")),
+    );
+    let spots = placed.iter().map(|(node, number)| format!("{number} on {node}"));
+    let parts = (*running > 0)
+        .then(|| format!("{running} running"))
+        .into_iter()
+        .chain((!placed.is_empty()).then(|| some_of(spots)));
+    let parts = parts.format(", ").to_string();
+    page.line(PLAIN, if parts.is_empty() { ".".into() } else { format!(": {parts}.") });
+    page.gap().line(
+        DIM,
+        match stuck {
+            Some(_) if *fit > 0 => "The next replica:",
+            _ => "The first replica:",
+        },
+    );
+    describe_fit(page, stuck.as_ref().unwrap_or(first));
+}
+
+fn describe_fit(page: &mut Page, Fit { feasible, scores, summary, rejected }: &Fit) {
+    if feasible.is_empty() {
+        page.line(BAD, summary.as_deref().unwrap_or("No node fits."));
+    } else {
+        let best = feasible.first().and_then(|first| scores.get(first));
+        let (liked, others) =
+            feasible.split_at(feasible.iter().take_while(|name| scores.get(*name) == best).count());
+        page.put(GOOD, format_args!("Fits {}: ", count(feasible.len(), "node")))
+            .put(PLAIN, some_of(liked));
+        page.line(
+            PLAIN,
+            if others.is_empty() {
+                String::new()
+            } else {
+                format!("; less preferred: {}", some_of(others))
+            },
+        );
+    }
+    write_refusals(page, "  ", rejected);
+}

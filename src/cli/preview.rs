@@ -1,0 +1,168 @@
+//! `poolguard preview taint`.
+
+use anyhow::{Result, ensure};
+use itertools::Itertools;
+
+use super::Ending;
+use super::input::ClusterSource;
+use super::output::{BAD, BOLD, DIM, GOOD, Output, PLAIN, Page, WARY, write_refusals};
+use crate::objects::ObjectKind;
+use crate::placement::LabelSelector;
+use crate::reports::phrasing::{count, some_of};
+use crate::reports::preview::{Evicted, Placed, Preview, Replacement, Shelter, TaintEdit, preview};
+
+const NODE_TYPES: [&str; 3] = ["nodes", "node", "no"];
+
+#[derive(clap::Subcommand)]
+pub enum Change {
+    /// Show what `kubectl taint` with the same arguments would evict, and where those pods could go
+    Taint(Arguments),
+}
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Node names, then taints: key=value:Effect adds one, key:Effect- or key- removes
+    #[arg(value_name = "NODE... TAINT", required = true)]
+    words: Vec<String>,
+
+    /// Choose the nodes by label
+    #[arg(short = 'l', long, value_name = "SELECTOR")]
+    selector: Option<LabelSelector>,
+
+    /// Choose every node
+    #[arg(long, conflicts_with = "selector")]
+    all: bool,
+
+    /// Replace a taint of the same key and effect
+    #[arg(long)]
+    overwrite: bool,
+
+    #[command(flatten)]
+    output: Output,
+
+    #[command(flatten)]
+    cluster: ClusterSource,
+}
+
+pub fn run(arguments: &Arguments) -> Result<(Page, Ending)> {
+    let edit = edit(arguments)?;
+    let census =
+        arguments.cluster.read(&[ObjectKind::Node, ObjectKind::Namespace, ObjectKind::Pod])?;
+    let mut report = preview(&census, &edit)?;
+    if let Some(only) = &arguments.cluster.namespace {
+        report.evicted.retain(|one| one.pod.namespace == *only);
+        report.staying.retain(|one| one.pod.namespace == *only);
+        report.unblocked.retain(|one| one.namespace == *only);
+    }
+    Ok((
+        arguments.output.page(&report, describe)?,
+        Ending::with_findings(!report.evicted.is_empty()),
+    ))
+}
+
+fn edit(Arguments { words, selector, all, overwrite, .. }: &Arguments) -> Result<TaintEdit> {
+    let is_taint = |word: &String| word.contains(['=', ':']) || word.ends_with('-');
+    let (names, taints) = words.split_at(words.iter().take_while(|word| !is_taint(word)).count());
+    ensure!(!taints.is_empty(), "name a taint, as key=value:NoExecute, or as key- to remove it");
+    ensure!(taints.iter().all(is_taint), "name all the nodes before the taints");
+    let is_type = |word: &str| NODE_TYPES.contains(&&*word.to_lowercase());
+    let names =
+        names.split_first().filter(|(first, _)| is_type(first)).map_or(names, |(_, rest)| rest);
+    let bare = |word: &String| {
+        word.split_once('/')
+            .filter(|(kind, _)| is_type(kind))
+            .map_or(&**word, |(_, name)| name)
+            .to_owned()
+    };
+    let selector = selector.clone().or(all.then(LabelSelector::default));
+    ensure!(
+        names.is_empty() == selector.is_some(),
+        "choose the nodes in one way: by name, with --selector, or with --all"
+    );
+    let changes = taints.iter().map(|word| word.parse()).try_collect()?;
+    Ok(TaintEdit {
+        names: names.iter().map(bare).collect(),
+        selector,
+        changes,
+        overwrite: *overwrite,
+    })
+}
+
+fn describe(page: &mut Page, Preview { nodes, evicted, staying, unblocked, unmodelled }: &Preview) {
+    page.line(PLAIN, format_args!("{}: {}", count(nodes.len(), "node"), some_of(nodes)));
+    for wave in evicted.chunk_by(|a, b| a.after_seconds == b.after_seconds) {
+        let when = match wave.first().map_or(0, |first| first.after_seconds) {
+            0 => "at once".to_owned(),
+            seconds => format!("after {seconds} s"),
+        };
+        page.gap().line(BOLD, format_args!("Evicted {when}: {}", count(wave.len(), "pod")));
+        let mut explained = None;
+        for one in wave {
+            describe_eviction(page, one);
+            if let Replacement::Pending { summary, rejected } = &one.replacement
+                && explained.replace((&one.pod.workload, summary))
+                    != Some((&one.pod.workload, summary))
+            {
+                page.line(PLAIN, format_args!("    {summary}"));
+                write_refusals(page, "    ", rejected);
+            }
+        }
+    }
+    if evicted.is_empty() {
+        page.gap().line(GOOD, "No pod is evicted.");
+    }
+    if !staying.is_empty() {
+        page.gap().line(BOLD, format_args!("Staying: {}", count(staying.len(), "pod")));
+    }
+    for one in staying {
+        put_pod(page, &one.pod, "on").line(
+            DIM,
+            match one.because {
+                Shelter::Tolerates => "tolerates it",
+                Shelter::NothingEvicts => "only NoExecute evicts",
+                Shelter::Reprieved => "no longer due for eviction",
+                Shelter::Static => "a static pod",
+            },
+        );
+    }
+    if !unblocked.is_empty() {
+        page.gap().line(BOLD, format_args!("No longer Pending: {}", count(unblocked.len(), "pod")));
+    }
+    for one in unblocked {
+        put_pod(page, one, "to").line(GOOD, "fits");
+    }
+    page.gap();
+    for note in unmodelled {
+        page.put(WARY, "Not modelled: ").line(PLAIN, note);
+    }
+    page.line(DIM, "Nothing was changed.");
+}
+
+fn describe_eviction(
+    page: &mut Page,
+    Evicted { pod, taint, is_already_due, replacement, .. }: &Evicted,
+) {
+    put_pod(page, pod, "on");
+    if *is_already_due {
+        page.put(DIM, format_args!("counted from when {taint} came; "));
+    }
+    match replacement {
+        Replacement::None => page.line(BAD, "a bare pod, which will not come back"),
+        Replacement::NotRecreated => page.line(WARY, "its DaemonSet leaves this node"),
+        Replacement::Placed { node, is_evicted_again: false } => {
+            page.line(GOOD, format_args!("its replacement fits {node}"))
+        }
+        Replacement::Placed { node, .. } => {
+            page.line(WARY, format_args!("its replacement fits {node}, to be evicted in turn"))
+        }
+        Replacement::Pending { .. } => page.line(BAD, "its replacement would be Pending"),
+    };
+}
+
+fn put_pod<'p>(
+    page: &'p mut Page,
+    Placed { namespace, name, node, .. }: &Placed,
+    preposition: &str,
+) -> &'p mut Page {
+    page.put(PLAIN, format_args!("  {namespace}/{name} {preposition} {node}: "))
+}

@@ -1,0 +1,134 @@
+//! `check` says what kubectl and the API server then do.
+
+use std::process::Command;
+
+use poolguard::manifest::{self, Entry};
+use serde_json::{Value, json};
+
+use super::{NODES, guarded};
+use crate::commands::QUIRKS;
+use crate::support::api::Api;
+use crate::support::command::{Desk, column, within};
+use crate::support::lab::Reply;
+use crate::support::objects::*;
+use crate::support::{assert_mentions, until, yaml};
+
+const FACTS: &str = "nodes,namespaces,runtimeclasses,resourceclaimtemplates";
+
+fn fixtures() -> Vec<Value> {
+    let shapes: [&[&str]; 12] = [
+        &[],
+        &[ONE_GPU],
+        &[ONE_GPU, &require("{key: zone, operator: In, values: [a]}")],
+        &[ONE_GPU, "nodeSelector: {gpu: 'false'}"],
+        &[TOLERATE_ALL],
+        &[&tolerate(CONTROL_PLANE), &exclude(CONTROL_PLANE)],
+        &[&tolerate("ledger")],
+        &[&tolerate("warn")],
+        &["nodeName: cp"],
+        &["runtimeClassName: anywhere"],
+        &["resourceClaims: [{name: gpu, resourceClaimTemplateName: gpu}]"],
+        &["serviceAccountName: node-exporter", &tolerate("spot")],
+    ];
+    let forms = |pod: Value| {
+        [workload("Deployment", &pod), workload("DaemonSet", &pod), workload("CronJob", &pod), pod]
+    };
+    shapes.into_iter().map(pod).flat_map(forms).collect()
+}
+
+/// ExtendedResourceToleration is optional, so `check` leaves out what it adds.
+fn placement(pod: &Value) -> (Vec<&Value>, &Value) {
+    let own = pod["spec"]["tolerations"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|one| one["key"] != "nvidia.com/gpu");
+    (own.collect(), &pod["spec"]["affinity"])
+}
+
+#[test]
+#[ignore = "needs a control plane; use tests/run"]
+fn check_and_the_api_server_agree() {
+    let policy = include_str!("policy.yaml");
+    let (lab, _server) = guarded(policy, &NODES);
+    let class = yaml(
+        "{apiVersion: node.k8s.io/v1, kind: RuntimeClass, metadata: {name: anywhere}, handler: runc, scheduling: {tolerations: [{operator: Exists}]}}",
+    );
+    let template = yaml(
+        "{apiVersion: resource.k8s.io/v1, kind: ResourceClaimTemplate, metadata: {name: gpu},
+          spec: {spec: {devices: {requests: [{name: gpu, exactly: {deviceClassName: gpu.nvidia.com}}]}}}}",
+    );
+    lab.admin().create(&class).ok();
+    let tenants = [
+        ("shop", json!({})),
+        ("bank", json!({"team": "payments"})),
+        ("batch-1", json!({})),
+        ("monitoring", json!({})),
+        ("kube-flannel", json!({})),
+    ]
+    .map(|(name, labels)| lab.tenant(name, labels));
+    for tenant in &tenants {
+        tenant.as_admin().create(&template).ok();
+        tenant.run("create serviceaccount node-exporter").ok();
+    }
+    let (unjudged, api) = (&tenants[4], Api::of(&lab, "tenant"));
+    until("the RuntimeClass", || unjudged.dry_run(&pod(&["runtimeClassName: anywhere"])).succeeded);
+    let desk = Desk::new()
+        .with("policy.yaml", policy)
+        .with("cluster.yaml", lab.admin().run(&format!("get {FACTS} -A -o yaml")).ok());
+
+    let (mut denied, mut patched) = (0, 0);
+    for (tenant, object) in itertools::iproduct!(&tenants[..4], fixtures()) {
+        let object = within(&tenant.namespace, object);
+        let said = desk
+            .feed("check --policy policy.yaml --snapshot cluster.yaml -o json -", &object)
+            .report()["workloads"][0]
+            .take();
+        let real = api.dry_run(&object);
+        let objections = said["objections"].as_array().unwrap();
+        let of = |severity: &str| {
+            json!(Vec::from_iter(objections.iter().filter(|one| one["severity"] == severity)))
+        };
+        if let Some(error) = real.error() {
+            assert_eq!(said["verdict"], "denied", "{object}: {error}");
+            // ExtendedResourceToleration's toleration shifts no index of the author's.
+            assert_mentions(error, &column(&of("deny"), "/problem"));
+            denied += 1;
+            continue;
+        }
+        assert_eq!(
+            (&said["verdict"], of("warn") == json!([])),
+            (&json!("allowed"), real.warnings.is_empty()),
+            "{object}: {said}"
+        );
+        if object["kind"] == "Pod" {
+            let mut predicted = api.dry_run(&within(&unjudged.namespace, object)).body;
+            json_patch::patch(
+                &mut predicted,
+                &serde_json::from_value::<json_patch::Patch>(said["patch"].clone()).unwrap(),
+            )
+            .unwrap();
+            assert_eq!(placement(&predicted), placement(&real.body));
+            patched += usize::from(said["patch"] != json!([]));
+        }
+    }
+    assert!(denied > 40 && patched > 15, "{denied} denied, {patched} patched");
+}
+
+#[test]
+#[ignore = "needs kubectl; use tests/run"]
+fn yaml_means_what_it_means_to_kubectl() {
+    let mut kubectl = Command::new("kubectl");
+    let theirs = Reply::of(
+        kubectl.args(["patch", "--local", "--type=json", "-p=[]", "-o=json", "-f=-"]),
+        QUIRKS,
+    )
+    .json();
+    let mut ours = Vec::new();
+    let mut keep = |_, entry: Entry<'_>| {
+        let Entry::Object(object) = entry else { panic!("not read as a Job") };
+        ours.push(serde_json::from_str::<Value>(object.json).unwrap());
+    };
+    manifest::read(QUIRKS.as_bytes(), &mut keep).unwrap();
+    assert_eq!(ours, [theirs]);
+}

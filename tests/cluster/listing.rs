@@ -1,0 +1,63 @@
+//! `init` and `audit` on a live cluster.
+
+use itertools::Itertools;
+use serde_json::json;
+
+use crate::commands::kubeadm;
+use crate::support::api::Api;
+use crate::support::command::{Desk, column, list, running};
+use crate::support::lab::Lab;
+use crate::support::{assert_mentions, until};
+
+const EVERYTHING: &str = "nodes,namespaces,runtimeclasses,resourceclaims,resourceclaimtemplates,deployments,statefulsets,daemonsets,replicasets,replicationcontrollers,jobs,cronjobs,pods";
+/// More than a page holds.
+const CROWD: usize = 520;
+
+#[test]
+#[ignore = "needs a control plane; use tests/run"]
+fn a_live_cluster_and_its_snapshots_give_one_answer() {
+    let (lab, desk, objects) = (Lab::start(), Desk::new(), kubeadm());
+    let (admin, api) = (lab.admin(), Api::of(&lab, "admin"));
+    let apps = objects.iter().filter_map(|one| {
+        one["metadata"]["namespace"].as_str().zip(one["metadata"]["name"].as_str())
+    });
+    for (namespace, account) in apps {
+        admin.run(&format!("create namespace {namespace}"));
+        lab.admin_in(namespace).run(&format!("create serviceaccount {account}"));
+    }
+    admin.create(&list(&objects)).ok();
+    until("the add-ons' pods", || {
+        let pods = api.must("GET", "/api/v1/pods", &json!({}));
+        column(&pods["items"], "/spec/nodeName").iter().filter(|node| **node != "-").count() >= 22
+    });
+
+    desk.write("policy.yaml", desk.ask(&lab, "init", "").ok());
+    assert_mentions(
+        &desk.ask(&lab, "audit --policy policy.yaml", "").exits(0),
+        &["No findings", "nvidia.com/gpu:"],
+    );
+
+    for number in 0..CROWD {
+        api.must(
+            "POST",
+            "/api/v1/namespaces/default/pods",
+            &running(&format!("default/miner-{number} cp-1"), &[]),
+        );
+    }
+    let live = desk.ask(&lab, "audit --policy policy.yaml -o json", "").report();
+    assert_eq!(
+        column(&live["findings"], "/kind").into_iter().dedup_with_count().collect_vec(),
+        [(CROWD, "misplaced")]
+    );
+    for format in ["yaml", "json"] {
+        desk.write("snapshot", admin.run(&format!("get {EVERYTHING} -A -o {format}")).ok());
+        assert_eq!(
+            desk.run("audit --policy policy.yaml --snapshot snapshot -o json").report(),
+            live,
+            "{format}"
+        );
+    }
+
+    desk.ask(&lab, "audit --context tenant", "")
+        .failed(&["cannot list nodes", "User \"tenant\" cannot list resource \"nodes\""]);
+}

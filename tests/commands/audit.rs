@@ -1,0 +1,178 @@
+use serde_json::{Value, json};
+
+use super::{CONTROL_PLANE_NODE, GPU_POLICY};
+use crate::support::assert_mentions;
+use crate::support::command::{Desk, column, host, namespace, owned_by, running, within};
+use crate::support::objects::*;
+
+const AUDIT: &str = "audit --policy policy.yaml --snapshot cluster.json";
+
+fn desk(policy: &str, objects: &[Value]) -> Desk {
+    let nodes = [
+        CONTROL_PLANE_NODE,
+        "worker +nvidia.com/gpu=1",
+        "gpu-1 gpu=true gpu=true:NoSchedule +nvidia.com/gpu=4",
+    ];
+    // Pods come first, as after `kubectl get pods,nodes`.
+    Desk::with_policy(policy).with_snapshot(&[objects, &nodes.map(host)].concat())
+}
+
+fn findings(policy: &str, objects: &[Value]) -> Value {
+    desk(policy, objects).run(&format!("{AUDIT} -o json")).report()["findings"].take()
+}
+
+fn replica(place: &str, fields: &[&str]) -> Value {
+    let mut pod = owned_by("ReplicaSet", "deployment-5d9c", running(place, fields));
+    pod["metadata"]["labels"]["pod-template-hash"] = "5d9c".into();
+    pod
+}
+
+#[test]
+fn a_cluster_in_order_gets_its_table_and_nothing_else() {
+    let shown =
+        desk(GPU_POLICY, &[running("ml/train gpu-1", &[ONE_GPU]), running("shop/web worker", &[])])
+            .run(AUDIT)
+            .exits(0);
+    assert_eq!(
+        shown,
+        "\
+POOL           NODES   PODS   ACCELERATORS
+controlPlane   1       0
+gpu            1       1      nvidia.com/gpu: 1 used, 3 free
+(no pool)      1       1      nvidia.com/gpu: 0 used, 1 free
+
+No findings.
+"
+    );
+}
+
+#[test]
+fn findings_are_grouped_by_workload_and_the_worst_comes_first() {
+    let objects = [
+        within("a", workload("CronJob", &pod(&[TOLERATE_ALL]))),
+        within("ml", workload("Deployment", &pod(&[ONE_GPU]))),
+        replica("ml/train-1 worker", &[ONE_GPU]),
+        running("z/miner cp", &[]),
+    ];
+    let found = findings(GPU_POLICY, &objects);
+    assert_eq!(
+        column(&found, "/workload/name"),
+        ["deployment", "deployment", "miner", "cronjob", "cronjob"]
+    );
+    assert_eq!(column(&found, "/kind"), ["misplaced", "moved", "misplaced", "denied", "denied"]);
+    assert_mentions(column(&found, "/message")[0], &["1 pod on worker, outside pool \"gpu\""]);
+    assert_eq!(
+        found[0]["fixes"][0]["command"],
+        "kubectl rollout restart --namespace ml deployment/deployment"
+    );
+    assert_eq!(found[2]["fixes"][0]["command"], "kubectl delete pod --namespace z miner");
+}
+
+#[test]
+fn the_suggested_rule_ends_the_finding() {
+    let exporter = [within(
+        "no",
+        workload("DaemonSet", &pod(&[&tolerate(CONTROL_PLANE), "serviceAccountName: '123'"])),
+    )];
+    let found = findings("", &exporter);
+    assert_mentions(
+        column(&found, "/message")[0],
+        &["next pod would be denied", "onto control-plane nodes"],
+    );
+    assert_eq!(findings(found[0]["fixes"][1]["policy"].as_str().unwrap(), &exporter), json!([]));
+}
+
+#[test]
+fn pods_alone_are_enough_to_judge_their_workloads() {
+    let pods = [
+        replica("shop/web-1 worker", &[&tolerate("gpu")]),
+        owned_by("DaemonSet", "agent", running("ops/agent-1 cp", &[TOLERATE_ALL, &pin("cp")])),
+        owned_by(
+            "DaemonSet",
+            "fine",
+            running("ops/fine-1 worker", &[TOLERATE_ALL, &pin("worker")]),
+        ),
+    ];
+    let found = findings(GPU_POLICY, &pods);
+    assert_eq!(column(&found, "/kind"), ["misplaced", "denied", "denied"]);
+    assert_eq!(column(&found, "/workload/kind"), ["DaemonSet", "DaemonSet", "Deployment"]);
+}
+
+#[test]
+fn static_finished_and_exempt_pods_are_left_alone() {
+    let mut done = running("shop/done cp", &[]);
+    done["status"] = json!({"phase": "Succeeded"});
+    let pods = [
+        done,
+        owned_by("Node", "cp", running("edge/proxy cp", &[])),
+        running("kube-system/dns cp", &[]),
+    ];
+    assert_eq!(findings(GPU_POLICY, &pods), json!([]));
+}
+
+#[test]
+fn a_pod_that_has_spilled_from_a_preferred_pool_is_moved_only_if_it_never_had_the_wish() {
+    let policy = format!("{GPU_POLICY}  placement: Preferred");
+    let wish = format!(
+        "affinity: {{nodeAffinity: {{{PREFERRED}: [{{weight: 100, preference: {{matchExpressions: [{{key: gpu, operator: In, values: ['true']}}]}}}}]}}}}"
+    );
+    let with = |fields: &[&str]| {
+        findings(
+            &policy,
+            &[
+                within("ml", workload("Deployment", &pod(&[ONE_GPU]))),
+                replica("ml/a worker", fields),
+            ],
+        )
+    };
+    assert_eq!(column(&with(&[ONE_GPU]), "/kind"), ["moved"]);
+    assert_eq!(with(&[ONE_GPU, &wish]), json!([]));
+}
+
+#[test]
+fn nodes_and_entries_that_do_not_match_the_policy_come_with_commands() {
+    let policy = format!(
+        "exempt: [gone, 'kube-*']{GPU_POLICY}  allow: [{{namespaces: [ops]}}, {{namespaces: [old]}}, {{groups: [sre]}}]
+- {{name: arm, nodes: {{matchLabels: {{arch: arm}}}}, taints: ['arm:NoSchedule']}}"
+    );
+    let nodes =
+        ["gpu-2 gpu=true", "gpu-3 gpu=true:NoSchedule", &format!("open {CONTROL_PLANE}")].map(host);
+    let found = findings(
+        &policy,
+        &[&nodes[..], &[running("ops/tool worker", &[]), namespace("ops", json!({}))]].concat(),
+    );
+    assert_eq!(
+        column(&found, "/kind"),
+        [
+            "missing-taint",
+            "missing-label",
+            "open-control-plane",
+            "empty-pool",
+            "unused-allow",
+            "unused-exempt"
+        ]
+    );
+    assert_eq!(
+        column(&found, "/fixes/0/command")[..3],
+        [
+            "kubectl taint nodes --overwrite gpu-2 gpu=true:NoSchedule",
+            "kubectl label nodes --overwrite gpu-3 gpu=true",
+            "kubectl taint nodes open node-role.kubernetes.io/control-plane:NoSchedule"
+        ]
+    );
+    assert_eq!(column(&found, "/fixes/0/policy")[4..], ["- {namespaces: [old]}", "exempt: [gone]"]);
+}
+
+#[test]
+fn a_policy_in_audit_mode_is_held_as_if_it_were_enforced() {
+    let desk = desk("mode: Audit", &[running("shop/miner cp", &[])]);
+    assert_mentions(&desk.run(AUDIT).exits(1), &["misplaced", "what Enforce would find"]);
+    assert_mentions(&desk.run(&format!("{AUDIT} -n other")).exits(0), &["No findings"]);
+}
+
+#[test]
+fn a_snapshot_that_cannot_be_trusted_stops_the_audit() {
+    let desk = Desk::with_policy("").with_snapshot(&[pod(&[])]);
+    desk.run(AUDIT).failed(&["holds no nodes", "kubectl get nodes,"]);
+    desk.with("cluster.json", "kind: [").run(AUDIT).failed(&["cluster.json:1", "not valid YAML"]);
+}

@@ -1,0 +1,190 @@
+//! What `explain` adds to the scheduler's answer. `tests/scheduler` checks the answer itself.
+
+use serde_json::{Value, json};
+
+use super::{CONTROL_PLANE_NODE, GPU_POLICY};
+use crate::support::command::{Desk, column, host, list, owned_by, running};
+use crate::support::objects::*;
+use crate::support::{assert_mentions, yaml};
+
+const GPU_NODE: &str = "gpu-1 gpu=true gpu=true:NoSchedule +nvidia.com/gpu=2";
+const EXPLAIN: &str = "explain --snapshot cluster.json";
+const ON_GPU: &str = "nodeSelector: {gpu: 'true'}";
+
+fn desk(nodes: &[&str], objects: &[Value]) -> Desk {
+    Desk::with_policy(GPU_POLICY).with_snapshot(
+        &nodes.iter().map(|node| host(node)).chain(objects.to_vec()).collect::<Vec<_>>(),
+    )
+}
+
+fn explain(desk: &Desk, flags: &str, manifest: &Value) -> Value {
+    desk.feed(&format!("{EXPLAIN} -o json {flags} -f -"), manifest).report()
+}
+
+fn asks(resources: &str) -> String {
+    format!("containers: [{{name: main, image: app, resources: {{requests: {{{resources}}}}}}}]")
+}
+
+fn replicas(count: u32, fields: &[&str]) -> Value {
+    let mut deployment = workload("Deployment", &pod(fields));
+    deployment["spec"]["replicas"] = count.into();
+    deployment
+}
+
+#[test]
+fn it_names_the_taint_and_the_toleration_to_add() {
+    let shown = desk(&[CONTROL_PLANE_NODE, GPU_NODE, "worker"], &[])
+        .feed(&format!("{EXPLAIN} -f -"), pod(&[ON_GPU]))
+        .exits(1);
+    assert_mentions(
+        &shown,
+        &[
+            "0/3 nodes are available: 1 node(s) didn't match Pod's node affinity/selector, 2 node(s) had untolerated taint(s).",
+            "1 node: untolerated taint gpu=true:NoSchedule\n    gpu-1",
+            "1 node: nodeSelector wants gpu=true\n    worker (no label gpu)",
+            "Smallest change: Add the toleration {key: gpu, operator: Equal, value: \"true\", effect: NoSchedule}.",
+            "it has no toleration for gpu=true:NoSchedule",
+        ],
+    );
+}
+
+#[test]
+fn a_toleration_with_no_affinity_may_land_anywhere() {
+    let desk = desk(&[GPU_NODE, "worker"], &[]);
+    assert_mentions(
+        column(&explain(&desk, "", &pod(&[&tolerate("gpu")]))["hints"], "")[0],
+        &["may land anywhere", "worker"],
+    );
+    assert_eq!(explain(&desk, "", &pod(&[&tolerate("gpu"), ON_GPU]))["hints"], json!([]));
+}
+
+#[test]
+fn it_shows_the_room_that_is_left_and_the_pod_in_the_way() {
+    let port = "containers: [{name: main, image: app, ports: [{containerPort: 80, hostPort: 80}]}]";
+    let desk = desk(
+        &["a", "b"],
+        &[
+            running("shop/big a", &[&asks("cpu: 3")]),
+            running("shop/big2 b", &[&asks("cpu: 2500m")]),
+            running("shop/door a", &[port]),
+        ],
+    );
+    let report = explain(&desk, "", &pod(&[&asks("cpu: 2")]));
+    assert_eq!(column(&report["rejected"][0]["nodes"], "/detail"), ["1 free", "1500m free"]);
+    assert_eq!(report["changes"], json!(["Ask for at most 1500m of cpu in all."]));
+    assert_eq!(
+        explain(&desk, "", &pod(&[port]))["rejected"][0]["nodes"],
+        json!([{"name": "a", "detail": "by pod shop/door"}])
+    );
+}
+
+#[test]
+fn a_policy_routes_or_refuses_a_manifest_first() {
+    let desk = desk(&[CONTROL_PLANE_NODE, GPU_NODE, "worker"], &[]);
+    let trainer = replicas(3, &[ONE_GPU]);
+    assert_eq!(explain(&desk, "", &trainer)["replicas"]["fit"], 0);
+    let shown = desk.feed(&format!("{EXPLAIN} --policy policy.yaml -f -"), &trainer).exits(1);
+    assert_mentions(
+        &shown,
+        &[
+            "allowed, routed to gpu",
+            "+   - {key: gpu",
+            "2 of 3 replicas fit: 2 on gpu-1",
+            "not enough nvidia.com/gpu",
+        ],
+    );
+    let shown =
+        desk.feed(&format!("{EXPLAIN} --policy policy.yaml -f -"), pod(&[TOLERATE_ALL])).exits(1);
+    assert_mentions(&shown, &["denied", "lets this pod onto control-plane nodes"]);
+}
+
+#[test]
+fn it_suggests_nothing_that_the_policy_would_deny_and_never_the_control_plane() {
+    let desk = desk(&[CONTROL_PLANE_NODE, GPU_NODE], &[]);
+    assert_eq!(explain(&desk, "", &pod(&[]))["changes"].as_array().unwrap().len(), 1);
+    assert_eq!(explain(&desk, "--policy policy.yaml", &pod(&[]))["changes"], json!([]));
+}
+
+#[test]
+fn a_live_pod_does_not_stand_in_its_own_way() {
+    let desk = desk(&["a"], &[running("shop/big a", &[&asks("cpu: 3")])]);
+    assert_mentions(
+        &desk.run(&format!("{EXPLAIN} -n shop po/big")).exits(0),
+        &["runs on a", "Fits 1 node: a"],
+    );
+    desk.run(&format!("{EXPLAIN} big")).failed(&["there is no Pod default/big"]);
+}
+
+#[test]
+fn a_live_workload_keeps_its_running_pods() {
+    let big = asks("cpu: 3");
+    let mut set = workload("StatefulSet", &pod(&[&big]));
+    set["spec"]["replicas"] = 3.into();
+    let desk = desk(
+        &["a", "b"],
+        &[set, owned_by("StatefulSet", "statefulset", running("default/s-0 a", &[&big]))],
+    );
+    let counts =
+        desk.run(&format!("{EXPLAIN} sts/statefulset -o json")).report()["replicas"].take();
+    assert_eq!(
+        [&counts["wanted"], &counts["fit"], &counts["running"], &counts["placed"]],
+        [&json!(3), &json!(2), &json!(1), &json!({"b": 1})]
+    );
+}
+
+#[test]
+fn a_daemon_set_wants_each_node_that_it_tolerates() {
+    let desk = desk(
+        &[GPU_NODE, "a", "full +pods=0", "sick node.kubernetes.io/disk-pressure:NoSchedule"],
+        &[],
+    );
+    let counts = explain(&desk, "", &workload("DaemonSet", &pod(&[])))["replicas"].take();
+    assert_eq!([&counts["wanted"], &counts["placed"]], [&json!(3), &json!({"a": 1, "sick": 1})]);
+}
+
+#[test]
+fn node_name_passes_a_no_schedule_taint() {
+    let report = explain(&desk(&[GPU_NODE, "a"], &[]), "", &pod(&["nodeName: gpu-1"]));
+    assert_eq!(report["feasible"], json!(["gpu-1"]));
+    assert_mentions(column(&report["hints"], "")[0], &["skips the scheduler"]);
+}
+
+#[test]
+fn a_runtime_class_brings_its_overhead_and_selector() {
+    let class = yaml(
+        "{apiVersion: node.k8s.io/v1, kind: RuntimeClass, metadata: {name: vm}, overhead: {podFixed: {cpu: 2}}, scheduling: {nodeSelector: {vm: 'yes'}}}",
+    );
+    let desk = desk(&["plain", "small vm=yes", "large vm=yes +cpu=8"], &[]);
+    assert_eq!(
+        explain(&desk, "", &list(&[class, pod(&["runtimeClassName: vm", &asks("cpu: 3")])]))["feasible"],
+        json!(["large"])
+    );
+}
+
+#[test]
+fn it_says_what_it_does_not_model() {
+    let fields = [
+        "volumes: [{name: a, persistentVolumeClaim: {claimName: a}}]",
+        "resourceClaims: [{name: a, resourceClaimName: a}]",
+        "priorityClassName: high",
+    ];
+    let notes = explain(&desk(&[GPU_NODE], &[]), "", &pod(&fields))["unmodelled"].to_string();
+    assert_mentions(&notes, &["volumes", "devices", "Preemption"]);
+}
+
+#[test]
+fn a_file_of_several_workloads_needs_a_name() {
+    let (desk, both) = (desk(&["a"], &[]), list(&[pod(&[]), replicas(2, &[])]));
+    desk.feed(&format!("{EXPLAIN} -f -"), &both)
+        .failed(&["Name one: pod/app, deployment/deployment"]);
+    assert_eq!(explain(&desk, "deploy/deployment", &both)["replicas"]["fit"], 2);
+}
+
+#[test]
+fn five_thousand_nodes_fit_a_screen() {
+    let nodes: Vec<_> =
+        (0..5_000).map(|n| host(&format!("node-{n} team={}:NoSchedule", n % 100))).collect();
+    let shown = desk(&[], &nodes).feed(&format!("{EXPLAIN} -f -"), pod(&[])).exits(1);
+    assert!(shown.lines().count() <= 24 && shown.lines().all(|line| line.len() <= 120), "{shown}");
+    assert_mentions(&shown, &["4700 more nodes, for 94 other reasons"]);
+}

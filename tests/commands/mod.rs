@@ -1,0 +1,26 @@
+//! The command line, as a user runs it on files.
+
+mod audit;
+mod check;
+mod explain;
+mod init;
+mod manifests;
+mod manual;
+mod preview;
+mod shapes;
+mod terminal;
+
+pub use manifests::QUIRKS;
+pub use shapes::kubeadm;
+
+const GPU_POLICY: &str = r#"
+pools:
+- name: gpu
+  nodes: {matchLabels: {gpu: "true"}}
+  taints: ["gpu=true:NoSchedule"]
+  route:
+  - resources: [nvidia.com/gpu]
+  - deviceClasses: [gpu.nvidia.com]
+"#;
+const CONTROL_PLANE_NODE: &str =
+    "cp node-role.kubernetes.io/control-plane node-role.kubernetes.io/control-plane:NoSchedule";

@@ -1,0 +1,102 @@
+//! `preview taint`'s arguments and words. `tests/scheduler` checks it against the controllers.
+
+use serde_json::{Value, json};
+
+use crate::support::assert_mentions;
+use crate::support::command::{Desk, column, host, owned_by, running};
+use crate::support::objects::tolerate;
+
+const PREVIEW: &str = "preview taint --snapshot cluster.json";
+
+fn desk() -> Desk {
+    let big = "containers: [{name: main, image: app, resources: {requests: {cpu: 3}}}]";
+    Desk::new().with_snapshot(&[
+        host("a zone=x +cpu=16"),
+        host("b zone=y"),
+        host("c zone=z old=1:NoSchedule"),
+        running("shop/bare a", &[]),
+        running("shop/calm a", &[&tolerate("t")]),
+        running("shop/slow a", &["tolerations: [{key: t, operator: Exists, effect: NoExecute, tolerationSeconds: 60}]"]),
+        owned_by("StatefulSet", "db", running("bank/db-0 a", &[big])),
+        owned_by("StatefulSet", "db", running("bank/db-1 a", &[big])),
+        owned_by("DaemonSet", "logs", running("ops/logs a", &[])),
+        owned_by("Node", "a", running("ops/static a", &[])),
+        running("shop/waiting", &["nodeSelector: {zone: z}"]),
+    ])
+}
+
+fn preview(arguments: &str) -> Value {
+    desk().run(&format!("{PREVIEW} -o json {arguments}")).report()
+}
+
+#[test]
+fn it_says_who_goes_when_and_what_comes_back() {
+    let shown = desk().run(&format!("{PREVIEW} a t=1:NoExecute")).exits(1);
+    assert_mentions(
+        &shown,
+        &[
+            "Evicted at once: 4 pods\n  bank/db-0 on a: its replacement fits b\n  bank/db-1 on a: its replacement would be Pending",
+            "0/3 nodes are available: 1 Insufficient cpu, 2 node(s) had untolerated taint(s).",
+            "ops/logs on a: its DaemonSet leaves this node",
+            "shop/bare on a: a bare pod, which will not come back",
+            "Evicted after 60 s: 1 pod\n  shop/slow",
+            "Staying: 2 pods\n  ops/static on a: a static pod\n  shop/calm on a: tolerates it",
+        ],
+    );
+}
+
+#[test]
+fn no_schedule_evicts_nobody() {
+    assert_mentions(
+        &desk().run(&format!("{PREVIEW} a t:NoSchedule")).exits(0),
+        &["No pod is evicted", "Staying: 7 pods"],
+    );
+}
+
+#[test]
+fn nodes_are_chosen_as_kubectl_chooses_them() {
+    for choice in [
+        "a b",
+        "nodes a b",
+        "node/a no/b",
+        "-l 'zone in (x, y)'",
+        "nodes --selector 'zone!=z,!gone,zone'",
+    ] {
+        assert_eq!(
+            preview(&format!("{choice} t:NoSchedule"))["nodes"],
+            json!(["a", "b"]),
+            "{choice}"
+        );
+    }
+    assert_eq!(preview("nodes --all t:NoSchedule u:NoSchedule")["nodes"], json!(["a", "b", "c"]));
+}
+
+#[test]
+fn a_removal_lets_pending_pods_in() {
+    for removal in ["old-", "old:NoSchedule-", "old=2:NoSchedule-"] {
+        assert_eq!(
+            column(&preview(&format!("c {removal}"))["unblocked"], "/name"),
+            ["waiting"],
+            "{removal}"
+        );
+    }
+}
+
+#[test]
+fn what_kubectl_would_refuse_is_refused() {
+    let desk = desk();
+    for (arguments, reason) in [
+        ("a", "name a taint"),
+        ("t:NoSchedule", "choose the nodes"),
+        ("a --all t:NoSchedule", "choose the nodes"),
+        ("a t=1", "has no effect"),
+        ("z t:NoSchedule", "there is no node \"z\""),
+        ("-l zone=q t:NoSchedule", "no node matches"),
+        ("c old=2:NoSchedule", "--overwrite"),
+        ("c old:NoExecute-", "is not on those nodes"),
+        ("c old- old:NoSchedule", "changed twice"),
+    ] {
+        desk.run(&format!("{PREVIEW} {arguments}")).failed(&[reason]);
+    }
+    assert_eq!(preview("c old=2:NoSchedule --overwrite")["nodes"], json!(["c"]));
+}
