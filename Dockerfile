@@ -2,6 +2,9 @@ FROM rust:1.95-bookworm AS build
 WORKDIR /source
 COPY Cargo.toml Cargo.lock ./
 COPY src src
+# Cargo reads the manifest of every target, though it builds none of these.
+COPY benches benches
+COPY tests/fuzz tests/fuzz
 # Naming the target keeps the static flag off the build scripts and macros.
 RUN target=$(rustc --print host-tuple) \
  && RUSTFLAGS="-C target-feature=+crt-static -C strip=symbols" cargo build --release --locked --bin poolguard --target "$target" \

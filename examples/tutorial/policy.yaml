@@ -1,4 +1,4 @@
-# Drafted by poolguard init. Its allow rules admit whatever can get in today, so review them.
+# Drafted by poolguard init. Review its routes, and its allow rules, which admit whatever can get in today.
 apiVersion: poolguard.dev/v1alpha1
 kind: PlacementPolicy
 
@@ -13,7 +13,7 @@ pools:
 - name: gpu
   nodes: {matchLabels: {gpu: "true"}}
   taints: ["nvidia.com/gpu=present:NoSchedule"]
-  route:
+  route:  # Open to any pod that asks for one. To limit it, add namespaces.
   - resources: [nvidia.com/gpu]
   allow:
   - {namespaces: [monitoring], serviceAccounts: [node-exporter]}  # DaemonSet monitoring/node-exporter

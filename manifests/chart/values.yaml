@@ -20,6 +20,10 @@ policy: |
     - namespaces: ["*"]
 
 # No image is published. Build one from the Dockerfile and push it.
+# Where poolguard runs, which is exempt from the policy. The default is the release's namespace if
+# "poolguard" is in its name, and otherwise poolguard. The chart makes it unless it is the release's.
+namespace: ""
+
 image:
   repository: poolguard
   # The chart's appVersion if empty.

@@ -6,7 +6,7 @@ use super::facts::{Facts, Gap, ObjectName};
 use super::rules::size::{self, Oversize};
 use super::{Caller, WorkloadKind};
 use crate::placement::{ClaimReference, Pod};
-use crate::policy::{Area, Mode, Names, Policy, Pool, Rule};
+use crate::policy::{Area, Mode, Names, Policy, Pool, Rule, Traits};
 
 /// A resource of this name stands for a claim on the device class that follows.
 pub const DEVICE_CLASS_RESOURCE: &str = "deviceclass.resource.kubernetes.io/";
@@ -49,11 +49,18 @@ pub struct Case<'a> {
 impl<'a> Case<'a> {
     pub fn new(setting: Setting<'a>, pod: &'a Pod<'a>, form: Form<'a>) -> Result<Self, Oversize> {
         let Setting { policy, facts, namespace } = setting;
-        let resources = pod.spec.requested_resources().collect();
+        let resources: BTreeSet<_> = pod.spec.requested_resources().collect();
         size::check(&pod.spec, &resources)?;
+        let claims_devices = !pod.spec.resource_claims.is_empty()
+            || resources.iter().any(|name| name.starts_with(DEVICE_CLASS_RESOURCE));
+        let traits =
+            Traits { namespace, resources: &resources, labels: pod.labels(), claims_devices };
+        let candidates = policy.pools_found(|index, found| {
+            index.routing(&traits, || facts.namespace_labels(namespace).ok(), found)
+        });
         let (pools, undecided) = (Vec::new(), Vec::new());
         let mut case = Self { policy, facts, namespace, pod, form, pools, undecided, resources };
-        for pool in &policy.pools {
+        for pool in candidates {
             match case.matches_any(&pool.route) {
                 Ok(true) => case.pools.push(pool),
                 Ok(false) => {}

@@ -32,7 +32,7 @@ pub fn run(arguments: &Arguments) -> Result<(Page, Ending)> {
     let mut census = arguments.cluster.read(&Vec::from_iter(ObjectKind::all()))?;
     census.sort_nodes(&policy);
     let (implied, only) =
-        (&arguments.policy.home.poolguard_namespace, arguments.cluster.namespace.as_deref());
+        (&arguments.policy.home.poolguard_namespace, arguments.cluster.only(&census)?);
     let report = audit(&policy, &census, implied, only);
     let page = arguments.output.page(&report, |page, report| {
         describe(page, report);

@@ -52,7 +52,11 @@ pub fn run(arguments: &Arguments) -> Result<(Page, Ending)> {
         kinds.push(ObjectKind::RuntimeClass);
     }
     let live = workload.filter(|_| arguments.filename.is_none());
-    let go_between = (live == Some(WorkloadKind::CronJob)).then_some(WorkloadKind::Job);
+    let go_between = live.and_then(|kind| match kind {
+        WorkloadKind::CronJob => Some(WorkloadKind::Job),
+        WorkloadKind::Deployment => Some(WorkloadKind::ReplicaSet),
+        _ => None,
+    });
     kinds.extend(live.into_iter().chain(go_between).map(ObjectKind::Workload));
 
     let mut census = arguments.cluster.read(&kinds)?;
@@ -175,6 +179,7 @@ fn describe_replicas(
     page.gap().line(
         DIM,
         match stuck {
+            _ if *running > 0 => "The next replica:",
             Some(_) if *fit > 0 => "The next replica:",
             _ => "The first replica:",
         },

@@ -6,6 +6,7 @@ use itertools::Itertools;
 use super::Ending;
 use super::input::ClusterSource;
 use super::output::{BAD, BOLD, DIM, GOOD, Output, PLAIN, Page, WARY, write_refusals};
+use crate::admission::WorkloadKind;
 use crate::objects::ObjectKind;
 use crate::placement::LabelSelector;
 use crate::reports::phrasing::{count, some_of};
@@ -34,7 +35,7 @@ pub struct Arguments {
     all: bool,
 
     /// Replace a taint of the same key and effect
-    #[arg(long)]
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_value_t = false, default_missing_value = "true", action = clap::ArgAction::Set)]
     overwrite: bool,
 
     #[command(flatten)]
@@ -46,10 +47,12 @@ pub struct Arguments {
 
 pub fn run(arguments: &Arguments) -> Result<(Page, Ending)> {
     let edit = edit(arguments)?;
-    let census =
-        arguments.cluster.read(&[ObjectKind::Node, ObjectKind::Namespace, ObjectKind::Pod])?;
+    let workloads = WorkloadKind::ALL.map(ObjectKind::Workload);
+    let census = arguments.cluster.read(
+        &[&[ObjectKind::Node, ObjectKind::Namespace, ObjectKind::Pod], &workloads[..]].concat(),
+    )?;
     let mut report = preview(&census, &edit)?;
-    if let Some(only) = &arguments.cluster.namespace {
+    if let Some(only) = arguments.cluster.only(&census)? {
         report.evicted.retain(|one| one.pod.namespace == *only);
         report.staying.retain(|one| one.pod.namespace == *only);
         report.unblocked.retain(|one| one.namespace == *only);
@@ -74,6 +77,11 @@ fn edit(Arguments { words, selector, all, overwrite, .. }: &Arguments) -> Result
             .map_or(&**word, |(_, name)| name)
             .to_owned()
     };
+    // An unset shell variable must not choose every node.
+    ensure!(
+        *selector != Some(LabelSelector::default()),
+        "the selector is empty. To mean every node, use --all"
+    );
     let selector = selector.clone().or(all.then(LabelSelector::default));
     ensure!(
         names.is_empty() == selector.is_some(),
@@ -148,6 +156,11 @@ fn describe_eviction(
     }
     match replacement {
         Replacement::None => page.line(BAD, "a bare pod, which will not come back"),
+        Replacement::JobFails => page.line(BAD, "its Job has no retry left, and fails"),
+        Replacement::Loops => page.line(
+            BAD,
+            "its template's nodeName sends each replacement back, to be evicted in turn",
+        ),
         Replacement::NotRecreated => page.line(WARY, "its DaemonSet leaves this node"),
         Replacement::Placed { node, is_evicted_again: false } => {
             page.line(GOOD, format_args!("its replacement fits {node}"))

@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use serde::de::IgnoredAny;
 
-use super::{BUFFER_BYTES, ListType, MAX_OBJECT_BYTES, Sink};
+use super::{BUFFER_BYTES, ListType, MAX_OBJECT_BYTES, Sink, UNLISTED};
 use crate::objects::Invalid;
 
 pub fn read(source: impl Read, sink: &mut Sink<'_>) -> io::Result<()> {
@@ -66,8 +66,9 @@ impl<R: Read> Window<R> {
             Ok(())
         })?;
         if !is_list {
-            self.hand_on(start..self.at, line, &ListType::default(), sink);
+            self.hand_on(start..self.at, line, &UNLISTED, sink);
         }
+        sink.end_of(if is_list { &list } else { &UNLISTED });
         Ok(())
     }
 
@@ -82,7 +83,7 @@ impl<R: Read> Window<R> {
 
     fn hand_on(&self, object: Range<usize>, line: u64, list: &ListType, sink: &mut Sink<'_>) {
         match str::from_utf8(self.slice(object)) {
-            Ok(json) => sink.object(line, json, list),
+            Ok(json) => sink.item(line, json, list),
             Err(_) => sink.broken(line, "this object is not valid UTF-8. Save the file as UTF-8"),
         }
     }

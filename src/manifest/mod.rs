@@ -38,17 +38,23 @@ pub fn read(source: impl Read, take: &mut dyn FnMut(u64, Entry<'_>)) -> io::Resu
     // As for kubectl, JSON is a stream of values with no "---" between them.
     let is_json = start.iter().filter(|byte| !byte.is_ascii_whitespace()).take(2).eq(b"{\"")
         && !start.as_slice().split(|byte| *byte == b'\n').any(yaml::is_separator);
-    let (whole, mut sink) = (io::Cursor::new(start).chain(text), Sink { take });
+    let (whole, mut sink) =
+        (io::Cursor::new(start).chain(text), Sink { take, unnamed: Vec::new() });
     let whole: &mut dyn BufRead = &mut { whole };
-    if is_json { json::read(whole, &mut sink) } else { yaml::read(whole, &mut sink) }
+    if is_json { json::read(whole, &mut sink) } else { yaml::read(whole, &mut sink) }?;
+    sink.end_of(&UNLISTED);
+    Ok(())
 }
 
-/// What a list has said of itself before its items, which in a `PodList` say nothing.
+/// What a list says of its items, which in a `PodList` say nothing.
 #[derive(Clone, Default)]
 struct ListType {
     api_version: String,
     kind: String,
 }
+
+/// For an object that is in no list.
+static UNLISTED: ListType = ListType { api_version: String::new(), kind: String::new() };
 
 impl ListType {
     fn note(&mut self, key: &str, value: &str) {
@@ -68,11 +74,26 @@ struct List<'a> {
 
 struct Sink<'t> {
     take: &'t mut dyn FnMut(u64, Entry<'_>),
+    /// Items with no kind, which their list may yet give after them.
+    unnamed: Vec<(u64, String)>,
 }
 
 impl Sink<'_> {
     fn broken(&mut self, line: u64, cause: impl Into<String>) {
         (self.take)(line, Entry::Broken(cause.into()));
+    }
+
+    fn item(&mut self, line: u64, json: &str, list: &ListType) {
+        if list.kind.is_empty() && peek::<Text<'_>>(json.as_bytes(), &["kind"]).is_err() {
+            return self.unnamed.push((line, json.to_owned()));
+        }
+        self.object(line, json, list);
+    }
+
+    fn end_of(&mut self, list: &ListType) {
+        std::mem::take(&mut self.unnamed)
+            .into_iter()
+            .for_each(|(line, json)| self.object(line, &json, list));
     }
 
     fn object(&mut self, line: u64, json: &str, list: &ListType) {
@@ -88,7 +109,7 @@ impl Sink<'_> {
         let field = |name, of_list: &str| {
             let own = peek::<Text<'_>>(json.as_bytes(), &[name]).ok().filter(|own| !own.is_empty());
             let of_list = (!list.kind.is_empty()).then(|| of_list.to_owned().into());
-            own.or(of_list).ok_or_else(|| format!("this object has no {name}. Add it"))
+            own.or(of_list).ok_or_else(|| format!("this object has no {name}. Add it, or if this is part of a chart or a kustomization, render that first"))
         };
         let (kind, api_version) =
             (field("kind", &list.kind)?, field("apiVersion", &list.api_version)?);

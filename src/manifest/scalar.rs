@@ -1,5 +1,6 @@
 //! What an unquoted YAML scalar means to kubectl, which follows YAML 1.1.
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Number, Value};
 
 /// `None` if it is a string.
@@ -17,6 +18,12 @@ pub fn resolve(plain: &str) -> Option<Value> {
         }
         _ => None,
     }
+}
+
+/// The text of a scalar that is tagged `!!binary`.
+pub fn decode(base64: &str) -> Result<Value, &'static str> {
+    let bytes = BASE64_STANDARD.decode(base64.split_whitespace().collect::<String>());
+    Ok(String::from_utf8_lossy(&bytes.map_err(|_| "this !!binary value is not base64")?).into())
 }
 
 fn number(text: &str) -> Option<Number> {

@@ -8,7 +8,7 @@ use std::io::{self, BufRead, Read};
 use serde_json::{Map, Value};
 use serde_saphyr::granit_parser::{self, Event, ScalarStyle, ScanError, Span};
 
-use super::{ListType, MAX_OBJECT_BYTES, Sink, scalar};
+use super::{ListType, MAX_OBJECT_BYTES, Sink, UNLISTED, scalar};
 
 /// A large CustomResourceDefinition nests about sixty deep.
 const MAX_DEPTH: usize = 200;
@@ -76,6 +76,13 @@ impl<R: BufRead> Lines<R> {
             self.text = String::from_utf8(bytes)
                 .unwrap_or_else(|bad| String::from_utf8_lossy(bad.as_bytes()).into());
         }
+        // In YAML 1.1 these end a comment too.
+        if !self.text.is_ascii()
+            && let Some((before, comment)) = self.text.split_once('#')
+        {
+            self.text =
+                format!("{before}#{}", comment.replace(['\u{85}', '\u{2028}', '\u{2029}'], "\n"));
+        }
         // Files that were joined with cat keep their byte order marks.
         let unmarked = self.text.trim_start_matches('\u{feff}');
         self.is_between =
@@ -127,7 +134,10 @@ impl<E: Iterator<Item = Result<(Event<'static>, Span), ScanError>>> Reader<E> {
                 | Event::DocumentStart { .. }
                 | Event::DocumentEnd { .. } => {}
                 Event::MappingStart { .. } => self.document(sink)?,
-                other => self.item(other, &ListType::default(), sink)?,
+                other => {
+                    self.item(other, &UNLISTED, sink)?;
+                    sink.end_of(&UNLISTED);
+                }
             }
         }
     }
@@ -155,8 +165,9 @@ impl<E: Iterator<Item = Result<(Event<'static>, Span), ScanError>>> Reader<E> {
             }
         }
         if !is_list && !fields.is_empty() {
-            sink.object(line, &Value::Object(fields).to_string(), &ListType::default());
+            sink.object(line, &Value::Object(fields).to_string(), &UNLISTED);
         }
+        sink.end_of(&list);
         Ok(())
     }
 
@@ -169,7 +180,7 @@ impl<E: Iterator<Item = Result<(Event<'static>, Span), ScanError>>> Reader<E> {
         let line = self.line;
         let value = self.tree(start, 1)?.value;
         if !value.is_null() {
-            sink.object(
+            sink.item(
                 line,
                 &serde_json::to_string(&value).map_err(|error| error.to_string())?,
                 list,
@@ -193,11 +204,12 @@ impl<E: Iterator<Item = Result<(Event<'static>, Span), ScanError>>> Reader<E> {
             Event::Scalar { value, style, anchor_id, tag, .. } => {
                 bytes += value.len();
                 self.own_bytes += bytes;
-                let is_typed = match tag.as_ref().and_then(|tag| tag.core_suffix()) {
-                    Some(suffix) => matches!(suffix, "bool" | "int" | "float" | "null"),
-                    None => matches!(style, ScalarStyle::Plain { .. }) && tag.is_none(),
+                let typed = match tag.as_ref().map(|tag| tag.core_suffix()) {
+                    Some(Some("binary")) => Some(scalar::decode(&value)?),
+                    Some(Some("bool" | "int" | "float" | "null")) => scalar::resolve(&value),
+                    None if matches!(style, ScalarStyle::Plain { .. }) => scalar::resolve(&value),
+                    _ => None,
                 };
-                let typed = if is_typed { scalar::resolve(&value) } else { None };
                 (typed.unwrap_or_else(|| value.into_owned().into()), anchor_id)
             }
             _ if level > MAX_DEPTH => return Err(too_deep()),

@@ -4,13 +4,14 @@ use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
 use std::sync::Arc;
 
+use itertools::Itertools;
 use serde::Deserialize;
 
 use super::kinds::{ClaimSpec, Kind, Scheduling, Slim, TemplateSpec};
 use super::pods::Written;
 use super::sketch::Interner;
 use super::{
-    Invalid, Object, ObjectKind, Owner, PodRecord, Reference, Sketch, WorkloadRecord, parse,
+    Habits, Invalid, Object, ObjectKind, Owner, PodRecord, Reference, Sketch, WorkloadRecord, parse,
 };
 use crate::admission::{Inventory, ObjectName, Snapshot, WorkloadKind};
 use crate::placement::{Amounts, Host, Labels, Node, Taint, Text, nullable};
@@ -41,7 +42,7 @@ pub struct Manifest {
     /// `None` for a pod.
     pub kind: Option<WorkloadKind>,
     pub sketch: Sketch,
-    pub replicas: u32,
+    pub habits: Habits,
 }
 
 /// The fields of the kinds that are in no namespace.
@@ -113,6 +114,15 @@ impl Census {
 
     /// Returns a pod or a workload without taking it as part of the cluster. Adds anything else.
     pub fn propose(&mut self, object: Object<'_>) -> Result<Option<Manifest>, Invalid> {
+        if object.kind == ObjectKind::Namespace {
+            // Applying it keeps the labels that others have set.
+            let key = ObjectName::global(&parse::<Global<'_>>("", object.json)?.metadata.name);
+            let earlier = self.snapshot.namespaces.remove(&key).unwrap_or_default();
+            self.add(object)?;
+            let labels = self.snapshot.namespaces.entry(key).or_default();
+            *labels = earlier.into_iter().chain(std::mem::take(labels)).collect();
+            return Ok(None);
+        }
         if ObjectKind::FACTS.contains(&object.kind) {
             return self.add(object).map(|()| None);
         }
@@ -120,7 +130,7 @@ impl Census {
         Ok(Some(Manifest {
             reference: written.reference(&self.default_namespace, &mut self.texts),
             kind: object.kind.workload(),
-            replicas: written.replicas(),
+            habits: written.habits.clone(),
             sketch: written.into_sketch(&mut self.texts)?,
         }))
     }
@@ -130,6 +140,28 @@ impl Census {
         let mut inventory = Inventory::new(policy.clone());
         self.hosts.values().for_each(|host| inventory.insert(host.node.clone()));
         self.snapshot.inventory = (!self.hosts.is_empty()).then_some(inventory);
+    }
+
+    /// Every namespace that is known or has something in it. A name may repeat.
+    pub fn namespaces(&self) -> impl Iterator<Item = &str> {
+        let used = self.pods.keys().chain(self.workloads.keys()).map(|own| &*own.namespace);
+        self.snapshot.namespaces.keys().map(|own| &*own.name).chain(used.dedup())
+    }
+
+    /// Whether the pod is known to come from an earlier template than its workload now has.
+    pub fn is_outdated(&self, pod: &PodRecord) -> bool {
+        let Some(maker) = pod.owner.controller().and_then(|name| self.workloads.get(name)) else {
+            return false;
+        };
+        let Some(revision) = &maker.habits.revision else { return false };
+        match self.parent_of(maker).and_then(|name| self.workloads.get(name)) {
+            Some(parent) => {
+                parent.habits.revision.as_ref().is_some_and(|latest| latest != revision)
+            }
+            None => pod.sketch.labels().is_ok_and(|labels| {
+                labels.get("controller-revision-hash").is_some_and(|own| **own != **revision)
+            }),
+        }
     }
 
     /// The workload that a person would name: the Deployment, not its ReplicaSet.
@@ -170,7 +202,7 @@ impl Census {
             return Ok(());
         };
         // A Deployment keeps ten old ReplicaSets.
-        if !(kind == WorkloadKind::ReplicaSet && written.replicas() == 0) {
+        if !(kind == WorkloadKind::ReplicaSet && written.habits.replicas == 0) {
             let workload = written.into_workload(kind, &name, &mut self.texts)?;
             self.workloads.insert(name, workload);
         }

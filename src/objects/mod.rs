@@ -1,6 +1,7 @@
 //! Kubernetes objects as JSON, read into the views that poolguard keeps. Does no I/O.
 
 mod census;
+mod habits;
 mod kind;
 pub mod kinds;
 mod peek;
@@ -10,6 +11,7 @@ mod sketch;
 use serde::Deserialize;
 
 pub use census::{Census, Manifest};
+pub use habits::Habits;
 pub use kind::ObjectKind;
 pub use peek::peek;
 pub use pods::{Owner, PodRecord, Reference, WorkloadRecord};

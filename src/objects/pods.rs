@@ -6,6 +6,7 @@ use std::rc::Rc;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
+use super::habits::{Habits, Settings, Strategy};
 use super::sketch::{Interner, Raw, Spec};
 use super::{Invalid, ObjectKind, Sketch, parse};
 use crate::admission::WorkloadKind;
@@ -49,8 +50,7 @@ pub struct PodRecord {
 pub struct WorkloadRecord {
     pub kind: WorkloadKind,
     pub template: Sketch,
-    /// How many pods it wants at once. A DaemonSet says one.
-    pub replicas: u32,
+    pub habits: Habits,
     pub owner: Option<Reference>,
 }
 
@@ -60,7 +60,7 @@ pub(super) struct Written<'a> {
     labels: Raw<'a>,
     spec: Spec<'a>,
     kind: ObjectKind,
-    replicas: u32,
+    pub habits: Habits,
     pub is_finished: bool,
 }
 
@@ -80,6 +80,7 @@ struct Metadata<'a> {
     generate_name: Text<'a>,
     namespace: Text<'a>,
     labels: Raw<'a>,
+    annotations: Option<Annotations<'a>>,
     owner_references: Option<Vec<OwnerReference<'a>>>,
     deletion_timestamp: Option<IgnoredAny>,
 }
@@ -96,6 +97,10 @@ struct OwnerReference<'a> {
 #[serde(default, bound(deserialize = "'de: 'a"))]
 struct Status<'a> {
     phase: Text<'a>,
+    #[serde(rename = "updateRevision")]
+    update_revision: Text<'a>,
+    succeeded: Option<u32>,
+    failed: Option<u32>,
     conditions: Option<Vec<Condition<'a>>>,
 }
 
@@ -113,6 +118,11 @@ struct WorkloadSpec<'a> {
     #[serde(alias = "parallelism")]
     replicas: Option<u32>,
     completions: Option<u32>,
+    backoff_limit: Option<u32>,
+    backoff_limit_per_index: Option<IgnoredAny>,
+    pod_failure_policy: Option<IgnoredAny>,
+    #[serde(default, alias = "updateStrategy", deserialize_with = "nullable")]
+    strategy: Strategy<'a>,
     volume_claim_templates: Option<Vec<IgnoredAny>>,
 }
 
@@ -120,6 +130,12 @@ struct WorkloadSpec<'a> {
 #[serde(rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
 struct CronJobSpec<'a> {
     job_template: Whole<'a, WorkloadSpec<'a>>,
+}
+
+#[derive(Deserialize)]
+struct Annotations<'a> {
+    #[serde(borrow, default, rename = "deployment.kubernetes.io/revision")]
+    revision: Text<'a>,
 }
 
 impl Status<'_> {
@@ -135,28 +151,49 @@ impl Status<'_> {
 impl<'a> Written<'a> {
     /// Any kind but a workload is read as a pod.
     pub fn read(kind: ObjectKind, json: &'a str) -> Result<Self, Invalid> {
-        let Whole { metadata, spec, status } = match kind.workload() {
-            None => {
-                let Whole { metadata, spec, status } = parse("", json)?;
-                let (labels, is_finished) = (metadata.labels, status.is_finished());
-                return Ok(Self { metadata, labels, spec, kind, replicas: 1, is_finished });
-            }
-            Some(WorkloadKind::CronJob) => {
-                let Whole::<CronJobSpec<'a>> { metadata, spec, status } = parse("", json)?;
-                Whole { metadata, spec: spec.job_template.spec, status }
-            }
-            Some(_) => parse("", json)?,
+        let Some(workload) = kind.workload() else {
+            let Whole { metadata, spec, status } = parse("", json)?;
+            let (labels, is_finished) = (metadata.labels, status.is_finished());
+            return Ok(Self {
+                metadata,
+                labels,
+                spec,
+                kind,
+                habits: Habits::default(),
+                is_finished,
+            });
         };
-        let WorkloadSpec { mut template, replicas, completions, volume_claim_templates } = spec;
-        if volume_claim_templates.is_some_and(|claims| !claims.is_empty()) {
+        let Whole { metadata, spec, status } = if workload == WorkloadKind::CronJob {
+            let Whole::<CronJobSpec<'a>> { metadata, spec, status } = parse("", json)?;
+            Whole { metadata, spec: spec.job_template.spec, status }
+        } else {
+            parse("", json)?
+        };
+        let WorkloadSpec { mut template, replicas, completions, strategy, .. } = spec;
+        if spec.volume_claim_templates.is_some_and(|claims| !claims.is_empty()) {
             template.spec.claim_a_volume();
         }
+        let has_own_rules = spec.pod_failure_policy.or(spec.backoff_limit_per_index).is_some();
+        let settings = Settings {
+            replicas,
+            completions,
+            backoff_limit: (!has_own_rules).then_some(spec.backoff_limit),
+            strategy,
+        };
+        let annotated =
+            metadata.annotations.as_ref().map(|own| &own.revision).filter(|own| !own.is_empty());
+        let revision = annotated.unwrap_or(&status.update_revision);
         Ok(Self {
+            habits: settings.habits(
+                workload,
+                revision,
+                status.succeeded.unwrap_or(0),
+                status.failed.unwrap_or(0),
+            ),
             metadata,
             labels: template.metadata.labels,
             spec: template.spec,
             kind,
-            replicas: replicas.unwrap_or(1).min(completions.unwrap_or(u32::MAX)),
             is_finished: status.is_finished(),
         })
     }
@@ -201,12 +238,8 @@ impl<'a> Written<'a> {
         own: &Reference,
         texts: &mut Interner,
     ) -> Result<WorkloadRecord, Invalid> {
-        let (replicas, owner) = (self.replicas, self.controller(own, texts));
-        Ok(WorkloadRecord { kind, replicas, owner, template: self.into_sketch(texts)? })
-    }
-
-    pub fn replicas(&self) -> u32 {
-        self.replicas
+        let (habits, owner) = (self.habits.clone(), self.controller(own, texts));
+        Ok(WorkloadRecord { kind, habits, owner, template: self.into_sketch(texts)? })
     }
 
     pub fn into_sketch(self, texts: &mut Interner) -> Result<Sketch, Invalid> {

@@ -25,6 +25,7 @@ pub struct QuantitySyntaxError(Text<'static>);
 
 impl Quantity {
     pub const ZERO: Self = Self(0);
+    pub const THOUSANDTH: Self = Self(1);
     pub const ONE: Self = Self(1_000);
 
     /// Rounds up to whole units, in which the scheduler counts everything but CPU.
@@ -34,6 +35,20 @@ impl Quantity {
 
     pub fn times(self, count: u32) -> Self {
         Self(self.0.saturating_mul(count.into()))
+    }
+
+    /// The largest multiple of `step` of which these rooms hold `count` between them.
+    pub fn largest_share(rooms: &[Self], count: usize, step: Self) -> Option<Self> {
+        let is_held = |steps: u128| {
+            rooms.iter().filter_map(|room| room.0.checked_div(steps * step.0)).sum::<u128>()
+                >= count as u128
+        };
+        let (mut held, mut too_large) = (0, rooms.iter().max()?.0.checked_div(step.0)? + 1);
+        while held + 1 < too_large {
+            let middle = held.midpoint(too_large);
+            *if is_held(middle) { &mut held } else { &mut too_large } = middle;
+        }
+        (held > 0).then_some(Self(held * step.0))
     }
 
     /// The whole units in it.

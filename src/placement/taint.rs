@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::{Text, names};
 
 /// Taints that Kubernetes, autoscalers and node agents set and lift as a node's state changes.
-const TRANSIENT_KEYS: [&str; 18] = [
+const TRANSIENT_KEYS: [&str; 25] = [
     "node.kubernetes.io/not-ready",
     "node.kubernetes.io/unreachable",
     "node.kubernetes.io/unschedulable",
@@ -23,7 +23,14 @@ const TRANSIENT_KEYS: [&str; 18] = [
     "ToBeDeletedByClusterAutoscaler",
     "DeletionCandidateOfClusterAutoscaler",
     "karpenter.sh/disrupted",
+    "karpenter.sh/disruption",
     "karpenter.sh/unregistered",
+    "cloud.google.com/impending-node-termination",
+    "remediator.kubernetes.azure.com/unschedulable",
+    "weave.works/kured-node-reboot",
+    "kubevirt.io/drain",
+    "cni.istio.io/not-ready",
+    "s3.csi.aws.com/agent-not-ready",
     "node.cilium.io/agent-not-ready",
     "ebs.csi.aws.com/agent-not-ready",
     "efs.csi.aws.com/agent-not-ready",
@@ -31,7 +38,7 @@ const TRANSIENT_KEYS: [&str; 18] = [
 
 /// Whether taints with this key come and go with a node's state, and so reserve nothing.
 pub fn is_transient_key(key: &str) -> bool {
-    TRANSIENT_KEYS.contains(&key)
+    TRANSIENT_KEYS.contains(&key) || key.starts_with("aws-node-termination-handler/")
 }
 
 /// What a taint does to pods that do not tolerate it.

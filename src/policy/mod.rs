@@ -4,11 +4,13 @@ mod compile;
 mod control_plane;
 mod document;
 mod error;
+mod index;
 mod pool;
 mod rule;
 
 pub use control_plane::{ControlPlane, Role, is_control_plane_key};
 pub use error::{PolicyError, Problem};
+pub use index::{Index, Traits};
 pub use pool::{Area, Guard, Mode, OnTrespass, Placement, Pool, PoolTaint};
 pub use rule::{Names, Rule};
 
@@ -32,6 +34,7 @@ pub struct Policy {
     /// `None` when the policy says `enabled: false`.
     pub control_plane: Option<ControlPlane>,
     pub pools: Vec<Pool>,
+    index: Index,
     exempt: Names,
     /// The modes in use, strictest first.
     modes: Vec<Mode>,
@@ -101,16 +104,25 @@ impl Policy {
         reserved.map(Area::Pool).chain(self.control_plane.iter().map(Area::ControlPlane))
     }
 
+    /// The pools that `find` looks up in the index, each once and in the policy's order.
+    pub fn pools_found(&self, find: impl FnOnce(&Index, &mut Vec<usize>)) -> Vec<&Pool> {
+        let mut positions = Vec::new();
+        find(&self.index, &mut positions);
+        positions.sort_unstable();
+        positions.dedup();
+        positions.into_iter().filter_map(|position| self.pools.get(position)).collect()
+    }
+
     /// The node's barriers that no pool accounts for by its labels, or by `is_welcome`.
     pub fn unexplained_taints<'n>(
         &self,
         node: &'n Node,
         is_welcome: impl Fn(&Pool) -> bool,
     ) -> Vec<&'n Taint> {
-        let explains =
-            |pool: &Pool, taint| pool.lists(taint) && (pool.selects(node) || is_welcome(pool));
-        node.barriers()
-            .filter(|taint| !self.pools.iter().any(|pool| explains(pool, taint)))
-            .collect()
+        let near = self.pools_found(|index, found| index.around(node, found));
+        let by_labels = |taint| near.iter().any(|pool| pool.lists(taint) && pool.selects(node));
+        let by_welcome =
+            |taint| self.pools.iter().any(|pool| pool.lists(taint) && is_welcome(pool));
+        node.barriers().filter(|taint| !by_labels(taint) && !by_welcome(taint)).collect()
     }
 }

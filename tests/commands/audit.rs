@@ -165,9 +165,10 @@ fn nodes_and_entries_that_do_not_match_the_policy_come_with_commands() {
 
 #[test]
 fn a_policy_in_audit_mode_is_held_as_if_it_were_enforced() {
-    let desk = desk("mode: Audit", &[running("shop/miner cp", &[])]);
+    let desk = desk("mode: Audit", &[running("shop/miner cp", &[]), namespace("other", json!({}))]);
     assert_mentions(&desk.run(AUDIT).exits(1), &["misplaced", "what Enforce would find"]);
     assert_mentions(&desk.run(&format!("{AUDIT} -n other")).exits(0), &["No findings"]);
+    desk.run(&format!("{AUDIT} -n typo")).failed(&["there is no namespace \"typo\""]);
 }
 
 #[test]
@@ -175,4 +176,36 @@ fn a_snapshot_that_cannot_be_trusted_stops_the_audit() {
     let desk = Desk::with_policy("").with_snapshot(&[pod(&[])]);
     desk.run(AUDIT).failed(&["holds no nodes", "kubectl get nodes,"]);
     desk.with("cluster.json", "kind: [").run(AUDIT).failed(&["cluster.json:1", "not valid YAML"]);
+}
+
+#[test]
+fn a_fix_that_would_do_harm_or_nothing_is_not_offered() {
+    let on_windows = [ONE_GPU, "nodeSelector: {os: windows}"];
+    let objects = [
+        host("win os=windows"),
+        within("ml", workload("Deployment", &pod(&on_windows))),
+        replica("ml/a win", &on_windows),
+    ];
+    let found = findings(GPU_POLICY, &objects).to_string();
+    assert!(found.contains("no node suits") && !found.contains("rollout restart"), "{found}");
+
+    let mut set = workload("StatefulSet", &pod(&[ONE_GPU]));
+    set["spec"]["updateStrategy"] = json!({"type": "OnDelete"});
+    let found = findings(
+        GPU_POLICY,
+        &[set, owned_by("StatefulSet", "statefulset", running("default/s-0 worker", &[ONE_GPU]))],
+    );
+    assert_eq!(found[0]["fixes"][0]["command"], "kubectl delete pod --namespace default s-0");
+
+    let nodes = [
+        &format!("big {CONTROL_PLANE} gpu=true:NoSchedule"),
+        "other gpu=t4 gpu=true:NoSchedule",
+        "odd gpu=true gpu=yes:NoSchedule",
+    ];
+    let found = findings(GPU_POLICY, &nodes.map(host));
+    assert_eq!(column(&found, "/nodes/0"), ["odd", "other"]);
+    assert_mentions(
+        &column(&found, "/fixes/0/action").concat(),
+        &["correct the policy", "they have gpu=t4"],
+    );
 }

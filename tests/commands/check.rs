@@ -78,7 +78,11 @@ fn a_missing_namespace_leaves_the_verdict_open_and_a_later_one_settles_it() {
     let bank = namespace("bank", json!({"team": "payments"}));
     assert_eq!(first(&desk, "", &[app.clone(), bank.clone()])["routed"], json!(["payments"]));
     let desk = desk.with_snapshot(&[bank, pod(&[TOLERATE_ALL])]);
-    assert_eq!(first(&desk, "--snapshot cluster.json", &[app])["verdict"], "allowed");
+    let of_the_app = namespace("bank", json!({"app": "bank"}));
+    assert_eq!(
+        first(&desk, "--snapshot cluster.json", &[of_the_app, app])["routed"],
+        json!(["payments"])
+    );
 }
 
 #[test]

@@ -71,7 +71,7 @@ fn it_shows_the_room_that_is_left_and_the_pod_in_the_way() {
     );
     let report = explain(&desk, "", &pod(&[&asks("cpu: 2")]));
     assert_eq!(column(&report["rejected"][0]["nodes"], "/detail"), ["1 free", "1500m free"]);
-    assert_eq!(report["changes"], json!(["Ask for at most 1500m of cpu in all."]));
+    assert_eq!(report["changes"], json!(["Ask for at most 1500m of cpu per pod."]));
     assert_eq!(
         explain(&desk, "", &pod(&[port]))["rejected"][0]["nodes"],
         json!([{"name": "a", "detail": "by pod shop/door"}])
@@ -187,4 +187,79 @@ fn five_thousand_nodes_fit_a_screen() {
     let shown = desk(&[], &nodes).feed(&format!("{EXPLAIN} -f -"), pod(&[])).exits(1);
     assert!(shown.lines().count() <= 24 && shown.lines().all(|line| line.len() <= 120), "{shown}");
     assert_mentions(&shown, &["4700 more nodes, for 94 other reasons"]);
+}
+
+#[test]
+fn a_smaller_request_is_sized_for_all_the_replicas() {
+    let report = explain(&desk(&["a", "b"], &[]), "", &replicas(3, &[&asks("cpu: 3")]));
+    assert_eq!(
+        report["changes"],
+        json!(["Ask for at most 2 of cpu per pod. Then 3 of 3 replicas fit."])
+    );
+}
+
+/// A Deployment of one replica at its second revision, with a pod of each.
+fn rolling(old: Value, new: &[&str]) -> Vec<Value> {
+    let at = |revision: &str, mut object: Value| {
+        object["metadata"]["annotations"] = json!({"deployment.kubernetes.io/revision": revision});
+        object
+    };
+    let set_and_pod = |revision, mut replica: Value| {
+        let name = format!("deployment-{revision}");
+        replica["metadata"]["labels"]["pod-template-hash"] = json!(revision);
+        let set =
+            owned_by("Deployment", "deployment", named(&name, workload("ReplicaSet", &replica)));
+        vec![at(revision, set), owned_by("ReplicaSet", &name, replica)]
+    };
+    [
+        vec![at("2", replicas(1, new))],
+        set_and_pod("1", old),
+        set_and_pod("2", running("default/new", new)),
+    ]
+    .concat()
+}
+
+#[test]
+fn a_rollout_is_judged_by_its_new_pods_and_can_stall() {
+    let (command, big) = (format!("{EXPLAIN} deploy/deployment"), asks("cpu: 3"));
+    let mended = desk(&["a"], &rolling(running("default/an-old-one", &[ON_GPU]), &[]));
+    assert_mentions(&mended.run(&command).exits(0), &["1 of 1 replica fit"]);
+
+    let stalled = desk(&["a"], &rolling(running("default/old a", &[&big]), &[&big]));
+    assert_mentions(
+        &stalled.run(&command).exits(1),
+        &["Insufficient cpu", "maxUnavailable: 1", "has stalled"],
+    );
+    let mut next = replicas(1, &[&big]);
+    assert_mentions(
+        &explain(&stalled, "deploy/deployment", &next)["hints"].to_string(),
+        &["will stall"],
+    );
+    next["spec"]["strategy"] = json!({"type": "Recreate"});
+    assert!(!explain(&stalled, "deploy/deployment", &next)["hints"].to_string().contains("stall"));
+}
+
+#[test]
+fn a_stateful_sets_outdated_pending_pod_must_be_deleted() {
+    let (mut set, mut stuck) = (
+        workload("StatefulSet", &pod(&[])),
+        owned_by("StatefulSet", "statefulset", running("default/s-0", &[ON_GPU])),
+    );
+    (set["status"], stuck["metadata"]["labels"]) =
+        (json!({"updateRevision": "b"}), json!({"controller-revision-hash": "a"}));
+    let shown = desk(&["a"], &[set, stuck]).run(&format!("{EXPLAIN} sts/statefulset")).ok();
+    assert_mentions(&shown, &["1 of 1 replica fit", "kubectl delete pod --namespace default s-0"]);
+}
+
+#[test]
+fn a_job_wants_no_more_pods_than_it_has_work_left() {
+    let mut job = workload("Job", &pod(&[]));
+    json_patch::merge(
+        &mut job,
+        &json!({"spec": {"parallelism": 3, "completions": 4}, "status": {"succeeded": 3}}),
+    );
+    assert_eq!(
+        desk(&["a"], &[job]).run(&format!("{EXPLAIN} job/job -o json")).json()["replicas"]["wanted"],
+        1
+    );
 }

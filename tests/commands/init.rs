@@ -114,13 +114,30 @@ fn a_pool_is_only_preferred_where_requiring_it_would_strand_pods() {
 
 #[test]
 fn two_teams_gpus_are_not_opened_to_everyone() {
-    let nodes = [
-        "a team=a team=a:NoSchedule +nvidia.com/gpu=1",
-        "b team=b team=b:NoSchedule +nvidia.com/gpu=1",
-    ];
-    let (text, policy) = init(&nodes.map(host), &[]);
-    assert_eq!(column(&policy["pools"], "/route/0/resources/0"), ["-", "-"]);
-    assert_mentions(&text, &["nvidia.com/gpu is not routed"]);
+    for [a, b] in [
+        ["team=a", "team=b"],
+        ["dedicated=vision-gpu", "dedicated=fraud-gpu"],
+        ["nvidia.com/gpu=team-a", "nvidia.com/gpu=team-b"],
+    ] {
+        let nodes = [
+            format!("a team=a {a}:NoSchedule +nvidia.com/gpu=1"),
+            format!("b team=b {b}:NoSchedule +nvidia.com/gpu=1"),
+        ];
+        let (text, policy) = init(&nodes.map(|node| host(&node)), &[]);
+        assert_eq!(column(&policy["pools"], "/route/0/resources/0"), ["-", "-"]);
+        assert_mentions(&text, &["nvidia.com/gpu is not routed"]);
+    }
+    let (_, policy) = init(
+        &[
+            host("w"),
+            host("a team=a team=a:NoSchedule nvidia.com/gpu:NoSchedule +nvidia.com/gpu=1"),
+        ],
+        &[],
+    );
+    assert_eq!(
+        (&pool(&policy, "gpu")["taints"], &pool(&policy, "a")["route"]),
+        (&json!(["nvidia.com/gpu:NoSchedule"]), &Value::Null)
+    );
 }
 
 #[test]
@@ -130,7 +147,7 @@ fn nodes_are_set_apart_by_two_labels_or_else_by_name() {
     let (text, policy) = init(&nodes.map(host), &[]);
     assert_eq!(pool(&policy, "fast")["nodes"], yaml("matchLabels: {zone: x, disk: ssd}"));
     assert_eq!(pool(&policy, "odd")["nodes"], yaml("matchLabels: {kubernetes.io/hostname: d}"));
-    assert_mentions(&text, &["Only their names set them apart"]);
+    assert_mentions(&text, &["kubernetes.io/hostname sets them apart only for now"]);
 }
 
 #[test]

@@ -30,6 +30,7 @@ quoted: {"<<": *base}
 keys: {on: 1, 12: y}
 words: [Y, n, On, oN, tRue, TRUE, ~, Null, "yes", !!str yes, 1:30, 2001-01-01, -a, ., +inf, nan]
 numbers: [010, 08, 0o10, 0x1f, -0x1f, 0b11, 1_000, 1e3, .5, +1, 1.0, 1.10, !!int "7"]
+encoded: !!binary RXhpc3Rz
 "#;
 
 fn check(bytes: impl AsRef<[u8]>) -> Value {
@@ -56,6 +57,7 @@ fn the_way_a_file_is_saved_changes_nothing() {
         [DENIED.as_bytes(), b"# caf\xe9\n---\n--- # nothing\n...\n"].concat(),
         format!("{json}\n---\n").into_bytes(),
         json.into_bytes(),
+        DENIED.replace("spec:\n", "spec: # a note\u{2028}").into_bytes(),
     ];
     let clean = check(DENIED);
     assert_eq!(clean["summary"]["denied"], 1);
@@ -123,7 +125,10 @@ fn items_of_lists_and_json_streams_have_their_own_lines() {
     let report = check(format!("{}\n{{\"items\": [\n{},\n\n{}]}}", app("a"), app("b"), app("c")));
     assert_eq!(lines(&report["workloads"]), [1, 3, 5]);
     let of_the_api = r#"{"kind": "PodList", "apiVersion": "v1", "items": [{"metadata": {"name": "a"}, "spec": {}}]}"#;
-    assert_eq!(column(&check(of_the_api)["workloads"], "/name"), ["a"]);
+    let sorted = serde_json::from_str::<Value>(of_the_api).unwrap().to_string();
+    for text in [of_the_api.to_owned(), format!("---\n{sorted}"), sorted] {
+        assert_eq!(column(&check(text)["workloads"], "/name"), ["a"]);
+    }
 }
 
 #[test]

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::support::assert_mentions;
 use crate::support::command::{Desk, column, host, owned_by, running};
-use crate::support::objects::tolerate;
+use crate::support::objects::{pod, tolerate, workload};
 
 const PREVIEW: &str = "preview taint --snapshot cluster.json";
 
@@ -91,6 +91,7 @@ fn what_kubectl_would_refuse_is_refused() {
         ("a --all t:NoSchedule", "choose the nodes"),
         ("a t=1", "has no effect"),
         ("z t:NoSchedule", "there is no node \"z\""),
+        ("-l '' t:NoSchedule", "the selector is empty"),
         ("-l zone=q t:NoSchedule", "no node matches"),
         ("c old=2:NoSchedule", "--overwrite"),
         ("c old:NoExecute-", "is not on those nodes"),
@@ -98,5 +99,21 @@ fn what_kubectl_would_refuse_is_refused() {
     ] {
         desk.run(&format!("{PREVIEW} {arguments}")).failed(&[reason]);
     }
-    assert_eq!(preview("c old=2:NoSchedule --overwrite")["nodes"], json!(["c"]));
+    assert_eq!(preview("c old=2:NoSchedule --overwrite=true")["nodes"], json!(["c"]));
+}
+
+#[test]
+fn some_workloads_get_no_replacement_that_lasts() {
+    let mut job = workload("Job", &pod(&[]));
+    job["spec"]["backoffLimit"] = 0.into();
+    let desk = Desk::new().with_snapshot(&[
+        host("a"),
+        host("b"),
+        job,
+        workload("ReplicaSet", &pod(&["nodeName: a"])),
+        owned_by("Job", "job", running("default/once a", &[])),
+        owned_by("ReplicaSet", "replicaset", running("default/pinned a", &[])),
+    ]);
+    let report = desk.run(&format!("{PREVIEW} -o json a t:NoExecute")).report();
+    assert_eq!(column(&report["evicted"], "/replacement/outcome"), ["job-fails", "loops"]);
 }

@@ -157,3 +157,15 @@ fn with_cert_manager_the_rules_wait_for_the_injected_ca() {
         "payments-1"
     );
 }
+
+#[test]
+#[ignore = "needs helm"]
+fn a_tenants_namespace_does_not_become_exempt_by_being_the_current_one() {
+    let exempts = |arguments: &str, namespace: &str| {
+        let manifests = helm(&format!("template poolguard manifests/chart {arguments}"), "").ok();
+        assert_mentions(&manifests, &[&format!("values: [kube-system, \"{namespace}\"]")]);
+    };
+    exempts("--namespace shop", "poolguard");
+    exempts("--namespace poolguard-system", "poolguard-system");
+    exempts("--namespace ops --set namespace=ops", "ops");
+}

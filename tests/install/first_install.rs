@@ -161,3 +161,24 @@ fn while_the_api_server_is_away_it_answers_from_its_caches_and_then_catches_up()
     };
     until("the watches", is_current);
 }
+
+#[test]
+#[ignore = "needs a control plane"]
+fn a_policy_that_only_audits_blocks_nothing_in_an_outage() {
+    let install = Installation::with_policy(POOLS);
+    let payments = install.lab.tenant("pay", json!({"team": "payments"}));
+    let replicas = install.start(1);
+    let pods = [pod(&[]), pod(&[TOLERATE_ALL])];
+    install.set_policy(&format!("mode: Audit{POOLS}")).ok();
+    install.await_policy();
+    payments.dry_run(&pods[1]).ok();
+    replicas[0].log_line("Would be denied");
+
+    install.service.cut();
+    until("failing open", || pods.iter().all(|pod| payments.dry_run(pod).succeeded));
+    install.set_policy(POOLS).ok();
+    until("failing closed", || {
+        pods.iter().all(|pod| payments.dry_run(pod).stderr.contains(UNREACHABLE[0]))
+    });
+    assert!(!json!(install.configurations()).to_string().contains("audit."));
+}

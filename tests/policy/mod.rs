@@ -11,10 +11,12 @@ const EXAMPLES: [&str; 3] = [
 ];
 
 fn meaning(bytes: impl AsRef<[u8]>) -> String {
-    format!(
+    let shown = format!(
         "{:?}",
         Policy::parse("p.yaml", bytes.as_ref()).unwrap_or_else(|error| panic!("{error}"))
-    )
+    );
+    // The lines that rules are on are no part of it.
+    shown.split("line: ").map(|part| part.trim_start_matches(char::is_numeric)).collect()
 }
 
 fn error(bytes: impl AsRef<[u8]>) -> String {

@@ -49,11 +49,11 @@ impl Bench {
             remove_all(&self.api, &format!("/api/v1/namespaces/{namespace}/pods"));
         }
         remove_all(&self.api, "/api/v1/nodes");
-        let nodes = dice.0.usize(2..8);
+        let (nodes, is_calm) = (dice.0.usize(2..8), dice.one_in(2));
         for index in 0..nodes {
-            self.api.must("POST", "/api/v1/nodes", &dice.node(index));
+            self.api.must("POST", "/api/v1/nodes", &dice.node(index, is_calm));
         }
-        for _ in 0..dice.0.usize(..3 * nodes) {
+        for _ in 0..dice.0.usize(..if is_calm { 6 } else { 3 } * nodes) {
             let created = self.create(&dice.resident(nodes));
             if dice.one_in(8) {
                 self.api.must("DELETE", &path_of(&created), &json!({}));
@@ -65,13 +65,9 @@ impl Bench {
             "api/v1/pods",
             "apis/node.k8s.io/v1/runtimeclasses",
         ];
-        // The API server names a list's kind before its items, and these items name none.
-        let as_sent = |kind| {
-            let list = self.api.must("GET", &format!("/{kind}"), &json!({}));
-            let [version, kind, items] = ["apiVersion", "kind", "items"].map(|key| &list[key]);
-            format!(r#"{{"kind": {kind}, "apiVersion": {version}, "items": {items}}}"#)
-        };
-        self.desk.write("cluster.json", kinds.map(as_sent).concat());
+        let lists =
+            kinds.map(|kind| self.api.must("GET", &format!("/{kind}"), &json!({})).to_string());
+        self.desk.write("cluster.json", lists.concat());
     }
 
     fn create(&self, pod: &Value) -> Value {
@@ -120,7 +116,7 @@ fn answer_in(report: &Value) -> Answer {
 #[ignore = "needs a control plane; use tests/run"]
 fn explain_agrees_with_the_scheduler() {
     let oracle = Oracle::start();
-    let lab = Lab::with_scheduler(&oracle.configuration);
+    let lab = Lab::with(&[], &oracle.configuration);
     let class = "{apiVersion: node.k8s.io/v1, kind: RuntimeClass, metadata: {name: heavy}, handler: vm, overhead: {podFixed: {cpu: 900m, memory: 1Gi}}, scheduling: {tolerations: [{key: t2, operator: Exists}]}}";
     lab.admin().create(&yaml(class)).ok();
     for (name, tier) in NAMESPACES {

@@ -30,7 +30,9 @@ impl Dice {
         (0..1 + u32::from(self.one_in(3))).map(|_| make(self)).collect()
     }
 
-    pub fn node(&mut self, index: usize) -> Value {
+    /// A calm node seldom refuses a pod by itself, which leaves the later filters to decide.
+    pub fn node(&mut self, index: usize, is_calm: bool) -> Value {
+        let rarity = if is_calm { 4 } else { 1 };
         let name = format!("n{index}");
         let mut labels = json!({"kubernetes.io/hostname": name});
         for (key, values) in
@@ -42,20 +44,20 @@ impl Dice {
         }
         let mut taints = Vec::new();
         for key in ["t1", "t2"] {
-            if self.one_in(5) {
+            if self.one_in(5 * rarity) {
                 taints.push(self.taint(key));
             }
         }
         let room = json!({
-            "cpu": self.pick(&["2", "3500m", "8"]),
-            "memory": self.pick(&["2Gi", "4G", "16Gi"]),
+            "cpu": if is_calm { "32" } else { self.pick(&["2", "3500m", "8"]) },
+            "memory": if is_calm { "64Gi" } else { self.pick(&["2Gi", "4G", "16Gi"]) },
             "ephemeral-storage": self.pick(&["1Gi", "10Gi"]),
-            "pods": self.pick(&["2", "110", "110", "110"]),
+            "pods": if self.one_in(4 * rarity) { "2" } else { "110" },
             DEVICE: self.pick(&["0", "1", "4"]),
         });
         json!({
             "apiVersion": "v1", "kind": "Node", "metadata": {"name": name, "labels": labels},
-            "spec": {"taints": taints, "unschedulable": self.one_in(10)},
+            "spec": {"taints": taints, "unschedulable": self.one_in(10 * rarity)},
             "status": {"capacity": room, "allocatable": room},
         })
     }
@@ -94,11 +96,11 @@ impl Dice {
             "runtimeClassName": self.sometimes(8, |_| "heavy".into()),
             "tolerations": self.sometimes(2, |dice| dice.one_or_two(Self::toleration)),
             "nodeSelector": self.sometimes(2 * odds, |dice| json!({dice.pick(&["zone", "rack"]): dice.pick(&["a", "b"])})),
-            "topologySpreadConstraints": self.sometimes(odds.min(3), Self::spreads),
+            "topologySpreadConstraints": self.sometimes(2, Self::spreads),
             "affinity": {
                 "nodeAffinity": self.sometimes(odds, |dice| json!({REQUIRED: {"nodeSelectorTerms": dice.one_or_two(Self::node_term)}})),
                 "podAffinity": self.sometimes(odds, Self::pod_terms),
-                "podAntiAffinity": self.sometimes(odds.min(5), Self::pod_terms),
+                "podAntiAffinity": self.sometimes(odds, Self::pod_terms),
             },
         });
         if self.one_in(odds) {

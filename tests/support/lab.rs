@@ -32,13 +32,14 @@ pub struct Reply {
 
 impl Lab {
     pub fn start() -> Self {
-        Self::with_scheduler("")
+        Self::with(&[], "")
     }
 
-    /// With more fields in the scheduler's configuration.
-    pub fn with_scheduler(configuration: &str) -> Self {
+    /// With more flags for the API server, and more fields in the scheduler's configuration.
+    pub fn with(flags: &[&str], configuration: &str) -> Self {
         let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/control-plane");
         let mut process = Command::new(script)
+            .args(flags)
             .env("SCHEDULER_CONFIGURATION", configuration)
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())

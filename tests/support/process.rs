@@ -125,15 +125,7 @@ impl Server {
 
     /// One TLS connection, for tests that must know it is not replaced.
     pub fn connect(&self) -> StreamOwned<ClientConnection, TcpStream> {
-        let mut roots = RootCertStore::empty();
-        roots.add(CertificateDer::from_pem_file(self.certificate_file("ca.crt")).unwrap()).unwrap();
-        let config = ClientConfig::builder_with_provider(provider())
-            .with_safe_default_protocol_versions()
-            .unwrap();
-        let config = config.with_root_certificates(roots).with_no_client_auth();
-        let connection =
-            ClientConnection::new(Arc::new(config), "localhost".try_into().unwrap()).unwrap();
-        StreamOwned::new(connection, TcpStream::connect(&self.address).unwrap())
+        connect(&self.address, &self.certificate_file("ca.crt"))
     }
 
     /// The HTTP status, and the `response` of the answering review.
@@ -165,6 +157,20 @@ impl Drop for Server {
             child.wait().ok();
         }
     }
+}
+
+pub fn connect(address: &str, authority: &Path) -> StreamOwned<ClientConnection, TcpStream> {
+    let mut roots = RootCertStore::empty();
+    roots.add_parsable_certificates(
+        CertificateDer::pem_file_iter(authority).unwrap().map(Result::unwrap),
+    );
+    let config = ClientConfig::builder_with_provider(provider())
+        .with_safe_default_protocol_versions()
+        .unwrap();
+    let config = config.with_root_certificates(roots).with_no_client_auth();
+    let connection =
+        ClientConnection::new(Arc::new(config), "localhost".try_into().unwrap()).unwrap();
+    StreamOwned::new(connection, TcpStream::connect(address).unwrap())
 }
 
 pub fn tls_trusting(authorities: &[&Path]) -> ureq::tls::TlsConfigBuilder {

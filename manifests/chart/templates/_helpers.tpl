@@ -1,6 +1,6 @@
-{{/* poolguard's namespace is exempt from the policy, so it is never "default". */}}
+{{/* poolguard's namespace is exempt from the policy, so it must not be whichever one kubectl happens to be in. */}}
 {{- define "poolguard.namespace" -}}
-{{ eq .Release.Namespace "default" | ternary "poolguard" .Release.Namespace | quote }}
+{{ .Values.namespace | default (contains "poolguard" .Release.Namespace | ternary .Release.Namespace "poolguard") | quote }}
 {{- end }}
 
 {{- define "poolguard.image" -}}

@@ -1,4 +1,4 @@
-{{- if eq .Release.Namespace "default" }}
+{{- if ne (include "poolguard.namespace" .) (quote .Release.Namespace) }}
 apiVersion: v1
 kind: Namespace
 metadata:

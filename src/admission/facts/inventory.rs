@@ -1,6 +1,6 @@
 //! A cluster's nodes, sorted by what one policy makes of them, so that no review scans them all.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use crate::placement::{LabelOperator, LabelSelector, Node};
@@ -16,6 +16,8 @@ pub struct Inventory {
     control_plane: BTreeMap<String, ControlPlaneNode>,
     /// In the order of the policy's pools.
     pools: Vec<PoolNodes>,
+    /// The positions of the pools with an exposed member.
+    with_exposed: BTreeSet<usize>,
 }
 
 #[derive(Debug, Default)]
@@ -37,7 +39,13 @@ impl Inventory {
     /// An inventory of no nodes.
     pub fn new(policy: Arc<Policy>) -> Self {
         let pools = policy.pools.iter().map(|_| PoolNodes::default()).collect();
-        Self { policy, by_name: HashMap::new(), control_plane: BTreeMap::new(), pools }
+        Self {
+            policy,
+            by_name: HashMap::new(),
+            control_plane: BTreeMap::new(),
+            pools,
+            with_exposed: BTreeSet::new(),
+        }
     }
 
     /// Adds a node, or replaces the one of the same name.
@@ -52,9 +60,10 @@ impl Inventory {
         for (pool, nodes) in self.policy.pools.iter().zip(&mut self.pools) {
             if pool.selects(&node) {
                 nodes.members.insert(node.name.clone(), node.clone());
-                nodes
-                    .exposed
-                    .extend((!pool.taints(&node)).then(|| (node.name.clone(), node.clone())));
+                if !pool.taints(&node) {
+                    nodes.exposed.insert(node.name.clone(), node.clone());
+                    self.with_exposed.insert(pool.index);
+                }
             } else if pool.has_stray(&node, &unexplained) {
                 nodes.strays.insert(node.name.clone(), node.clone());
             }
@@ -94,6 +103,8 @@ impl Inventory {
             nodes.exposed.remove(name);
             nodes.strays.remove(name);
         }
+        self.with_exposed
+            .retain(|index| self.pools.get(*index).is_some_and(|own| !own.exposed.is_empty()));
     }
 
     pub(super) fn get(&self, name: &str) -> Option<&Node> {
@@ -116,6 +127,11 @@ impl Inventory {
     /// The members that lack one of the pool's barriers.
     pub(crate) fn exposed(&self, pool: &Pool) -> impl Iterator<Item = &Node> {
         self.of(pool, |nodes| &nodes.exposed)
+    }
+
+    /// The positions of the pools that have such members.
+    pub(crate) fn pools_with_exposed(&self) -> impl Iterator<Item = usize> {
+        self.with_exposed.iter().copied()
     }
 
     /// The nodes with the pool's taints, and no pool's labels to account for them.

@@ -12,7 +12,7 @@ pub use cel::Cel;
 
 use super::Inventory;
 use crate::placement::{Operator, Requirement};
-use crate::policy::{Policy, Rule};
+use crate::policy::{Mode, Policy, Rule};
 
 /// CEL's parser stops at 100,000 characters, and a condition holds up to three parts of this size.
 const MAX_PART_BYTES: usize = 30_000;
@@ -28,6 +28,8 @@ pub struct Prefilter {
     pub pods_by_namespace_label: Vec<(Requirement<'static>, PodConditions)>,
     /// Workloads, which fail open and so delay nothing in an outage.
     pub workloads: Cel,
+    /// Whether every mode is `Audit`, so that no answer can change anything.
+    pub only_audits: bool,
 }
 
 /// The conditions for one set of namespaces.
@@ -75,6 +77,7 @@ impl Prefilter {
                 .collect(),
             pods: PodConditions::new(&not_exempt, concerns, relabelled),
             workloads: not_exempt,
+            only_audits: policy.modes() == [Mode::Audit],
         }
     }
 

@@ -41,9 +41,7 @@ pub fn fence_all<'a>(
     if draft.pin.is_some() {
         return fenced;
     }
-    for area in
-        case.policy.areas().filter(|area| area.guard().mode >= level && !case.belongs_to(*area))
-    {
+    for area in Reach::of(case, draft).foreign_areas(level) {
         let entrances = Reach::of(case, draft).entrances(area);
         if !entrances.is_empty()
             && case.is_welcome(area) == Ok(false)

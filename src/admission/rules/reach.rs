@@ -6,7 +6,7 @@ use crate::admission::case::Case;
 use crate::admission::draft::{Draft, Pin};
 use crate::admission::facts::{ControlPlaneNode, Gap, Inventory};
 use crate::placement::{LabelSelector, Node, NodeFilter, Taint, TaintPattern, is_transient_key};
-use crate::policy::{Area, ControlPlane, OnTrespass, Pool};
+use crate::policy::{Area, ControlPlane, Mode, OnTrespass, Pool};
 
 /// One way into an area that is open to the pod.
 pub struct Entrance<'a> {
@@ -41,6 +41,35 @@ impl<'c, 'a> Reach<'c, 'a> {
         let look_up =
             |name: &&str| case.facts.node(name).map(|node| (node, unexplained_taints(case, node)));
         Self { case, draft, named: draft.pin.iter().flat_map(Pin::names).map(look_up).collect() }
+    }
+
+    /// The areas down to `level` that are not the pod's own, less those that it surely cannot reach.
+    pub fn foreign_areas(&self, level: Mode) -> Vec<Area<'a>> {
+        let Self { case, draft, named } = self;
+        let pools = case.policy.pools_found(|index, found| {
+            if draft.pin.is_none() {
+                index.tolerated(&draft.tolerations, found);
+                if self.may_use_exposed_members() {
+                    found.extend(
+                        case.facts
+                            .inventory()
+                            .ok()
+                            .flatten()
+                            .into_iter()
+                            .flat_map(Inventory::pools_with_exposed),
+                    );
+                }
+            }
+            for node in named {
+                match node {
+                    Ok((node, _)) => index.around(node, found),
+                    Err(_) => return found.extend(0..case.policy.pools.len()),
+                }
+            }
+        });
+        let pools = pools.into_iter().filter(|pool| pool.is_reserved()).map(Area::Pool);
+        let areas = pools.chain(case.policy.control_plane.iter().map(Area::ControlPlane));
+        areas.filter(|area| area.guard().mode >= level && !case.belongs_to(*area)).collect()
     }
 
     /// Empty if the pod cannot land in the area.
@@ -116,7 +145,7 @@ impl<'c, 'a> Reach<'c, 'a> {
         nodes: &'a LabelSelector,
     ) -> Option<Entrance<'a>> {
         let is_daemon_set = self.case.is_daemon_set();
-        if !is_daemon_set && self.draft.tolerations.iter().all(|one| is_transient_key(&one.key)) {
+        if !self.may_use_exposed_members() {
             return None;
         }
         let is_open = |node: &&Node| {
@@ -126,6 +155,11 @@ impl<'c, 'a> Reach<'c, 'a> {
         };
         let node = self.case.facts.inventory().ok()??.exposed(pool).find(is_open)?;
         Some(Entrance { taints: barriers(node).collect(), to: Destination::Exposed(nodes) })
+    }
+
+    fn may_use_exposed_members(&self) -> bool {
+        self.case.is_daemon_set()
+            || self.draft.tolerations.iter().any(|one| !is_transient_key(&one.key))
     }
 
     /// The control plane takes any one of its taints, or all those of a real node.

@@ -9,8 +9,6 @@ use crate::policy::Mode;
 
 pub fn check<'a>(case: &Case<'a>, draft: &Draft<'a>, level: Mode) -> Vec<Violation<'a>> {
     let reach = Reach::of(case, draft);
-    let areas =
-        case.policy.areas().filter(|area| area.guard().mode >= level && !case.belongs_to(*area));
     let trespass = |area| {
         let entrances = Some(reach.entrances(area)).filter(|entrances| !entrances.is_empty())?;
         let cause = match case.is_welcome(area) {
@@ -33,5 +31,5 @@ pub fn check<'a>(case: &Case<'a>, draft: &Draft<'a>, level: Mode) -> Vec<Violati
             cause,
         }))
     };
-    areas.filter_map(trespass).collect()
+    reach.foreign_areas(level).into_iter().filter_map(trespass).collect()
 }

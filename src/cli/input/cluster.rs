@@ -25,9 +25,9 @@ pub struct ClusterSource {
     #[arg(long, value_name = "NAME")]
     context: Option<String>,
 
-    /// The namespace to look in
+    /// The namespace to look in. init covers all of them regardless
     #[arg(short, long, value_name = "NAME", value_parser = dns_label)]
-    pub namespace: Option<String>,
+    namespace: Option<String>,
 
     /// Read the output of `kubectl get ... -o yaml|json` instead of a cluster; may be repeated
     #[arg(long, value_name = "FILE", conflicts_with_all = ["kubeconfig", "context"])]
@@ -54,6 +54,13 @@ impl ClusterSource {
             "the snapshot holds no nodes. Take it with: kubectl get {plurals} --all-namespaces -o json"
         );
         Ok(census)
+    }
+
+    /// The one namespace to report on, if one was named. A typo must not pass for an all-clear.
+    pub fn only(&self, census: &Census) -> Result<Option<&str>> {
+        let Some(only) = self.namespace.as_deref() else { return Ok(None) };
+        ensure!(census.namespaces().any(|known| known == only), "there is no namespace \"{only}\"");
+        Ok(Some(only))
     }
 
     async fn list(&self, kinds: &[ObjectKind], progress: &ProgressBar) -> Result<Census> {

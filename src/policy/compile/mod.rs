@@ -10,7 +10,7 @@ use std::collections::BTreeSet;
 use serde_saphyr::Spanned;
 
 use super::document::Document;
-use super::{ControlPlane, Guard, Policy, Problem};
+use super::{ControlPlane, Guard, Index, Policy, Problem};
 
 /// The problems found so far. Each check carries on after one, so that all are reported together.
 #[derive(Default)]
@@ -46,5 +46,12 @@ pub fn policy(document: Document) -> Result<Policy, Vec<Problem>> {
     let guards =
         pools.iter().map(|pool| &pool.guard).chain(control_plane.iter().map(|own| &own.guard));
     let modes: BTreeSet<_> = guards.map(|guard| guard.mode).chain([mode]).collect();
-    Ok(Policy { mode, control_plane, pools, exempt, modes: modes.into_iter().rev().collect() })
+    Ok(Policy {
+        mode,
+        control_plane,
+        index: Index::new(&pools),
+        pools,
+        exempt,
+        modes: modes.into_iter().rev().collect(),
+    })
 }

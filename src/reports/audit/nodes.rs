@@ -5,9 +5,9 @@ use itertools::Itertools;
 use super::{Finding, FindingKind, Fix, Means};
 use crate::admission::Inventory;
 use crate::objects::Census;
-use crate::placement::{LabelSelector, Node, Operator, Text};
+use crate::placement::{LabelSelector, Node, Operator, TaintPattern, Text};
 use crate::policy::{Area, ControlPlane, Policy, Pool};
-use crate::reports::phrasing::{count, kubectl, some_of};
+use crate::reports::phrasing::{count, kubectl, some_of, yaml, yaml_list};
 
 const CONTROL_PLANE_TAINT: &str = "node-role.kubernetes.io/control-plane:NoSchedule";
 
@@ -19,7 +19,7 @@ pub fn findings(policy: &Policy, census: &Census) -> Vec<Finding> {
     for pool in &policy.pools {
         let Some(labels) = &pool.nodes else { continue };
         found.extend(missing_taint(pool, inventory));
-        found.extend(missing_label(pool, labels, inventory));
+        found.extend(missing_label(policy, pool, labels, inventory));
         if inventory.members(pool).next().is_none() {
             found.push(empty(pool, labels));
         }
@@ -29,9 +29,8 @@ pub fn findings(policy: &Policy, census: &Census) -> Vec<Finding> {
 
 fn missing_taint(pool: &Pool, inventory: &Inventory) -> Option<Finding> {
     let nodes = inventory.exposed(pool).collect_vec();
-    let lacks = |node: &&Node, taint: crate::placement::TaintPattern<'_>| {
-        !node.taints.iter().any(|own| taint.describes(own))
-    };
+    let lacks =
+        |node: &&Node, taint: TaintPattern<'_>| !node.taints.iter().any(|own| taint.describes(own));
     let missing = pool
         .guard
         .taints
@@ -43,20 +42,45 @@ fn missing_taint(pool: &Pool, inventory: &Inventory) -> Option<Finding> {
     } else {
         "Taint them."
     };
-    let problem = format!(
-        "the labels of pool \"{}\" but not its taints, so any pod may land there",
-        pool.name
-    );
-    about(
+    let mut rivals = nodes
+        .iter()
+        .flat_map(|node| node.barriers())
+        .filter(|own| pool.guard.barriers().any(|listed| listed.key == own.key));
+    let rival = rivals.find(|own| !pool.lists(own));
+    let consequence =
+        rival.map_or("so outsiders may land there".into(), |own| format!("and {own} instead"));
+    let problem = format!("the labels of pool \"{}\" but not its taints, {consequence}", pool.name);
+    let mut finding = about(
         FindingKind::MissingTaint,
         &pool.name,
         &nodes,
         &problem,
         (action, "taint nodes --overwrite", &missing),
-    )
+    )?;
+    if let Some(rival) = rival {
+        let snippet = format!(
+            "pools:\n- name: {}\n  taints: {}",
+            yaml(&pool.name),
+            yaml_list([rival.to_string()])
+        );
+        finding.fixes.insert(
+            0,
+            Fix::by("If the nodes are right, correct the policy.", Means::Policy(snippet)),
+        );
+    }
+    Some(finding)
 }
 
-fn missing_label(pool: &Pool, labels: &LabelSelector, inventory: &Inventory) -> Option<Finding> {
+/// A control-plane node may share a pool's taint, and must not join it.
+fn missing_label(
+    policy: &Policy,
+    pool: &Pool,
+    labels: &LabelSelector,
+    inventory: &Inventory,
+) -> Option<Finding> {
+    let is_a_worker =
+        |node: &&Node| !policy.control_plane.as_ref().is_some_and(|own| own.includes(node));
+    let nodes = inventory.strays(pool).filter(is_a_worker).collect_vec();
     let edits = labels.requirements().iter().map(|one| match (&one.operator, one.values.first()) {
         (Operator::In, Some(value)) => format!("{}={value}", one.key),
         (Operator::Exists, _) => format!("{}=true", one.key),
@@ -67,13 +91,18 @@ fn missing_label(pool: &Pool, labels: &LabelSelector, inventory: &Inventory) -> 
         pool.name
     );
     let fix = ("Label them.", "label nodes --overwrite", &*edits.collect_vec());
-    about(
-        FindingKind::MissingLabel,
-        &pool.name,
-        &inventory.strays(pool).collect_vec(),
-        &problem,
-        fix,
-    )
+    let mut finding = about(FindingKind::MissingLabel, &pool.name, &nodes, &problem, fix)?;
+    // Another value means something to someone, such as the cloud that set it.
+    let mut values = itertools::iproduct!(labels.requirements(), &nodes)
+        .filter_map(|(one, node)| Some((one, node.labels.get(&*one.key)?)));
+    if let Some((one, value)) = values.find(|(one, value)| !one.accepts(Some(value))) {
+        let show = kubectl("get nodes --show-labels", nodes.iter().map(|node| &*node.name));
+        finding.fixes = vec![Fix::by(
+            format!("Widen the pool's selector, since they have {}={value}.", one.key),
+            Means::Command(show),
+        )];
+    }
+    Some(finding)
 }
 
 fn open_control_plane(own: &ControlPlane, inventory: &Inventory) -> Option<Finding> {

@@ -51,12 +51,7 @@ impl<'p> Unused<'p> {
                 Fix::by("Correct it, or remove it.", Means::Policy(format!("- {{{written}}}")));
             Finding::new(FindingKind::UnusedAllow, Some(area.name()), message, vec![fix])
         };
-        let named = census.pods.keys().chain(census.workloads.keys()).map(|own| &*own.namespace);
-        let listed = census.snapshot.namespaces.keys().map(|own| &*own.name);
-        let namespaces: BTreeSet<_> = itertools::Itertools::dedup(named)
-            .chain(listed)
-            .chain([ALWAYS_EXEMPT, implied])
-            .collect();
+        let namespaces: BTreeSet<_> = census.namespaces().chain([ALWAYS_EXEMPT, implied]).collect();
         let is_unused = |entry: &String| {
             let pattern = Names::from_iter([&**entry]);
             !namespaces.iter().any(|namespace| pattern.contains(namespace))

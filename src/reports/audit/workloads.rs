@@ -9,10 +9,12 @@ use crate::admission::{
     Ground, Misplacement, Objection, Rehearsal, Setting, Standing, WorkloadKind,
 };
 use crate::objects::{Census, Invalid, PodRecord, Reference};
-use crate::placement::{NodeFilter, Text};
+use crate::placement::{Node, NodeFilter, Text};
 use crate::policy::Area;
 use crate::reports::phrasing::{allow_rule, count, kubectl, some_of, yaml};
 use crate::reports::tenants::Tenant;
+
+const REPLACE: &str = "Once the policy is enforced, replace its pods.";
 
 type Running<'c> = (&'c Reference, &'c PodRecord);
 
@@ -62,14 +64,24 @@ impl<'a> Auditor<'a> {
         let mut found = Vec::new();
         if !self.tenant.is_bare() {
             let next = self.tenant.next_pod(self.setting, &model)?;
-            found.extend(
-                next.denials.iter().map(|denial| self.denied(denial, &next.service_account)),
-            );
+            // A DaemonSet's denials end with the one change that mends them all.
+            let (remedy, denials) = match next.denials.split_last() {
+                Some((last, rest)) if last.ground == Ground::Other && !rest.is_empty() => {
+                    (Some(last), rest)
+                }
+                _ => (None, &next.denials[..]),
+            };
+            found.extend(denials.iter().map(|denial| {
+                self.denied(denial, remedy.unwrap_or(denial), &next.service_account)
+            }));
             if let Some(rehearsal) = next.rehearsal.filter(|own| own.verdict.is_allowed()) {
                 found.extend(self.moved(&rehearsal)?);
             }
         }
-        let comes_back = found.iter().all(|finding| finding.kind == FindingKind::Moved);
+        // Replacing a pod helps only if the next one is admitted and has somewhere to go.
+        let comes_back = found
+            .iter()
+            .all(|finding| finding.fixes.first().is_some_and(|fix| fix.action == REPLACE));
         found.extend(
             self.strays(unused)?.into_iter().map(|strays| self.misplaced(strays, comes_back)),
         );
@@ -133,7 +145,7 @@ impl<'a> Auditor<'a> {
         let mut fixes = eviction.into_iter().chain(strays.allowance).collect_vec();
         if fixes.is_empty() {
             fixes.push(Fix::by(
-                "Mend the denial below, then delete these pods.",
+                "Mend the finding below, then delete these pods.",
                 self.deletion(&strays.pods),
             ));
         }
@@ -143,7 +155,7 @@ impl<'a> Auditor<'a> {
         finding
     }
 
-    fn denied(&self, denial: &Objection, service_account: &str) -> Finding {
+    fn denied(&self, denial: &Objection, remedy: &Objection, service_account: &str) -> Finding {
         let by_policy = denial.pool.as_deref().and_then(|pool| match denial.ground {
             Ground::Trespass => Some(self.allowance(pool, service_account)),
             Ground::Confinement => Some(Fix::by(
@@ -157,7 +169,7 @@ impl<'a> Auditor<'a> {
             Ground::Other => (FindingKind::Denied, ""),
             _ => (FindingKind::Denied, "Its next pod would be denied: "),
         };
-        let fixes = [Fix::by_hand(&denial.fix)].into_iter().chain(by_policy).collect();
+        let fixes = [Fix::by_hand(&remedy.fix)].into_iter().chain(by_policy).collect();
         Finding::new(kind, denial.pool.as_deref(), format!("{lead}{}", denial.problem), fixes)
     }
 
@@ -191,14 +203,23 @@ impl<'a> Auditor<'a> {
             .chain(next.verdict.fenced.iter().map(|pool| format!("kept off {pool}")))
             .join(" and ");
         let pool = next.verdict.routed.iter().chain(&next.verdict.fenced).next();
-        let mut finding = Finding::new(
-            FindingKind::Moved,
-            pool.map(String::as_str),
-            String::new(),
-            vec![self.replacement(&pods)],
+        let takes_it = |node: &Node| {
+            after.matches(node)
+                && node.barriers().all(|taint| stored.spec.tolerates(taint.exactly()))
+        };
+        let (fix, outlook) = match self.census.hosts.values().any(|host| takes_it(&host.node)) {
+            true => (self.replacement(&pods), ""),
+            false => (
+                Fix::by_hand("Add a node that suits it, or change its selectors or the route."),
+                ", where no node suits its selectors and tolerations",
+            ),
+        };
+        let mut finding =
+            Finding::new(FindingKind::Moved, pool.map(String::as_str), String::new(), vec![fix]);
+        finding.message = format!(
+            "{}, but its next pod would be {steering}{outlook}.",
+            locate(&mut finding, &pods)
         );
-        finding.message =
-            format!("{}, but its next pod would be {steering}.", locate(&mut finding, &pods));
         Ok(Some(finding))
     }
 
@@ -214,9 +235,10 @@ impl<'a> Auditor<'a> {
 
     fn replacement(&self, pods: &[Running<'_>]) -> Fix {
         use WorkloadKind::{DaemonSet, Deployment, StatefulSet};
+        let is_rolled = !self.tenant.workload.is_some_and(|own| own.habits.waits_for_deletion);
         let means = match [Deployment, StatefulSet, DaemonSet]
             .iter()
-            .find(|kind| *kind.name() == *self.name.kind)
+            .find(|kind| *kind.name() == *self.name.kind && is_rolled)
         {
             Some(kind) => {
                 let target = format!("{}/{}", kind.name().to_lowercase(), self.name.name);
@@ -227,7 +249,7 @@ impl<'a> Auditor<'a> {
             }
             None => self.deletion(pods),
         };
-        Fix::by("Once the policy is enforced, replace its pods.", means)
+        Fix::by(REPLACE, means)
     }
 
     fn deletion(&self, pods: &[Running<'_>]) -> Means {

@@ -18,7 +18,11 @@ use super::refusals::{self, Refusal};
 use crate::objects::{Census, Reference};
 use crate::placement::scheduler::{Applicant, Cluster, HostId, Survey};
 use crate::policy::Policy;
+use subject::Rollout;
 use trial::{Stage, Trial};
+
+const MAKE_WAY: &str =
+    "Set strategy.rollingUpdate.maxUnavailable: 1, so that an old pod makes way.";
 
 #[derive(Serialize)]
 pub struct Explanation {
@@ -82,6 +86,41 @@ pub fn explain(
     policy: Option<&Policy>,
     subject: &Subject<'_>,
 ) -> Result<Explanation> {
+    let mut in_the_end = schedule(census, policy, subject)?;
+    let Some((older, rollout)) =
+        subject.surges_over.as_ref().filter(|_| !in_the_end.first.feasible.is_empty())
+    else {
+        return Ok(in_the_end);
+    };
+    let older: HashSet<_> = older.iter().collect();
+    let set_aside =
+        subject.set_aside.iter().filter(|name| !older.contains(name)).copied().collect();
+    let wanted = if *rollout == Rollout::Possible { Some(1) } else { subject.wanted };
+    let mut beside_them = schedule(
+        census,
+        policy,
+        &Subject { set_aside, wanted, remarks: Vec::new(), ..subject.clone() },
+    )?;
+    if !beside_them.first.feasible.is_empty() {
+        return Ok(in_the_end);
+    }
+    if *rollout == Rollout::Possible {
+        in_the_end.hints.push(format!("If this changes the template, the rollout will stall: no new pod fits beside the old. {MAKE_WAY}"));
+        return Ok(in_the_end);
+    }
+    beside_them.hints.push(
+        "Its rollout has stalled: no new pod fits beside the old, and no old one may go first."
+            .into(),
+    );
+    beside_them.changes = vec![MAKE_WAY.into()];
+    Ok(beside_them)
+}
+
+fn schedule(
+    census: &Census,
+    policy: Option<&Policy>,
+    subject: &Subject<'_>,
+) -> Result<Explanation> {
     let aside: HashSet<_> = subject.set_aside.iter().copied().collect();
     let cluster = occupancy::cluster(census, census.hosts.values(), |name| !aside.contains(name))?;
     let stage = Stage { census, cluster: &cluster, policy, subject };
@@ -104,7 +143,7 @@ pub fn explain(
         let outcome = trial.run();
         let is_stuck = outcome.stuck.is_some();
         if is_stuck {
-            explanation.changes = remedy::smallest(&stage, &trial, outcome.placed.len());
+            explanation.changes = remedy::smallest(&stage, &trial, &outcome);
         }
         explanation.unmodelled.extend(
             occupancy::unmodelled(&cluster, applicant, is_stuck).into_iter().map(String::from),

@@ -1,13 +1,14 @@
 //! Finds the smallest change that would place a pod. Each is tried before it is suggested.
 
 use std::cmp::Reverse;
+use std::collections::HashMap;
 use std::fmt;
 use std::rc::Rc;
 
 use itertools::Itertools;
 use serde_json::json;
 
-use super::trial::{Stage, Trial};
+use super::trial::{Outcome, Stage, Trial};
 use crate::placement::scheduler::{Applicant, Misfit};
 use crate::placement::{
     Host, NodeFilter, NodePolicy, PodTerm, Quantity, Taint, Text, Toleration, WhenUnsatisfiable,
@@ -36,12 +37,23 @@ enum Change {
     DropNodeAffinity,
 }
 
-/// `trial` has placed as many as it can, which is `placed`.
-pub fn smallest(stage: &Stage<'_, '_>, trial: &Trial<'_, '_>, placed: usize) -> Vec<String> {
+/// `trial` has placed as many as it can, with this outcome.
+pub fn smallest(
+    stage: &Stage<'_, '_>,
+    trial: &Trial<'_, '_>,
+    outcome: &Outcome<'_>,
+) -> Vec<String> {
+    let (placed, mut rooms) = (outcome.placed.iter().counts(), HashMap::<_, Vec<_>>::new());
     let written = &stage.subject.written;
     let mut candidates = Vec::new();
     for (id, host) in stage.cluster.hosts() {
         let misfits = trial.misfits(id).collect_vec();
+        if let [Misfit::Resources(shortages)] = &misfits[..]
+            && let [only] = &shortages[..]
+        {
+            let own = placed.get(&id).map_or(0, |count| u32::try_from(*count).unwrap_or(u32::MAX));
+            rooms.entry(only.resource).or_default().push(only.free + only.wanted.times(own));
+        }
         let honored = misfits.iter().filter_map(|misfit| match misfit {
             Misfit::Skew { constraint, .. } => {
                 Some(vec![Change::HonorTaints(constraint.topology_key.to_string())])
@@ -55,6 +67,18 @@ pub fn smallest(stage: &Stage<'_, '_>, trial: &Trial<'_, '_>, placed: usize) -> 
             .collect::<Option<Vec<_>>>();
         candidates.extend(all.map(|all| all.into_iter().flatten().sorted().dedup().collect_vec()));
     }
+    // Smaller replicas leave room for each other, so the room that is left now is not the measure.
+    for (resource, rooms) in rooms
+        .into_iter()
+        .filter(|(resource, _)| written.profile.needs.requests.contains_key(*resource))
+    {
+        let step = if resource == "cpu" { Quantity::THOUSANDTH } else { Quantity::ONE };
+        let Some(share) = Quantity::largest_share(&rooms, outcome.wanted, step) else { continue };
+        candidates.retain(
+            |changes| !matches!(&changes[..], [Change::Request(own, _)] if own == resource),
+        );
+        candidates.push(vec![Change::Request(resource.to_owned(), Reverse(share))]);
+    }
     candidates.sort_by(|a, b| (a.len(), a).cmp(&(b.len(), b)));
     // The same change for another node or amount is no alternative.
     candidates.dedup_by(|later, earlier| {
@@ -67,7 +91,7 @@ pub fn smallest(stage: &Stage<'_, '_>, trial: &Trial<'_, '_>, placed: usize) -> 
         if is_larger || suggested.len() == MAX_SUGGESTED {
             break;
         }
-        if let Some(sentence) = try_out(stage, &changes, placed) {
+        if let Some(sentence) = try_out(stage, &changes, outcome.placed.len()) {
             suggested.push((changes, sentence));
         }
     }
@@ -98,7 +122,9 @@ fn try_out(stage: &Stage<'_, '_>, changes: &[Change], before: usize) -> Option<S
 fn changes_for(written: &Applicant<'_>, host: &Host, misfit: &Misfit<'_>) -> Option<Vec<Change>> {
     let key_of = |term: &PodTerm<'_>| term.topology_key.to_string();
     Some(match misfit {
-        Misfit::NotNamed | Misfit::Repelled(..) => return None,
+        Misfit::NotNamed => return None,
+        // If that is one of its own replicas, another change lifts it.
+        Misfit::Repelled(..) => Vec::new(),
         Misfit::Cordoned => vec![Change::Uncordon(host.node.name.clone())],
         Misfit::Taint(taint) if taint.key == CORDON_KEY && host.is_cordoned => Vec::new(),
         Misfit::Taint(taint)
@@ -191,7 +217,7 @@ impl fmt::Display for Change {
                 kubectl("uncordon", [&**node])
             ),
             Self::Request(resource, Reverse(amount)) => {
-                write!(f, "Ask for at most {amount} of {resource} in all")
+                write!(f, "Ask for at most {amount} of {resource} per pod")
             }
             Self::SpreadAnyway(key) => {
                 write!(f, "Set whenUnsatisfiable: ScheduleAnyway on its spread by {key}")

@@ -9,13 +9,14 @@ use crate::objects::{Census, Manifest, PodRecord, Reference, Sketch};
 use crate::placement::scheduler::{Applicant, Profile};
 use crate::placement::{Labels, Text};
 use crate::reports::occupancy;
-use crate::reports::phrasing::count;
+use crate::reports::phrasing::{count, kubectl};
 
 /// Kubernetes supports no more pods in a cluster.
 const MAX_REPLICAS: usize = 150_000;
 /// Stands for a hash or a name that no running pod has.
 const NEW_VALUE: &str = "new-revision";
 
+#[derive(Clone)]
 pub struct Subject<'a> {
     pub(super) reference: &'a Reference,
     pub(super) written: Applicant<'a>,
@@ -26,7 +27,16 @@ pub struct Subject<'a> {
     pub(super) running: usize,
     pub(super) node: Option<&'a str>,
     pub(super) set_aside: Vec<&'a Reference>,
+    /// Those of `set_aside` that a rollout keeps until a new pod runs, and whether one is under way.
+    pub(super) surges_over: Option<(Vec<&'a Reference>, Rollout)>,
     pub(super) remarks: Vec<String>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Rollout {
+    UnderWay,
+    /// A manifest may or may not change the template.
+    Possible,
 }
 
 type Stored<'a> = (&'a Reference, &'a PodRecord);
@@ -34,13 +44,18 @@ type Stored<'a> = (&'a Reference, &'a PodRecord);
 impl<'a> Subject<'a> {
     /// Its pods replace those of the same workload.
     pub fn of_manifest(census: &'a Census, manifest: &'a Manifest) -> Result<Self> {
-        let Manifest { reference, kind, sketch, replicas } = manifest;
-        let mut subject = Self::of_template(reference, *kind, sketch, *replicas, None)?;
+        let Manifest { reference, kind, sketch, habits } = manifest;
+        let mut subject = Self::of_template(reference, *kind, sketch, habits.replicas, None)?;
         subject.set_aside = pods_of(census, reference)
             .filter(|(_, pod)| pod.node.is_some())
             .map(|(name, _)| name)
             .collect();
+        if *kind == Some(WorkloadKind::StatefulSet) {
+            subject.remarks.extend(held_up_by(pods_of(census, reference)));
+        }
         if !subject.set_aside.is_empty() {
+            subject.surges_over =
+                habits.must_surge.then(|| (subject.set_aside.clone(), Rollout::Possible));
             subject.remarks.push(format!("It is taken to replace the {} of the same name.", match kind {
                 Some(_) => format!("{} of the workload", count(subject.set_aside.len(), "running pod")),
                 None => "running pod".into(),
@@ -54,20 +69,20 @@ impl<'a> Subject<'a> {
         if let Some(pod) = census.pods.get_key_value(name) {
             return Ok(Self { node: pod.1.node.as_deref(), ..Self::of_pod(pod)? });
         }
-        let missing = || format!("there is no {name}, or it has finished");
+        let can_finish = matches!(&*name.kind, "Pod" | "Job");
+        let missing = || {
+            format!("there is no {name}{}", if can_finish { ", or it has finished" } else { "" })
+        };
         let (reference, workload) = census.workloads.get_key_value(name).with_context(missing)?;
-        let (running, pending): (Vec<_>, Vec<_>) = pods_of(census, name)
+        let (outdated, current): (Vec<_>, Vec<_>) = pods_of(census, name)
             .filter(|(_, pod)| !pod.is_terminating)
-            .partition(|(_, pod)| pod.node.is_some());
-        let sibling = running.first().map(|(_, pod)| &pod.sketch);
+            .partition(|(_, pod)| census.is_outdated(pod));
+        let (running, pending): (Vec<_>, Vec<_>) =
+            current.into_iter().partition(|(_, pod)| pod.node.is_some());
+        let (replicas, sibling) =
+            (workload.habits.replicas, running.first().map(|(_, pod)| &pod.sketch));
         let template = || {
-            Self::of_template(
-                reference,
-                Some(workload.kind),
-                &workload.template,
-                workload.replicas,
-                sibling,
-            )
+            Self::of_template(reference, Some(workload.kind), &workload.template, replicas, sibling)
         };
         if workload.kind == WorkloadKind::DaemonSet {
             return Ok(Self {
@@ -76,8 +91,8 @@ impl<'a> Subject<'a> {
             });
         }
         // A real pod shows what admission has added, which the template does not.
-        let lacking = (workload.replicas as usize).saturating_sub(running.len());
-        let (subject, wanted, running) = match (pending.first(), running.last()) {
+        let lacking = (replicas as usize).saturating_sub(running.len());
+        let (mut subject, wanted, running) = match (pending.first(), running.last()) {
             (Some(pod), _) => (Self::of_pod(*pod)?, lacking.max(pending.len()), running.len()),
             (None, Some(pod)) if lacking == 0 => {
                 let mut subject = Self::of_pod(*pod)?;
@@ -89,6 +104,20 @@ impl<'a> Subject<'a> {
             }
             (None, _) => (template()?, lacking, running.len()),
         };
+        let outgoing: Vec<_> =
+            outdated.iter().filter(|(_, pod)| pod.node.is_some()).map(|(name, _)| *name).collect();
+        if !outgoing.is_empty() {
+            subject.remarks.push(format!(
+                "A rollout is under way, and is taken to replace {}.",
+                count(outgoing.len(), "older pod")
+            ));
+            subject.set_aside.extend(&outgoing);
+            subject.surges_over =
+                workload.habits.must_surge.then_some((outgoing, Rollout::UnderWay));
+        }
+        if workload.kind == WorkloadKind::StatefulSet {
+            subject.remarks.extend(held_up_by(outdated.into_iter()));
+        }
         Ok(Self { reference, wanted: Some(wanted.min(MAX_REPLICAS)), running, ..subject })
     }
 
@@ -105,6 +134,7 @@ impl<'a> Subject<'a> {
             running: 0,
             node: None,
             set_aside: vec![reference],
+            surges_over: None,
             remarks: Vec::new(),
         })
     }
@@ -129,6 +159,7 @@ impl<'a> Subject<'a> {
             running: 0,
             node: None,
             set_aside: Vec::new(),
+            surges_over: None,
             remarks: Vec::new(),
         })
     }
@@ -148,6 +179,14 @@ fn pods_of<'a>(census: &'a Census, name: &Reference) -> impl Iterator<Item = Sto
     })
 }
 
+fn held_up_by<'a>(mut older: impl Iterator<Item = Stored<'a>>) -> Option<String> {
+    let (Reference { namespace, name, .. }, _) = older.find(|(_, pod)| pod.node.is_none())?;
+    let command = kubectl("delete pod --namespace", [&**namespace, name]);
+    Some(format!(
+        "A StatefulSet does not replace a Pending pod when its template changes. Delete it: {command}"
+    ))
+}
+
 /// The labels that a controller gives all the pods of one revision, which `matchLabelKeys` often names.
 fn add_controller_labels<'a>(
     labels: &mut Labels<'a>,
@@ -157,9 +196,10 @@ fn add_controller_labels<'a>(
 ) {
     let (keys, value): (&[&'static str], _) = match kind {
         Some(WorkloadKind::Deployment) => (&["pod-template-hash"], NEW_VALUE),
-        Some(WorkloadKind::StatefulSet | WorkloadKind::DaemonSet) => {
-            (&["controller-revision-hash"], NEW_VALUE)
+        Some(WorkloadKind::StatefulSet) => {
+            (&["controller-revision-hash", "statefulset.kubernetes.io/pod-name"], NEW_VALUE)
         }
+        Some(WorkloadKind::DaemonSet) => (&["controller-revision-hash"], NEW_VALUE),
         Some(WorkloadKind::Job) => (&["job-name", "batch.kubernetes.io/job-name"], name),
         Some(WorkloadKind::CronJob) => (&["job-name", "batch.kubernetes.io/job-name"], NEW_VALUE),
         _ => return,

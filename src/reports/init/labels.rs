@@ -6,7 +6,7 @@ use itertools::Itertools;
 
 use crate::placement::{Node, Taint};
 
-pub const HOSTNAME: &str = "kubernetes.io/hostname";
+const HOSTNAME: &str = "kubernetes.io/hostname";
 const MAX_MARKS: usize = 3;
 
 /// What clouds put on a node from the start to say what it is.
@@ -53,6 +53,11 @@ enum Merit {
 impl Mark {
     pub fn only_value(&self) -> Option<&str> {
         self.values.as_ref()?.iter().exactly_one().ok().map(String::as_str)
+    }
+
+    /// Whether the next node to join could be on the wrong side of it.
+    pub fn is_accidental(&self, taints: &[Taint]) -> bool {
+        merit(self, taints) >= Merit::Late
     }
 
     fn holds(&self, node: &Node) -> bool {

@@ -1,6 +1,7 @@
 //! Drafts a policy that fits a cluster as it is.
 
 mod labels;
+mod meaning;
 mod network;
 mod plan;
 mod pools;

@@ -95,7 +95,7 @@ impl fmt::Display for Plan {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         writeln!(
             f,
-            "# Drafted by poolguard init. Its allow rules admit whatever can get in today, so review them."
+            "# Drafted by poolguard init. Review its routes, and its allow rules, which admit whatever can get in today."
         )?;
         writeln!(f, "apiVersion: poolguard.dev/v1alpha1\nkind: PlacementPolicy")?;
         if !self.exempt.is_empty() {
@@ -151,7 +151,11 @@ impl fmt::Display for PlannedPool {
         if let Some(reason) = &self.preferred_because {
             writeln!(f, "  placement: Preferred  # {reason}")?;
         }
-        write_list(f, "  route:\n  - resources:", &self.resources)?;
+        write_list(
+            f,
+            "  route:  # Open to any pod that asks for one. To limit it, add namespaces.\n  - resources:",
+            &self.resources,
+        )?;
         write_list(f, "  - deviceClasses:", &self.device_classes)?;
         self.guarded.write_allow(f)
     }

@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::{Context, Result};
 use itertools::Itertools;
 
-use super::labels::{self, HOSTNAME};
+use super::labels;
+use super::meaning::{is_bland, is_only_about_hardware};
 use super::plan::{Guarded, Plan, PlannedPool};
 use crate::objects::Census;
 use crate::placement::{Effect, Node, Taint, Text};
@@ -13,8 +14,6 @@ use crate::policy::{ControlPlane, Policy, is_control_plane_key};
 use crate::reports::accelerators::is_accelerator;
 use crate::reports::phrasing::some_of;
 
-/// Taint values that say nothing about what the nodes are for.
-const BLAND_VALUES: [&str; 6] = ["", "true", "yes", "present", "1", "exists"];
 /// Leaves room in a pool's name for a number.
 const MAX_STEM_CHARS: usize = 56;
 
@@ -26,7 +25,7 @@ pub fn plan(census: &Census) -> Result<Plan> {
         all.iter().partition(|node| usual.includes(node));
     let mut plan =
         Plan { control_plane: control_plane(&usual, &managers, &workers), ..Plan::default() };
-    for (names, taints) in tainted_sets(&workers) {
+    for ((names, _), taints) in tainted_sets(&workers) {
         let (members, others): (Vec<&Node>, Vec<&Node>) =
             all.iter().partition(|node| names.contains(&*node.name));
         let marks = labels::setting_apart(&members, &others, &taints);
@@ -39,11 +38,9 @@ pub fn plan(census: &Census) -> Result<Plan> {
         }
         let name = name_for(&taints, &plan.pools);
         let mut guarded = Guarded::new(names.iter().map(ToString::to_string).collect(), taints);
-        if marks.iter().any(|mark| mark.key == HOSTNAME) {
-            guarded.remarks.push(
-                "Only their names set them apart. Give them a label, and select that instead."
-                    .into(),
-            );
+        if let Some(weak) = marks.iter().find(|mark| mark.is_accidental(&guarded.taints)) {
+            let key = Text::from(&*weak.key);
+            guarded.remarks.push(format!("{key} sets them apart only for now. Give them a label from the start, and select that."));
         }
         plan.pools.push(PlannedPool { name, guarded, marks, ..PlannedPool::default() });
     }
@@ -87,23 +84,24 @@ fn merged(mut alike: Vec<Taint>) -> Option<Taint> {
     })
 }
 
-/// The nodes behind each taint. Taints that are always together make one set.
-fn tainted_sets<'n>(nodes: &[&'n Node]) -> BTreeMap<BTreeSet<&'n str>, Vec<Taint>> {
+/// The nodes behind each taint. Taints that are always together make one set, but a team's is
+/// kept apart from the hardware's, whose toleration a route hands to everyone.
+fn tainted_sets<'n>(nodes: &[&'n Node]) -> BTreeMap<(BTreeSet<&'n str>, bool), Vec<Taint>> {
     let carried = nodes.iter().flat_map(|node| node.barriers().map(|taint| (taint, &*node.name)));
     let by_key =
         carried.into_group_map_by(|(taint, _)| (&taint.key, taint.effect == Effect::NoExecute));
     let mut sets = BTreeMap::<_, Vec<_>>::new();
-    for ((key, _), carriers) in by_key.into_iter().sorted_by_key(|(key, _)| *key) {
-        // A policy cannot tell no value from any, and an accelerator's taint means one thing.
-        let is_one =
-            is_accelerator(key) || carriers.iter().any(|(taint, _)| taint.value.is_empty());
+    for (_, carriers) in by_key.into_iter().sorted_by_key(|(key, _)| *key) {
+        // A policy cannot tell no value from any, and "true" and "present" mean one thing.
+        let values = || carriers.iter().map(|(taint, _)| &*taint.value);
+        let is_one = values().any(str::is_empty) || values().all(is_bland);
         let by_value =
             carriers.into_iter().into_group_map_by(|(taint, _)| (!is_one).then_some(&taint.value));
         for carriers in by_value.into_values() {
             let taint = merged(carriers.iter().map(|(taint, _)| (*taint).clone()).collect());
-            sets.entry(carriers.into_iter().map(|(_, name)| name).collect())
-                .or_default()
-                .extend(taint);
+            let is_hardware = carriers.iter().all(|(taint, _)| is_only_about_hardware(taint));
+            let names = carriers.into_iter().map(|(_, name)| name).collect();
+            sets.entry((names, is_hardware)).or_default().extend(taint);
         }
     }
     sets
@@ -112,8 +110,11 @@ fn tainted_sets<'n>(nodes: &[&'n Node]) -> BTreeMap<BTreeSet<&'n str>, Vec<Taint
 fn name_for(taints: &[Taint], earlier: &[PlannedPool]) -> String {
     let telling = taints.iter().find(|taint| is_accelerator(&taint.key)).or(taints.first());
     let word = telling.map_or("", |taint| {
-        let is_bland = BLAND_VALUES.contains(&&*taint.value.to_lowercase());
-        if is_bland { taint.key.rsplit('/').next().unwrap_or_default() } else { &taint.value }
+        if is_bland(&taint.value) {
+            taint.key.rsplit('/').next().unwrap_or_default()
+        } else {
+            &taint.value
+        }
     });
     let stem: String = word.to_lowercase().chars().take(MAX_STEM_CHARS).collect();
     let stem = stem.trim_end_matches(['-', '_', '.']);

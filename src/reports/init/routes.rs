@@ -4,15 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
 
+use super::meaning::is_only_about_hardware;
 use super::plan::{Plan, PlannedPool};
 use crate::objects::Census;
-use crate::placement::{Taint, Text};
+use crate::placement::Text;
 use crate::reports::accelerators::{advertised, family_of, is_accelerator};
 use crate::reports::phrasing::{count, some_of};
 
-/// A taint with one of these in it is about the hardware.
-const HARDWARE_WORDS: [&str; 7] =
-    ["gpu", "tpu", "accelerator", "nvidia", "neuron", "gaudi", "ascend"];
 const DEVICE_CLASSES: [(&str, &str); 3] = [
     ("nvidia.com/", "gpu.nvidia.com"),
     ("nvidia.com/", "mig.nvidia.com"),
@@ -25,13 +23,15 @@ pub fn add(plan: &mut Plan, census: &Census) {
             pool.guarded.nodes.iter().filter(|name| nodes.contains(name.as_str())).count()
         };
         let is_for_it = |pool: &PlannedPool| {
-            holders(pool) > 0 && pool.guarded.taints.iter().any(is_about_hardware)
+            holders(pool) > 0 && pool.guarded.taints.iter().all(is_only_about_hardware)
         };
         let mut chosen = plan.pools.iter().positions(is_for_it).collect_vec();
         if chosen.is_empty() {
             let whole =
                 plan.pools.iter().positions(|pool| holders(pool) == pool.guarded.nodes.len());
-            chosen.extend(whole.exactly_one().ok());
+            let is_all_of_them =
+                |index: &usize| plan.pools.get(*index).map(holders) == Some(nodes.len());
+            chosen.extend(whole.exactly_one().ok().filter(is_all_of_them));
         }
         let pools = chosen.iter().filter_map(|index| plan.pools.get(*index));
         let inside: BTreeSet<_> =
@@ -81,13 +81,6 @@ fn nodes_by_family(census: &Census) -> BTreeMap<&str, BTreeSet<&str>> {
 
 fn is_vendors(key: &str) -> bool {
     ["nvidia.com/gpu", "amd.com/gpu", "google.com/tpu", "aws.amazon.com/neuron"].contains(&key)
-}
-
-fn is_about_hardware(taint: &Taint) -> bool {
-    let text = taint.to_string().to_lowercase();
-    let mut words =
-        text.split(|c: char| !c.is_ascii_alphabetic()).map(|word| word.trim_end_matches('s'));
-    words.any(|word| HARDWARE_WORDS.contains(&word))
 }
 
 /// The vendor's device classes that some claim in the cluster asks for.

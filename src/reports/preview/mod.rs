@@ -61,6 +61,10 @@ pub enum Replacement {
     None,
     /// A DaemonSet makes no pod for a node whose taints it does not tolerate.
     NotRecreated,
+    /// Its Job has no retry left.
+    JobFails,
+    /// Its template names the node, so each replacement is put there and evicted.
+    Loops,
     Placed {
         node: String,
         is_evicted_again: bool,
@@ -135,7 +139,7 @@ pub fn preview(census: &Census, edit: &TaintEdit) -> Result<Preview> {
     let hosts = census.hosts.iter().map(|(name, host)| changed.get(&**name).unwrap_or(host));
     let mut cluster = occupancy::cluster(census, hosts, |name| !gone.contains(name))?;
     let replacements =
-        preview.place_all(&mut cluster, leaving.iter().map(|(.., stored)| stored))?;
+        preview.place_all(census, &mut cluster, leaving.iter().map(|(.., stored)| stored))?;
     for ((eviction, is_already_due, stored), replacement) in leaving.iter().zip(replacements) {
         preview.evicted.push(Evicted {
             pod: placed(stored, stored.2.node.as_deref().unwrap_or_default()),
@@ -147,7 +151,7 @@ pub fn preview(census: &Census, edit: &TaintEdit) -> Result<Preview> {
     }
     if edit.removes() {
         for (stored, outcome) in
-            pending.iter().zip(preview.place_all(&mut cluster, pending.iter())?)
+            pending.iter().zip(preview.place_all(census, &mut cluster, pending.iter())?)
         {
             if let Replacement::Placed { node, .. } = outcome {
                 preview.unblocked.push(placed(stored, &node));
@@ -161,13 +165,18 @@ impl Preview {
     /// What becomes of each pod, or of the one that takes its place, in the same order.
     fn place_all<'s, 'c: 's>(
         &mut self,
+        census: &Census,
         cluster: &mut Cluster<'c>,
         pods: impl Iterator<Item = &'s Stored<'c>>,
     ) -> Result<Vec<Replacement>> {
         let (mut outcomes, mut cohorts) = (Vec::new(), IndexMap::<_, Vec<_>>::new());
-        for (index, stored @ (_, name, pod)) in pods.enumerate() {
-            outcomes.push(Replacement::None);
-            if pod.node.is_none() || pod.owner != Owner::Nobody {
+        for (index, stored @ (top, name, pod)) in pods.enumerate() {
+            let fate = pod.node.as_ref().and_then(|_| sealed_fate(census, pod));
+            if pod.node.is_some() && census.is_outdated(pod) {
+                self.unmodelled.insert(format!("{top}: Its template has changed, so a replacement may differ from the evicted pod."));
+            }
+            outcomes.push(fate.clone().unwrap_or(Replacement::None));
+            if fate.is_none() {
                 cohorts
                     .entry((&name.namespace, pod.sketch.identity()))
                     .or_default()
@@ -194,6 +203,18 @@ impl Preview {
         }
         Ok(outcomes)
     }
+}
+
+/// What follows an eviction whatever the scheduler would say.
+fn sealed_fate(census: &Census, pod: &PodRecord) -> Option<Replacement> {
+    let Some(controller) = pod.owner.controller() else { return Some(Replacement::None) };
+    let workload = census.workloads.get(controller)?;
+    if workload.habits.has_no_retry_left {
+        return Some(Replacement::JobFails);
+    }
+    let names_the_node =
+        Some(&*workload.template.pod().ok()?.spec.node_name) == pod.node.as_deref();
+    (names_the_node && !pod.owner.is_daemon_set()).then_some(Replacement::Loops)
 }
 
 /// Once one is stuck, so are all after it, and for the same reasons.

@@ -12,8 +12,10 @@ use crate::admission::prefilter::{Cel, PodConditions, Prefilter};
 use crate::placement::Requirement;
 
 const DOMAIN: &str = ".poolguard.dev";
-/// Starts the name of each entry that the server adds.
-const ADDED: &str = "by-label-";
+/// These start the names of the entries that the server adds.
+const BY_LABEL: &str = "by-label-";
+const AUDIT: &str = "audit.";
+const FAILURE_POLICY: &str = "failurePolicy";
 /// The name of the one match condition that the server owns. Any others are left alone.
 const CONDITION: &str = "poolguard.dev/policy";
 
@@ -63,7 +65,7 @@ impl Entry {
         let copy =
             |(number, (requirement, conditions)): (usize, &(Requirement<'_>, PodConditions))| {
                 let mut copy =
-                    Self { name: format!("{ADDED}{number}.{}", self.name), ..self.clone() };
+                    Self { name: format!("{BY_LABEL}{number}.{}", self.name), ..self.clone() };
                 copy.call_for(rules(), pick(conditions));
                 copy.namespace_selector.match_expressions.get_or_insert_default().push(
                     LabelSelectorRequirement {
@@ -119,14 +121,26 @@ pub fn activate(entries: &mut Vec<Entry>, prefilter: &Prefilter, webhooks: &Webh
                 vec![rule(WRITES, "", &["configmaps"])],
                 &Prefilter::object_named(&webhooks.policy_config_map),
             ),
-            _ => {}
+            _ => continue,
         }
+        // The manifests own an entry's failure policy, so a copy that fails open takes its rules.
+        if prefilter.only_audits
+            && entry.settings.get(FAILURE_POLICY).is_some_and(|own| own == "Fail")
+        {
+            let (name, rules) =
+                (format!("{AUDIT}{}", entry.name), std::mem::take(&mut entry.rules));
+            added.push(Entry { name, rules, ..entry.clone() });
+        }
+    }
+    for entry in added.iter_mut().filter(|_| prefilter.only_audits) {
+        entry.settings.insert(FAILURE_POLICY.into(), "Ignore".into());
     }
     // Each keeps its place, so that a tool which reorders the list starts no tug of war.
     entries.retain_mut(|entry| {
         let wanted =
             added.iter().position(|one| one.name == entry.name).map(|index| added.remove(index));
-        wanted.map(|wanted| *entry = wanted).is_some() || !entry.name.starts_with(ADDED)
+        wanted.map(|wanted| *entry = wanted).is_some()
+            || ![BY_LABEL, AUDIT].iter().any(|added| entry.name.starts_with(added))
     });
     entries.extend(added);
 }

@@ -1,5 +1,5 @@
 //! The least that a webhook can cost: poolguard's TLS and HTTP stack, reading the body and
-//! answering a constant. `benches/cpu-per-review` starts it with an address to listen on.
+//! answering a constant.
 
 use std::path::Path;
 
@@ -14,10 +14,9 @@ use tokio::net::TcpListener;
 const ANSWER: &str = r#"{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview","response":{"uid":"","allowed":true}}"#;
 
 #[tokio::main]
-async fn main() -> Result<()> {
-    let Some(address) = std::env::args().nth(1) else { return Ok(()) };
+pub async fn serve(address: &str) -> Result<()> {
     let socket =
-        TcpListener::bind(&address).await.with_context(|| format!("cannot listen on {address}"))?;
+        TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))?;
     let tls = TlsFiles { key_pair: Some(development_pair(Path::new("certs"))?), client_ca: None }
         .follow()?;
     let router = Router::new().route("/", post(async |_: Bytes| ANSWER));

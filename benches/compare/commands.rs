@@ -1,0 +1,112 @@
+//! Each command on inputs of three sizes, beside only reading the same input.
+
+use std::fs::{self, File};
+use std::io::BufWriter;
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+use itertools::Itertools;
+use poolguard::manifest::{self, Entry};
+use poolguard::objects::Census;
+
+use crate::process::mebibytes;
+use crate::support::command::Desk;
+use crate::support::process::poolguard;
+use crate::{heading, inputs, median};
+
+const RUNS: usize = 5;
+
+/// The baseline: the commands' own reader, and nothing after it.
+pub fn only_read(file: &str) {
+    let mut census = Census::new("default");
+    let mut take = |_, entry: Entry<'_>| {
+        if let Entry::Object(object) = entry {
+            census.add(object).unwrap();
+        }
+    };
+    manifest::read(File::open(file).unwrap(), &mut take).unwrap();
+    std::process::exit(0);
+}
+
+pub fn run() {
+    let desk = Desk::new().with("policy.yaml", inputs::policy(2));
+    let mut surplus = inputs::deployment(16);
+    surplus["spec"]["replicas"] = 10_000.into();
+    desk.write("surplus.json", surplus.to_string());
+    let folder = desk.0.path();
+    heading(&[
+        "Command",
+        "Small, ms",
+        "Medium, ms",
+        "Large, ms",
+        "Large to medium",
+        "Large to reading it",
+        "Peak, MiB",
+    ]);
+
+    let manifests = [10, 1_000, 10_000].map(|count| {
+        let documents =
+            (0..count).map(|n| serde_saphyr::to_string(&inputs::deployment(n)).unwrap());
+        desk.write(&format!("{count}.yaml"), { documents }.join("---\n"));
+        format!("{count}.yaml")
+    });
+    row(folder, "check --policy policy.yaml", &manifests);
+
+    let snapshots = [10, 500, 5_000].map(|nodes| {
+        let name = format!("{nodes}.json");
+        inputs::write_list(
+            inputs::cluster(nodes),
+            BufWriter::new(File::create(folder.join(&name)).unwrap()),
+        );
+        name
+    });
+    for command in [
+        "init",
+        "audit --policy policy.yaml",
+        "explain -n space-1 deploy/app-16",
+        "explain -f surplus.json",
+        "preview taint node-5 t:NoExecute",
+        "preview taint -l topology.kubernetes.io/zone=zone-0 t:NoExecute",
+    ] {
+        row(folder, &format!("{command} --snapshot"), &snapshots);
+    }
+    let megabytes = |file: &String| fs::metadata(folder.join(file)).unwrap().len() / 1_000_000;
+    println!(
+        "\nThe large inputs are {} MB of YAML and {} MB of JSON.",
+        megabytes(&manifests[2]),
+        megabytes(&snapshots[2])
+    );
+}
+
+fn row(folder: &Path, command: &str, files: &[String; 3]) {
+    let mut baseline = Command::new(std::env::current_exe().unwrap());
+    baseline.current_dir(folder).args(["--read", &files[2]]);
+    let round = |_| {
+        let [small, medium, large] = files
+            .each_ref()
+            .map(|file| measure(poolguard(folder).args(command.split(' ')).arg(file)));
+        [small.0, medium.0, large.0, measure(&mut baseline).0, large.1]
+    };
+    let rounds = (0..RUNS).map(round).collect_vec();
+    let [small, medium, large, reading, peak] =
+        [0, 1, 2, 3, 4].map(|index| median(rounds.iter().map(|round| round[index]).collect()));
+    let name = command.trim_end_matches(" --snapshot");
+    println!(
+        "| `{name}` | {small:.0} | {medium:.0} | {large:.0} | {:.1} | {:.2} | {peak:.0} |",
+        large / medium,
+        large / reading
+    );
+}
+
+/// Milliseconds, and the peak of memory in MiB.
+fn measure(command: &mut Command) -> (f64, f64) {
+    let (start, mut peak) = (Instant::now(), 0.0);
+    let mut process = command.stdout(Stdio::null()).spawn().unwrap();
+    while let Some(so_far) = mebibytes(&process, "VmHWM") {
+        peak = so_far;
+        std::thread::sleep(Duration::from_micros(500));
+    }
+    assert!(matches!(process.wait().unwrap().code(), Some(0 | 1)), "{command:?}");
+    (start.elapsed().as_secs_f64() * 1e3, peak)
+}

@@ -1,0 +1,124 @@
+//! Time added to a pod's CREATE by a real API server. Each contender has a namespace of its own,
+//! and requests to them are interleaved.
+
+use std::time::Instant;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::{Value, json};
+
+use crate::inputs::{self, GPU, PLAIN};
+use crate::process::Peer;
+use crate::support::api::Api;
+use crate::support::command::within;
+use crate::support::lab::Lab;
+use crate::support::objects::TOLERATE_ALL;
+use crate::support::process::Server;
+use crate::support::{objects, until};
+use crate::{heading, median};
+
+const REQUESTS: usize = 2_000;
+const CONTENDERS: [&str; 4] = ["nothing", "guarded", "cel", "opa"];
+const CEL_FLAGS: [&str; 2] = [
+    "--feature-gates=MutatingAdmissionPolicy=true",
+    "--runtime-config=admissionregistration.k8s.io/v1beta1=true",
+];
+
+pub fn run() {
+    let lab = Lab::with(&CEL_FLAGS, "");
+    (0..10).for_each(|n| drop(lab.admin().create(&inputs::node(n)).ok()));
+    CONTENDERS.iter().for_each(|name| drop(lab.tenant(name, json!({}))));
+    let _poolguard = install_poolguard(&lab);
+    let for_certificates = Server::start(None, &[]);
+    let _opa = [true, false].map(|patches| register_opa(&lab, &for_certificates, patches));
+    for mut object in
+        serde_saphyr::from_multiple::<Value>(include_str!("../peers/cel.yaml")).unwrap()
+    {
+        if object["kind"].as_str().unwrap().ends_with("Binding") {
+            object["spec"]["matchResources"] = json!({"namespaceSelector": only("cel")});
+        }
+        lab.admin().create(&object).ok();
+    }
+
+    let (api, mut dice) = (Api::of(&lab, "admin"), fastrand::Rng::with_seed(1));
+    for name in &CONTENDERS[1..] {
+        until(name, || {
+            let is_routed = api.dry_run(&within(name, inputs::pod_in(GPU))).body["spec"]["affinity"]["nodeAffinity"].is_object();
+            is_routed && api.dry_run(&within(name, objects::pod(&[TOLERATE_ALL]))).error().is_some()
+        });
+    }
+    heading(&["Pod", "With no admission, ms", "poolguard adds", "CEL adds", "OPA adds", "To CEL"]);
+    for (name, review) in [("Plain", PLAIN), ("GPU", GPU)] {
+        let pods = CONTENDERS.map(|namespace| within(namespace, inputs::pod_in(review)));
+        let (mut times, mut order) = (CONTENDERS.map(|_| Vec::new()), [0, 1, 2, 3]);
+        for _ in 0..REQUESTS {
+            dice.shuffle(&mut order);
+            for index in order {
+                let start = Instant::now();
+                let answer = api.dry_run(&pods[index]);
+                times[index].push(start.elapsed().as_secs_f64() * 1e3);
+                assert_eq!(answer.error(), None);
+            }
+        }
+        let [bare, ours, cel, opa] = times.map(median);
+        println!(
+            "| {name} | {bare:.2} | {:.2} | {:.2} | {:.2} | {:.2} |",
+            ours - bare,
+            cel - bare,
+            opa - bare,
+            (ours - bare) / (cel - bare)
+        );
+    }
+}
+
+fn only(namespace: &str) -> Value {
+    json!({"matchExpressions": [{"key": "kubernetes.io/metadata.name", "operator": "In", "values": [namespace]}]})
+}
+
+/// The shipped manifests, kept to one namespace, with the Service leading to a local replica.
+fn install_poolguard(lab: &Lab) -> Server {
+    let admin = lab.admin_in("poolguard");
+    lab.admin().feed("apply -f -", include_str!("../../manifests/install.yaml")).ok();
+    let merge = |what, change: Value| {
+        admin.feed(&format!("patch {what} --type merge --patch-file /dev/stdin"), change).ok()
+    };
+    merge(
+        "service poolguard",
+        json!({"spec": {"type": "ExternalName", "externalName": "localhost"}}),
+    );
+    merge("configmap poolguard", json!({"data": {"policy.yaml": inputs::policy(2)}}));
+    let deployment = admin.get("deployment poolguard");
+    let shipped =
+        deployment["spec"]["template"]["spec"]["containers"][0]["args"].as_array().unwrap();
+    let flags = shipped[1..]
+        .iter()
+        .filter_map(Value::as_str)
+        .chain(["--kubeconfig", lab.kubeconfig.to_str().unwrap()]);
+    let server = Server::start(None, &flags.collect::<Vec<_>>());
+    server.wait_until_ready();
+    let port: u16 = server.address.rsplit(':').next().unwrap().parse().unwrap();
+    for what in
+        ["mutatingwebhookconfiguration poolguard", "validatingwebhookconfiguration poolguard"]
+    {
+        let edits = (0..admin.get(what)["webhooks"].as_array().unwrap().len()).flat_map(|index| {
+            [("clientConfig/service/port", json!(port)), ("namespaceSelector", only("guarded"))]
+                .map(|(field, value)| json!({"op": "add", "path": format!("/webhooks/{index}/{field}"), "value": value}))
+        });
+        admin.patch(what, edits.collect()).ok();
+    }
+    server
+}
+
+fn register_opa(lab: &Lab, for_certificates: &Server, patches: bool) -> Peer {
+    let peer = Peer::opa(for_certificates.folder.path(), patches);
+    let authority =
+        BASE64_STANDARD.encode(std::fs::read(for_certificates.certificate_file("ca.crt")).unwrap());
+    let webhook = json!({
+        "name": "opa.example.com", "sideEffects": "None", "admissionReviewVersions": ["v1"], "namespaceSelector": only("opa"),
+        "clientConfig": {"url": format!("https://{}/", peer.address), "caBundle": authority},
+        "rules": [{"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods"]}],
+    });
+    let kind =
+        if patches { "MutatingWebhookConfiguration" } else { "ValidatingWebhookConfiguration" };
+    lab.admin().create(&json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": kind, "metadata": {"name": "opa"}, "webhooks": [webhook]})).ok();
+    peer
+}

@@ -1,0 +1,201 @@
+//! Reviews, policies and clusters to measure with. The reviews start from recorded ones.
+
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use crate::support::command::{host, owned_by};
+use crate::support::objects::{CONTROL_PLANE, REQUIRED, pin, pod, workload};
+use crate::support::policy_text;
+
+pub const PLAIN: &str = include_str!("../../tests/data/plain-9k.json");
+pub const GPU: &str = include_str!("../../tests/data/gpu-9k.json");
+pub const LARGE: &str = include_str!("../../tests/data/gpu-135k.json");
+
+pub const ALLOWED: &str = r#""allowed":true"#;
+pub const PATCHED: &str = r#""patch":"#;
+pub const DENIED: &str = r#""allowed":false"#;
+
+/// A GPU pool, and teams' pools with each kind of route.
+pub fn policy(pools: usize) -> String {
+    let team = |n| {
+        let route = match n % 3 {
+            0 => format!("namespaces: ['team-{n}-*']"),
+            1 => format!("namespaces: [team-{n}]"),
+            _ => format!("namespaces: ['*'], podSelector: {{matchLabels: {{team: t{n}}}}}"),
+        };
+        format!(
+            "- {{name: t{n}, nodes: {{matchLabels: {{team: t{n}}}}}, taints: ['dedicated=t{n}:NoExecute'], route: [{{{route}}}], allow: [{{namespaces: [monitoring]}}]}}\n"
+        )
+    };
+    let gpu = "- {name: gpu, nodes: {matchLabels: {gpu: 'true'}}, taints: ['nvidia.com/gpu:NoSchedule'], route: [{resources: [nvidia.com/gpu]}], allow: [{namespaces: [monitoring]}]}\n";
+    policy_text(&format!(
+        "controlPlane: {{allow: [{{namespaces: [monitoring]}}]}}\npools:\n{}{gpu}",
+        (1..pools).map(team).collect::<String>()
+    ))
+}
+
+/// The review with its request changed.
+pub fn edited(review: &str, change: impl FnOnce(&mut Value)) -> String {
+    let mut review: Value = serde_json::from_str(review).unwrap();
+    change(&mut review["request"]);
+    review.to_string()
+}
+
+pub fn tolerating_the_control_plane(review: &str) -> String {
+    edited(review, |request| {
+        request["object"]["spec"]["tolerations"]
+            .as_array_mut()
+            .unwrap()
+            .push(json!({"key": CONTROL_PLANE, "operator": "Exists"}));
+    })
+}
+
+/// A GPU pod as the validating webhook gets it.
+pub fn routed(review: &str) -> String {
+    edited(review, |request| {
+        let spec = &mut request["object"]["spec"];
+        spec["tolerations"]
+            .as_array_mut()
+            .unwrap()
+            .push(json!({"key": "nvidia.com/gpu", "operator": "Exists", "effect": "NoSchedule"}));
+        spec["affinity"]["nodeAffinity"][REQUIRED] = json!({"nodeSelectorTerms": [{"matchExpressions": [{"key": "gpu", "operator": "In", "values": ["true"]}]}]});
+    })
+}
+
+pub fn relabelled(review: &str) -> String {
+    edited(review, |request| {
+        request["operation"] = "UPDATE".into();
+        request["oldObject"] = request["object"].clone();
+        request["object"]["metadata"]["labels"]["canary"] = "true".into();
+    })
+}
+
+pub fn as_deployment(review: &str) -> String {
+    edited(review, |request| {
+        let managed = request["object"]["metadata"]["managedFields"].take();
+        request["kind"] = json!({"group": "apps", "version": "v1", "kind": "Deployment"});
+        request["object"] = workload("Deployment", &request["object"]);
+        request["object"]["metadata"]["managedFields"] = managed;
+    })
+}
+
+/// A pod made larger by many variables.
+pub fn grown_to(bytes: usize) -> String {
+    edited(GPU, |request| {
+        let variable = |n| json!({"name": format!("SETTING_{n:08}"), "value": "some-value"});
+        request["object"]["spec"]["containers"][0]["env"] = (0..bytes / 49).map(variable).collect();
+    })
+}
+
+pub fn pod_in(review: &str) -> Value {
+    let mut pod = serde_json::from_str::<Value>(review).unwrap()["request"]["object"].take();
+    pod["metadata"] = json!({"name": "app", "labels": pod["metadata"]["labels"]});
+    pod
+}
+
+/// About 9 KB, with 25 labels. Three are the control plane, a tenth have GPUs, and a tenth are a team's.
+pub fn node(n: usize) -> Value {
+    let role = match n {
+        0..3 => format!("{CONTROL_PLANE} {CONTROL_PLANE}:NoSchedule"),
+        _ if n % 10 == 3 => "gpu=true nvidia.com/gpu=present:NoSchedule +nvidia.com/gpu=8".into(),
+        _ if n % 10 == 4 => "team=t1 dedicated=t1:NoExecute".into(),
+        _ => String::new(),
+    };
+    let usual = itertools::join(
+        (0..22).map(|label| format!("node.example.com/property-{label}=value-{}", n % (label + 1))),
+        " ",
+    );
+    let mut node = host(&format!(
+        "node-{n} topology.kubernetes.io/zone=zone-{} +cpu=64 +memory=256Gi {role} {usual}",
+        n % 3
+    ));
+    let image = |number| json!({"names": [format!("example.com/image-{number}@sha256:{number:064}"), format!("example.com/image-{number}:1.0")], "sizeBytes": 123_456_789});
+    node["status"]["images"] = (0..45).map(image).collect();
+    node
+}
+
+/// The `n`th Deployment. Every tenth asks for a GPU, every fifth spreads, and every seventh keeps apart.
+pub fn deployment(n: usize) -> Value {
+    let (name, mut pod) = (format!("app-{n}"), pod(&[]));
+    let own = json!({"matchLabels": {"app": name}});
+    let mut main = json!({"name": "main", "image": format!("example.com/{name}:1.0"), "ports": [{"containerPort": 8080}], "resources": {"requests": {"cpu": format!("{}m", 100 + n % 400), "memory": "256Mi"}}});
+    main["env"] = (0..12)
+        .map(|variable| json!({"name": format!("SETTING_{variable}"), "value": "some-value"}))
+        .collect();
+    if n.is_multiple_of(10) {
+        main["resources"]["limits"] = json!({"nvidia.com/gpu": "1"});
+    }
+    if n % 5 == 1 {
+        pod["spec"]["topologySpreadConstraints"] = json!([{"maxSkew": 1, "topologyKey": "topology.kubernetes.io/zone", "whenUnsatisfiable": "DoNotSchedule", "labelSelector": own}]);
+    }
+    if n % 7 == 2 {
+        pod["spec"]["affinity"]["podAntiAffinity"][REQUIRED] =
+            json!([{"topologyKey": "kubernetes.io/hostname", "labelSelector": own}]);
+    }
+    pod["spec"]["containers"] = json!([main]);
+    let mut deployment = workload("Deployment", &pod);
+    let change = json!({"metadata": {"name": name, "namespace": format!("space-{}", n / 15)}, "spec": {"replicas": 10, "selector": own, "template": {"metadata": {"labels": {"app": name}}}}});
+    json_patch::merge(&mut deployment, &change);
+    deployment
+}
+
+/// With thirty pods to a node: three of DaemonSets, and the rest of Deployments. One in five of those
+/// has labels of its own, as the pods of Jobs and StatefulSets do.
+pub fn cluster(nodes: usize) -> impl Iterator<Item = Value> {
+    let recorded = serde_json::from_str::<Value>(PLAIN).unwrap()["request"]["object"].take();
+    let stored = move |namespace: &Value, name: String, node: usize, template: &Value| {
+        let mut pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": template["metadata"], "spec": recorded["spec"]});
+        json_patch::merge(
+            &mut pod,
+            &json!({"metadata": {"namespace": namespace, "name": name}, "spec": template["spec"]}),
+        );
+        pod["spec"]["nodeName"] = format!("node-{node}").into();
+        let conditions = ["Initialized", "Ready", "ContainersReady", "PodScheduled"].map(|kind| json!({"type": kind, "status": "True", "lastTransitionTime": "2027-01-01T00:00:00Z"}));
+        pod["status"] = json!({"phase": "Running", "conditions": conditions});
+        pod
+    };
+    let store = stored.clone();
+    let daemons = itertools::iproduct!(0..3, 0..nodes).map(move |(set, node)| {
+        let template = pod(&["tolerations: [{operator: Exists}]", &pin(&format!("node-{node}"))]);
+        owned_by(
+            "DaemonSet",
+            &format!("agent-{set}"),
+            store(&json!("monitoring"), format!("agent-{set}-{node}"), node, &template),
+        )
+    });
+    let apps = (0..nodes * 27 / 10).flat_map(move |n| {
+        let mut app = deployment(n);
+        let replicas = (0..10).map(|replica| {
+            let template = &mut app["spec"]["template"];
+            template["metadata"]["labels"]["pod-template-hash"] = "5d9c".into();
+            if n % 5 == 3 {
+                template["metadata"]["labels"]["instance"] = format!("app-{n}-{replica}").into();
+            }
+            let node = (n + replica * 10) % (nodes / 10) * 10
+                + if n.is_multiple_of(10) { 3 } else { 5 + (n / 7 + replica) % 5 };
+            owned_by(
+                "ReplicaSet",
+                &format!("app-{n}-5d9c"),
+                stored(
+                    &app["metadata"]["namespace"],
+                    format!("app-{n}-5d9c-{replica}"),
+                    node,
+                    &app["spec"]["template"],
+                ),
+            )
+        });
+        replicas.collect::<Vec<_>>().into_iter().chain([deployment(n)])
+    });
+    (0..nodes).map(node).chain(daemons).chain(apps)
+}
+
+/// As `kubectl get -o json` writes a List.
+pub fn write_list(items: impl Iterator<Item = Value>, mut output: impl std::io::Write) {
+    write!(output, "{{\n\"apiVersion\": \"v1\",\n\"items\": [").unwrap();
+    for (index, item) in items.enumerate() {
+        writeln!(output, "{}", if index == 0 { "" } else { "," }).unwrap();
+        let indented = serde_json::ser::PrettyFormatter::with_indent(b"    ");
+        item.serialize(&mut serde_json::Serializer::with_formatter(&mut output, indented)).unwrap();
+    }
+    writeln!(output, "\n],\n\"kind\": \"List\"\n}}").unwrap();
+}

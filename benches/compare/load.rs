@@ -1,0 +1,84 @@
+//! An HTTP/1.1 client that keeps a request in flight on each of its connections.
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::TcpStream;
+use std::path::Path;
+
+use rustls::{ClientConnection, StreamOwned};
+
+use crate::support::process::connect;
+
+pub const CONNECTIONS: usize = 16;
+
+pub struct Connection(BufReader<StreamOwned<ClientConnection, TcpStream>>);
+
+pub fn request(path: &str, body: &str) -> String {
+    format!(
+        "POST {path} HTTP/1.1\r\nhost: localhost\r\ncontent-type: application/json\r\ncontent-length: {}\r\n\r\n{body}",
+        body.len()
+    )
+}
+
+impl Connection {
+    pub fn open(address: &str, authority: &Path) -> Self {
+        let stream = connect(address, authority);
+        stream.sock.set_nodelay(true).unwrap();
+        Self(BufReader::new(stream))
+    }
+
+    pub fn send(&mut self, request: &str) {
+        self.0.get_mut().write_all(request.as_bytes()).unwrap();
+        self.0.get_mut().flush().unwrap();
+    }
+
+    /// The body of an answer with status 200.
+    pub fn receive(&mut self) -> String {
+        let head: Vec<_> = self
+            .0
+            .by_ref()
+            .lines()
+            .map(Result::unwrap)
+            .take_while(|line| !line.is_empty())
+            .collect();
+        assert!(head.first().is_some_and(|status| status.starts_with("HTTP/1.1 200")), "{head:?}");
+        let length = head
+            .iter()
+            .find_map(|line| line.to_lowercase().strip_prefix("content-length: ")?.parse().ok());
+        let mut body = String::new();
+        self.0.by_ref().take(length.unwrap()).read_to_string(&mut body).unwrap();
+        body
+    }
+
+    /// The serving certificate.
+    pub fn certificate(&self) -> Vec<u8> {
+        self.0.get_ref().conn.peer_certificates().unwrap()[0].to_vec()
+    }
+}
+
+/// Sends the request for as long as `goes_on`, and counts the answers, which must hold `expected`.
+pub fn flood(
+    address: &str,
+    authority: &Path,
+    request: &str,
+    expected: &str,
+    mut goes_on: impl FnMut(usize) -> bool,
+) -> usize {
+    let mut connections: Vec<_> =
+        (0..CONNECTIONS).map(|_| Connection::open(address, authority)).collect();
+    connections.iter_mut().for_each(|connection| connection.send(request));
+    let (mut answered, mut is_last_round) = (0, false);
+    loop {
+        for connection in &mut connections {
+            let answer = connection.receive();
+            assert!(answer.contains(expected), "{answer}");
+            if !is_last_round {
+                connection.send(request);
+            }
+        }
+        answered += CONNECTIONS;
+        if is_last_round {
+            return answered;
+        }
+        is_last_round = !goes_on(answered);
+    }
+}

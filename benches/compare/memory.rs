@@ -1,0 +1,51 @@
+//! Peak resident memory: under load, and while it lists and watches a large cluster.
+
+use serde_json::json;
+
+use crate::inputs::{self, GPU, LARGE, PATCHED};
+use crate::process::mebibytes;
+use crate::support::api::Api;
+use crate::support::command::namespace;
+use crate::support::lab::Lab;
+use crate::support::process::Server;
+use crate::{heading, load};
+
+const NODES: usize = 5_000;
+const NAMESPACES: usize = 10_000;
+const WRITERS: usize = 8;
+
+pub fn run() {
+    heading(&["Server", "Peak, MiB"]);
+    let report = |name: &str, server: &Server, review, count| {
+        let request = load::request("/mutate", review);
+        load::flood(
+            &server.address,
+            &server.certificate_file("ca.crt"),
+            &request,
+            PATCHED,
+            |answered| answered < count,
+        );
+        println!("| {name} | {:.1} |", mebibytes(&server.process, "VmHWM").unwrap());
+    };
+    let policy = inputs::policy(2);
+    report("No cluster, 9 KB reviews", &Server::start(Some(&policy), &[]), GPU, 100_000);
+    report("No cluster, 135 KB reviews", &Server::start(Some(&policy), &[]), LARGE, 10_000);
+
+    let lab = Lab::start();
+    let fill = |first: usize| {
+        let api = Api::of(&lab, "admin");
+        for n in (first..NODES).step_by(WRITERS) {
+            api.must("POST", "/api/v1/nodes", &inputs::node(n));
+        }
+        for n in (first..NAMESPACES).step_by(WRITERS) {
+            let labels = json!({"team": format!("t{}", n % 300), "pod-security.kubernetes.io/enforce": "restricted"});
+            api.must("POST", "/api/v1/namespaces", &namespace(&format!("space-{n}"), labels));
+        }
+    };
+    std::thread::scope(|scope| {
+        (0..WRITERS).for_each(|first| drop(scope.spawn(move || fill(first))))
+    });
+    let server = Server::start(Some(&policy), &["--kubeconfig", lab.kubeconfig.to_str().unwrap()]);
+    server.wait_until_ready();
+    report("Watching 5,000 nodes and 10,000 namespaces, 9 KB reviews", &server, GPU, 100_000);
+}
