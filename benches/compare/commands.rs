@@ -15,7 +15,7 @@ use crate::support::command::Desk;
 use crate::support::process::poolguard;
 use crate::{heading, inputs, median};
 
-const RUNS: usize = 5;
+const RUNS: usize = 3;
 
 /// The baseline: the commands' own reader, and nothing after it.
 pub fn only_read(file: &str) {

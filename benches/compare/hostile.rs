@@ -3,6 +3,7 @@
 
 use std::time::{Duration, Instant};
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Map, Value, json};
 
 use crate::process::mebibytes;
@@ -56,7 +57,12 @@ pub fn run() {
         (pod(&[]), with(json!({"tolerations": [{"operator": "Exists"}]})));
     labelled["metadata"]["labels"] = labels(400_000);
     let (teams, flat, branching) = (inputs::policy(500), fences(500, 1), fences(500, 3));
+    let hosts = json!({"matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "In", "values": many(5_000, |n| format!("node-{n}").into())}]});
+    let by_name = policy_text(&format!(
+        "pools: [{{name: a, nodes: {hosts}, route: [{{namespaces: [shop]}}]}}]"
+    ));
     let cases = [
+        ("A pool of 5,000 hostnames, 6,000 terms", &by_name, with_terms(many(6_000, term))),
         ("1,000 tolerations", &teams, with(json!({"tolerations": many(1_000, toleration)}))),
         ("20,000 tolerations", &teams, with(json!({"tolerations": many(20_000, toleration)}))),
         ("6,000 terms", &teams, with_terms(many(6_000, term))),
@@ -80,24 +86,32 @@ pub fn run() {
     ];
     heading(&["Pod", "`/mutate`, ms", "`/validate`, ms", "Peak, MiB", "Answer"]);
     let mut over = Vec::new();
-    for (name, policy, object) in cases {
+    for (name, policy, mut object) in cases {
         let server = Server::start(Some(policy), &[]);
         let deep = "[".repeat(1_000_000) + &"]".repeat(1_000_000);
         let body = review("shop", &object, None).to_string().replace("\"DEEP\"", &deep);
-        let [(mutating, patched), (validating, judged)] = ["/mutate", "/validate"].map(|path| {
+        let timed = |path, body: &str| {
             let start = Instant::now();
-            let (_, response) = server.post(path, &body);
+            let (_, response) = server.post(path, body);
             (start.elapsed(), response)
+        };
+        let (mutating, patched) = timed("/mutate", &body);
+        let body = patched["patch"].as_str().map_or(body, |encoded| {
+            let patch: json_patch::Patch =
+                serde_json::from_slice(&BASE64_STANDARD.decode(encoded).unwrap()).unwrap();
+            json_patch::patch(&mut object, &patch).unwrap();
+            review("shop", &object, None).to_string()
         });
+        let (validating, judged) = timed("/validate", &body);
         let peak = mebibytes(&server.process, "VmHWM").unwrap();
         let answer = match judged["status"]["message"].as_str() {
-            _ if patched["patch"].is_string() => "Fenced",
             Some(message)
                 if message.contains("limit") || message.contains("would take more than") =>
             {
                 "Denied at a limit"
             }
             Some(_) => "Denied",
+            None if patched["patch"].is_string() => "Fenced",
             None => "Allowed",
         };
         println!(

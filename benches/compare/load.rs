@@ -1,8 +1,9 @@
 //! An HTTP/1.1 client that keeps a request in flight on each of its connections.
 
-use std::io::{BufRead, BufReader, Read, Write};
+use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
 use std::net::TcpStream;
 use std::path::Path;
+use std::time::Instant;
 
 use rustls::{ClientConnection, StreamOwned};
 
@@ -10,7 +11,42 @@ use crate::support::process::connect;
 
 pub const CONNECTIONS: usize = 16;
 
-pub struct Connection(BufReader<StreamOwned<ClientConnection, TcpStream>>);
+pub struct Connection(BufReader<StreamOwned<ClientConnection, Polled>>);
+
+/// A client that slept would have the server charged for waking it, and only a slow server at that.
+struct Polled(TcpStream);
+
+impl Polled {
+    fn retry<T>(
+        &mut self,
+        mut attempt: impl FnMut(&mut TcpStream) -> io::Result<T>,
+    ) -> io::Result<T> {
+        let start = Instant::now();
+        loop {
+            match attempt(&mut self.0) {
+                Err(error)
+                    if error.kind() == ErrorKind::WouldBlock && start.elapsed().as_secs() < 30 => {}
+                outcome => return outcome,
+            }
+        }
+    }
+}
+
+impl Read for Polled {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.retry(|socket| socket.read(buffer))
+    }
+}
+
+impl Write for Polled {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.retry(|socket| socket.write(bytes))
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
 
 pub fn request(path: &str, body: &str) -> String {
     format!(
@@ -21,9 +57,9 @@ pub fn request(path: &str, body: &str) -> String {
 
 impl Connection {
     pub fn open(address: &str, authority: &Path) -> Self {
-        let stream = connect(address, authority);
-        stream.sock.set_nodelay(true).unwrap();
-        Self(BufReader::new(stream))
+        let (connection, socket) = connect(address, authority).into_parts();
+        socket.set_nodelay(true).and_then(|()| socket.set_nonblocking(true)).unwrap();
+        Self(BufReader::new(StreamOwned::new(connection, Polled(socket))))
     }
 
     pub fn send(&mut self, request: &str) {

@@ -8,7 +8,7 @@ use crate::process::{Peer, cpu_microseconds, on_cores};
 use crate::support::process::Server;
 use crate::{heading, load, median};
 
-const ROUNDS: usize = 5;
+const ROUNDS: usize = 3;
 const ROUND_TIME: Duration = Duration::from_millis(600);
 
 pub fn run() {

@@ -20,6 +20,7 @@ pub use case::Setting;
 pub use creation::as_created;
 pub use facts::{DeviceClasses, Fact, Facts, Inventory, ObjectName, RuntimeClass, Snapshot};
 pub use judge::{mutate, validate};
+pub use patch::Patch;
 pub use rehearsal::Rehearsal;
 pub use request::{Binding, Caller, Request, Subject};
 pub use standing::{Misplacement, Standing};

@@ -1,9 +1,8 @@
 //! Writes a draft's additions as a JSON patch that touches nothing else in the pod.
 
-use json_patch::jsonptr::PointerBuf;
-use json_patch::{AddOperation, Patch, PatchOperation, RemoveOperation};
 use serde::Serialize;
-use serde_json::json;
+use serde_json::Value;
+use serde_json::value::{RawValue, to_raw_value};
 
 use super::draft::Draft;
 use crate::placement::{Affinity, Clause, NodeAffinity, PodSpec, RequiredTerms};
@@ -11,11 +10,34 @@ use crate::placement::{Affinity, Clause, NodeAffinity, PodSpec, RequiredTerms};
 const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
 const PREFERRED: &str = "preferredDuringSchedulingIgnoredDuringExecution";
 
+/// A JSON patch whose values are text already. A tree of them would cost a tenth of a review.
+#[derive(Debug, Default, Serialize)]
+pub struct Patch(Vec<Operation>);
+
+#[derive(Debug, Serialize)]
+#[serde(tag = "op", rename_all = "lowercase")]
+enum Operation {
+    Add { path: String, value: Option<Box<RawValue>> },
+    Remove { path: String },
+}
+
+impl Patch {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Applies it to a pod as the API server would.
+    pub fn apply(&self, pod: &mut Value) -> serde_json::Result<()> {
+        let patch: json_patch::Patch = serde_json::from_slice(&serde_json::to_vec(self)?)?;
+        json_patch::patch(pod, &patch).map_err(serde::de::Error::custom)
+    }
+}
+
 pub fn between(spec: &PodSpec<'_>, draft: &Draft<'_>) -> Patch {
-    let mut operations = Operations::default();
-    operations.tolerations(spec, draft);
-    operations.affinity(spec, draft);
-    Patch(operations.0)
+    let mut patch = Patch::default();
+    patch.tolerations(spec, draft);
+    patch.affinity(spec, draft);
+    patch
 }
 
 /// Whether the draft differs from the pod.
@@ -38,10 +60,7 @@ pub fn narrows(draft: &Draft<'_>) -> bool {
     draft.filter.clauses().iter().any(|clause| !clause.added.is_empty())
 }
 
-#[derive(Default)]
-struct Operations(Vec<PatchOperation>);
-
-impl Operations {
+impl Patch {
     fn tolerations(&mut self, spec: &PodSpec<'_>, draft: &Draft<'_>) {
         for &(index, seconds) in &draft.retimed {
             let path = ["tolerations", &index.to_string(), "tolerationSeconds"];
@@ -51,9 +70,7 @@ impl Operations {
                     .get(index)
                     .is_some_and(|own| own.toleration_seconds == seconds) => {}
                 Some(seconds) => self.add(&path, seconds),
-                None => {
-                    self.0.push(PatchOperation::Remove(RemoveOperation { path: pointer(&path) }))
-                }
+                None => self.0.push(Operation::Remove { path: pointer(&path) }),
             }
         }
         let added = draft.tolerations.get(spec.tolerations.len()..).unwrap_or_default();
@@ -109,10 +126,11 @@ impl Operations {
     }
 
     fn add(&mut self, path: &[&str], value: impl Serialize) {
-        self.0.push(PatchOperation::Add(AddOperation { path: pointer(path), value: json!(value) }));
+        self.0.push(Operation::Add { path: pointer(path), value: to_raw_value(&value).ok() });
     }
 }
 
-fn pointer(below_spec: &[&str]) -> PointerBuf {
-    PointerBuf::from_tokens(["spec"].iter().chain(below_spec).copied())
+/// Each step is a field name of ours or an index, so none needs escaping.
+fn pointer(below_spec: &[&str]) -> String {
+    [&["/spec"], below_spec].concat().join("/")
 }

@@ -35,8 +35,7 @@ impl<'a> Rehearsal<'a> {
         }
         if !rehearsal.verdict.patch.is_empty() {
             let mut patched = rehearsal.before();
-            json_patch::patch(&mut patched, &rehearsal.verdict.patch)
-                .map_err(serde::de::Error::custom)?;
+            rehearsal.verdict.patch.apply(&mut patched)?;
             rehearsal.patched = Some(patched);
         }
         let objections = match kind {

@@ -1,9 +1,9 @@
 //! The answer to a request.
 
 use itertools::Itertools;
-use json_patch::Patch;
 use serde::Serialize;
 
+use super::Patch;
 use crate::policy::Mode;
 
 /// What to change, and what to object to. The default admits the object as it is.
@@ -39,13 +39,14 @@ impl Verdict {
 
     /// The pools or the problems behind one outcome, for the log and the audit event.
     pub fn summary(&self, outcome: Outcome) -> Option<String> {
+        self.outcomes().find(|(own, _)| *own == outcome)?;
         let problems = self.objections.iter().filter(|one| Outcome::from(one.severity) == outcome);
         let text = match outcome {
             Outcome::Routed => self.routed.join(","),
             Outcome::Fenced => self.fenced.join(","),
-            _ => problems.map(|one| &one.problem).join(" "),
+            _ => problems.map(|one| &*one.problem).collect_vec().join(" "),
         };
-        Some(text).filter(|text| !text.is_empty())
+        Some(text)
     }
 }
 

@@ -11,7 +11,9 @@ use super::rules::routing::Candidate;
 use super::rules::size::Oversize;
 use super::violation::{Escape, Trespass, TrespassCause, Violation};
 use super::{Ground, Objection, Severity, patch};
-use crate::placement::{FenceError, MAX_FENCED_TERMS, Node, NodeAffinity, Text, Toleration};
+use crate::placement::{
+    FenceError, MAX_FENCED_TERMS, MAX_SELECTOR_ENTRIES, Node, NodeAffinity, Text, Toleration,
+};
 use crate::policy::{Area, Pool};
 
 const MAX_TOLERATIONS_SHOWN: usize = 3;
@@ -182,7 +184,7 @@ fn trespass(case: &Case<'_>, trespass: &Trespass<'_>) -> Sentences {
         ),
         Obstacle::Affinity(FenceError::TooManyTerms) => (
             format!(
-                "{enters}, and keeping it off would take more than {MAX_FENCED_TERMS} affinity terms."
+                "{enters}, and keeping it off would take more than {MAX_FENCED_TERMS} affinity terms, or {MAX_SELECTOR_ENTRIES} entries in them."
             ),
             format!("Use fewer terms or narrower tolerations, {or_ask}"),
         ),

@@ -5,8 +5,10 @@ use std::sync::{LazyLock, Mutex, PoisonError};
 use std::thread;
 use std::time::Duration;
 
-use tracing_subscriber::EnvFilter;
+use tracing::Level;
+use tracing_subscriber::filter::Targets;
 use tracing_subscriber::fmt::writer::MakeWriter;
+use tracing_subscriber::prelude::*;
 
 /// A system call for each line would cost a tenth of a review, so lines wait this long at most.
 const FLUSH_EVERY: Duration = Duration::from_millis(100);
@@ -26,19 +28,18 @@ pub struct Log;
 impl Log {
     /// `RUST_LOG` chooses what is logged.
     pub fn start(format: Format) -> Self {
-        let logger = tracing_subscriber::fmt()
-            .with_env_filter(
-                EnvFilter::try_from_default_env()
-                    .unwrap_or_else(|_| EnvFilter::new("poolguard=info")),
-            )
+        let chosen = std::env::var("RUST_LOG").ok().and_then(|text| text.parse().ok());
+        let filter = chosen.unwrap_or_else(|| Targets::new().with_target("poolguard", Level::INFO));
+        let (subscriber, logger) =
+            (tracing_subscriber::registry().with(filter), tracing_subscriber::fmt::layer());
+        let logger = logger
             .with_writer(|| OUTPUT.make_writer())
             .with_target(false)
             .log_internal_errors(false);
+        let is_coloured = io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
         match format {
-            Format::Text => logger
-                .with_ansi(io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none())
-                .init(),
-            Format::Json => logger.json().flatten_event(true).init(),
+            Format::Text => subscriber.with(logger.with_ansi(is_coloured)).init(),
+            Format::Json => subscriber.with(logger.json().flatten_event(true)).init(),
         }
         thread::spawn(|| {
             loop {

@@ -107,7 +107,7 @@ fn describe(page: &mut Page, Preview { nodes, evicted, staying, unblocked, unmod
         let mut explained = None;
         for one in wave {
             describe_eviction(page, one);
-            if let Replacement::Pending { summary, rejected } = &one.replacement
+            if let Replacement::Pending { summary: Some(summary), rejected } = &one.replacement
                 && explained.replace((&one.pod.workload, summary))
                     != Some((&one.pod.workload, summary))
             {

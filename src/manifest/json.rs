@@ -82,7 +82,7 @@ impl<R: Read> Window<R> {
     }
 
     fn hand_on(&self, object: Range<usize>, line: u64, list: &ListType, sink: &mut Sink<'_>) {
-        match str::from_utf8(self.slice(object)) {
+        match simdutf8::basic::from_utf8(self.slice(object)) {
             Ok(json) => sink.item(line, json, list),
             Err(_) => sink.broken(line, "this object is not valid UTF-8. Save the file as UTF-8"),
         }

@@ -79,6 +79,16 @@ impl<'a> Term<'a> {
             .or_else(|| self.match_fields.iter().find(|field| !is_its_name(field)))
     }
 
+    /// Itself, its requirements and their values.
+    pub fn entries(&self) -> usize {
+        1 + self
+            .match_expressions
+            .iter()
+            .chain(&self.match_fields)
+            .map(Requirement::entries)
+            .sum::<usize>()
+    }
+
     /// An empty term matches no node, so adding to it would widen the pod.
     pub fn is_empty(&self) -> bool {
         self.match_expressions.is_empty()

@@ -12,6 +12,8 @@ use super::{LabelSelector, Labels, Node, Operator, PodSpec, Requirement, Term, T
 
 /// Excluding a selector of several labels splits each term in as many, so fences multiply.
 pub const MAX_FENCED_TERMS: usize = 256;
+/// Terms, requirements and values together: room to name each node of the largest cluster.
+pub const MAX_SELECTOR_ENTRIES: usize = 20_000;
 
 const HOSTNAME_LABEL: &str = "kubernetes.io/hostname";
 
@@ -30,6 +32,7 @@ pub struct Clause<'a> {
     pub added: Vec<&'a Requirement<'a>>,
     /// Whether any node could match.
     is_open: bool,
+    entries: usize,
 }
 
 /// Why a pod cannot be kept off some nodes.
@@ -100,14 +103,24 @@ impl<'a> NodeFilter<'a> {
             || self.open_clauses().all(|clause| clause.labels().any(|r| lists(r, HOSTNAME_LABEL)))
     }
 
-    /// Keeps the pod to the selected nodes.
+    /// Its `nodeSelector` entries, terms, requirements and values, counted together.
+    fn entries(&self) -> usize {
+        self.node_selector.len() + self.clauses.iter().map(|clause| clause.entries).sum::<usize>()
+    }
+
+    /// Keeps the pod to the selected nodes, unless that would take too many entries.
     pub fn confine(&mut self, nodes: &'a LabelSelector) {
+        let each: usize = nodes.requirements().iter().map(Requirement::entries).sum();
+        if self.entries() + each * self.open_clauses().count() > MAX_SELECTOR_ENTRIES {
+            return;
+        }
         for clause in self.clauses.iter_mut().filter(|clause| clause.is_open) {
             let stays_open = clause.allows(nodes.requirements(), self.node_selector);
             let missing: Vec<_> = (nodes.requirements().iter().zip(nodes.negations()))
                 .filter(|(_, negation)| clause.allows_one(negation, self.node_selector))
                 .map(|(requirement, _)| requirement)
                 .collect();
+            clause.entries += missing.iter().map(|one| one.entries()).sum::<usize>();
             clause.added.extend(missing);
             clause.is_open = stays_open;
         }
@@ -115,7 +128,7 @@ impl<'a> NodeFilter<'a> {
 
     /// The filter that also keeps the pod off the selected nodes.
     pub fn without(&self, nodes: &'a LabelSelector) -> Result<Self, FenceError> {
-        let mut clauses = Vec::with_capacity(self.clauses.len());
+        let (mut clauses, mut entries) = (Vec::with_capacity(self.clauses.len()), self.entries());
         for clause in &self.clauses {
             if !clause.is_open || !clause.allows(nodes.requirements(), self.node_selector) {
                 clauses.push(clause.clone());
@@ -129,7 +142,16 @@ impl<'a> NodeFilter<'a> {
                 // The term lies wholly inside. It is closed, not removed, so indices stay true.
                 clauses.extend(nodes.negations().first().map(|exit| clause.and(exit, false)));
             }
-            if clauses.len() > MAX_FENCED_TERMS.max(self.clauses.len()) {
+            entries += clauses
+                .get(before..)
+                .unwrap_or_default()
+                .iter()
+                .map(|own| own.entries)
+                .sum::<usize>();
+            entries = entries.saturating_sub(clause.entries);
+            if clauses.len() > MAX_FENCED_TERMS.max(self.clauses.len())
+                || entries >= MAX_SELECTOR_ENTRIES
+            {
                 return Err(FenceError::TooManyTerms);
             }
         }
@@ -155,7 +177,12 @@ impl<'a> Clause<'a> {
             !term.is_empty()
                 && by_key.all(|same| can_hold_under(node_selector, same.iter().copied()))
         });
-        Self { origin, added: Vec::new(), is_open }
+        Self {
+            origin,
+            added: Vec::new(),
+            is_open,
+            entries: origin.map_or(0, |(_, term)| term.entries()),
+        }
     }
 
     /// The clause written out as a term.
@@ -167,7 +194,7 @@ impl<'a> Clause<'a> {
 
     fn and(&self, requirement: &'a Requirement<'a>, is_open: bool) -> Self {
         let added = self.added.iter().copied().chain([requirement]).collect();
-        Self { origin: self.origin, added, is_open }
+        Self { origin: self.origin, added, is_open, entries: self.entries + requirement.entries() }
     }
 
     fn labels(&self) -> impl Iterator<Item = &Requirement<'a>> + Clone {

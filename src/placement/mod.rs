@@ -20,7 +20,7 @@ mod toleration;
 
 pub use affinity::{Affinity, NodeAffinity, PreferredTerm, RequiredTerms, Term};
 pub use eviction::Eviction;
-pub use filter::{Clause, FenceError, MAX_FENCED_TERMS, NodeFilter};
+pub use filter::{Clause, FenceError, MAX_FENCED_TERMS, MAX_SELECTOR_ENTRIES, NodeFilter};
 pub use needs::{HostPort, Needs};
 pub use neighbours::{
     NodePolicy, PeerSelector, PodTerm, PodTerms, SpreadConstraint, WhenUnsatisfiable,

@@ -52,6 +52,11 @@ impl Requirement<'_> {
         }
     }
 
+    /// Itself and its values.
+    pub(super) fn entries(&self) -> usize {
+        1 + self.values.len()
+    }
+
     /// Whether this version can reason about it.
     pub(super) fn is_understood(&self) -> bool {
         !matches!(self.operator, Operator::Unknown(_))

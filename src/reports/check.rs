@@ -1,10 +1,11 @@
 //! What admission would do to one manifest.
 
-use json_patch::Patch;
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::admission::{Caller, Facts, Ground, Objection, Rehearsal, Setting, Severity, Verdict};
+use crate::admission::{
+    Caller, Facts, Ground, Objection, Patch, Rehearsal, Setting, Severity, Verdict,
+};
 use crate::objects::{Invalid, Manifest, Reference};
 use crate::placement::is_transient_key;
 use crate::policy::Policy;

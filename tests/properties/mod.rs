@@ -163,7 +163,7 @@ fn mutation_opens_no_node_outside_the_pods_pools() {
                     |pool| pool["name"].is_string() && selects(pool, &node["metadata"]["labels"])
                 ),
                 "{} opens {node}",
-                outcome.mutation.patch
+                json!(outcome.mutation.patch)
             );
         }
         !opened.is_empty()
@@ -175,7 +175,7 @@ fn each_patch_applies_and_a_second_pass_is_empty() {
     check(|trial| {
         let first = trial.create();
         let second = trial.offline.create(trial.namespace, &first.object);
-        assert_eq!(json!(second.mutation.patch), json!([]), "after {}", first.mutation.patch);
+        assert_eq!(json!(second.mutation.patch), json!([]), "after {:?}", first.mutation.patch);
         !first.mutation.patch.is_empty()
     });
 }

@@ -82,8 +82,7 @@ impl Offline {
 
     pub fn admit(&self, mut review: Value) -> Outcome {
         let mutation = self.judge(admission::mutate, &review);
-        json_patch::patch(&mut review["request"]["object"], &mutation.patch)
-            .expect("the patch applies");
+        mutation.patch.apply(&mut review["request"]["object"]).expect("the patch applies");
         let validation = self.judge(admission::validate, &review);
         Outcome { object: review["request"]["object"].take(), mutation, validation }
     }
@@ -124,7 +123,7 @@ impl Outcome {
 
     #[track_caller]
     pub fn untouched(self) {
-        assert!(self.mutation.patch.is_empty(), "patched: {}", self.mutation.patch);
+        assert!(self.mutation.patch.is_empty(), "patched: {:?}", self.mutation.patch);
         self.admitted();
     }
 

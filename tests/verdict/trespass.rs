@@ -167,3 +167,14 @@ fn a_member_with_another_taint_than_the_policy_says_is_still_protected() {
         .denied(&["pool \"gpu\"", "no other node"]);
     offline.create("shop", &pod(&[])).untouched();
 }
+
+#[test]
+fn fences_add_no_more_than_a_pod_may_have() {
+    let pool =
+        |n| format!("- {{name: p{n}, nodes: {{matchLabels: {{p{n}: v}}}}, onTrespass: Fence}}\n");
+    let offline = Offline::new(&format!("pools:\n{}", (0..40).map(pool).collect::<String>()));
+    let term = |n| format!("{{matchExpressions: [{{key: k{n}, operator: Exists}}]}}");
+    let outcome =
+        offline.create("shop", &pod(&[&terms(&itertools::join((0..400).map(term), ", "))]));
+    outcome.denied(&["keeping it off would take more than", "20000 entries"]);
+}

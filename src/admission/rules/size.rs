@@ -2,12 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use crate::placement::PodSpec;
+use crate::placement::{MAX_SELECTOR_ENTRIES, PodSpec, Term};
 
 /// Real pods have a few dozen at most.
 const MAX_TOLERATIONS: usize = 1_000;
-/// Terms, requirements and values together: room to name each node of the largest cluster.
-const MAX_SELECTOR_ENTRIES: usize = 20_000;
 /// Distinct resource names and claims together.
 const MAX_RESOURCES: usize = 1_000;
 
@@ -20,12 +18,8 @@ pub struct Oversize {
 }
 
 pub fn check(spec: &PodSpec<'_>, resources: &BTreeSet<&str>) -> Result<(), Oversize> {
-    let terms = spec.required_terms();
-    let requirements =
-        terms.iter().flat_map(|term| term.match_expressions.iter().chain(&term.match_fields));
-    let entries = spec.node_selector.len()
-        + terms.len()
-        + requirements.map(|one| 1 + one.values.len()).sum::<usize>();
+    let entries =
+        spec.node_selector.len() + spec.required_terms().iter().map(Term::entries).sum::<usize>();
     let at_most = |limit, count, field, unit| {
         if count <= limit { Ok(()) } else { Err(Oversize { field, unit, limit }) }
     };

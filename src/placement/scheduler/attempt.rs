@@ -49,31 +49,40 @@ impl<'a, 'c: 'a> Attempt<'a, 'c> {
         }
     }
 
-    /// Everything that keeps the pod off the node. The scheduler reports only the first.
-    pub fn misfits(&self, id: HostId) -> impl Iterator<Item = Misfit<'a>> {
-        self.cluster.host(id).into_iter().flat_map(move |host| {
-            let spec = &self.applicant.spec;
-            let when = |is_so: bool, misfit| is_so.then_some(misfit);
-            let is_named = self.named.as_ref().is_none_or(|named| named.contains(&*host.node.name));
-            let lazily = |check: fn(&Self, HostId, &'a Host) -> Option<Misfit<'a>>| {
-                std::iter::once_with(move || check(self, id, host)).flatten()
-            };
-            (when(!is_named, Misfit::NotNamed).into_iter())
-                .chain(when(host.is_cordoned && !spec.tolerates(CORDON), Misfit::Cordoned))
-                .chain(spec.untolerated(&host.node).map(Misfit::Taint))
-                .chain(lazily(|own, _, host| {
-                    (!own.filter.matches(&host.node)).then_some(Misfit::Selectors)
-                }))
-                .chain(lazily(|own, id, _| own.taken_port(id)))
-                .chain(lazily(Self::shortages))
-                .chain(self.spread.iter().filter_map(move |spread| spread.misfit(id)))
-                .chain(self.company.misfits(id))
-        })
+    /// Everything that keeps the pod off the node.
+    pub fn misfits(&self, id: HostId) -> Vec<Misfit<'a>> {
+        let mut all = Vec::new();
+        self.find_misfit(id, |misfit| {
+            all.push(misfit.clone());
+            false
+        });
+        all
+    }
+
+    /// The first misfit that `counts`, in the order of the scheduler's filters.
+    pub fn find_misfit(
+        &self,
+        id: HostId,
+        mut counts: impl FnMut(&Misfit<'a>) -> bool,
+    ) -> Option<Misfit<'a>> {
+        let (host, spec) = (self.cluster.host(id)?, &self.applicant.spec);
+        let is_named = self.named.as_ref().is_none_or(|named| named.contains(&*host.node.name));
+        let is_cordoned = host.is_cordoned && !spec.tolerates(CORDON);
+        ((!is_named).then_some(Misfit::NotNamed).filter(&mut counts))
+            .or_else(|| is_cordoned.then_some(Misfit::Cordoned).filter(&mut counts))
+            .or_else(|| spec.untolerated(&host.node).map(Misfit::Taint).find(&mut counts))
+            .or_else(|| {
+                (!self.filter.matches(&host.node)).then_some(Misfit::Selectors).filter(&mut counts)
+            })
+            .or_else(|| self.taken_port(id).filter(&mut counts))
+            .or_else(|| self.shortages(id, host).filter(&mut counts))
+            .or_else(|| self.spread.iter().filter_map(|spread| spread.misfit(id)).find(&mut counts))
+            .or_else(|| self.company.misfits(id).find(&mut counts))
     }
 
     /// The nodes that fit with their scores, best first, and the first misfit of each other one.
     pub fn survey(&self) -> Survey<'a> {
-        self.survey_by(|id| self.misfits(id).next())
+        self.survey_by(|id| self.find_misfit(id, |_| true))
     }
 
     /// The same, for a pod that only some of the filters apply to.
@@ -101,7 +110,9 @@ impl<'a, 'c: 'a> Attempt<'a, 'c> {
         let mut fitting = Vec::new();
         for _ in 0..self.candidates.len() {
             let id = self.candidates.pop_front()?;
-            let misfit = self.misfits(id).next();
+            // Spread is asked first here, since it is the cheapest and may refuse most nodes.
+            let by_spread = self.spread.iter().find_map(|spread| spread.misfit(id));
+            let misfit = by_spread.or_else(|| self.find_misfit(id, |_| true));
             if matches!(misfit, None | Some(Misfit::Skew { .. } | Misfit::Affinity(_))) {
                 self.candidates.push_back(id);
             }

@@ -129,7 +129,7 @@ impl<'a, 'c: 'a> Trial<'a, 'c> {
         is_elsewhere
             .then_some(Misfit::NotNamed)
             .into_iter()
-            .chain(self.attempt.misfits(id).filter(counts))
+            .chain(self.attempt.misfits(id).into_iter().filter(counts))
     }
 
     pub fn survey(&self) -> Survey<'a> {

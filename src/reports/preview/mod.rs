@@ -19,6 +19,8 @@ use crate::placement::{Eviction, Host, PodSpec};
 
 /// A summary says how many nodes refuse. The reasons name this many of each.
 const MAX_REFUSERS: usize = 3;
+/// Giving reasons takes a look at every node, and nobody reads more than these.
+const MAX_EXPLAINED: usize = 100;
 
 #[derive(Default, Serialize)]
 pub struct Preview {
@@ -70,7 +72,7 @@ pub enum Replacement {
         is_evicted_again: bool,
     },
     Pending {
-        summary: String,
+        summary: Option<String>,
         rejected: Vec<Refusal>,
     },
 }
@@ -183,12 +185,18 @@ impl Preview {
                     .push((index, stored));
             }
         }
+        let mut explained = 0;
         for members in cohorts.into_values() {
             let Some((_, (top, name, pod))) = members.first() else { continue };
             let applicant = occupancy::applicant(name, pod)?;
-            let (found, hosts) =
-                place_alike(cluster, &applicant, members.iter().map(|(_, (.., pod))| *pod));
+            let (found, hosts) = place_alike(
+                cluster,
+                &applicant,
+                explained < MAX_EXPLAINED,
+                members.iter().map(|(_, (.., pod))| *pod),
+            );
             let is_stuck = found.iter().any(|one| matches!(one, Replacement::Pending { .. }));
+            explained += usize::from(is_stuck);
             self.unmodelled.extend(
                 occupancy::unmodelled(cluster, &applicant, is_stuck)
                     .iter()
@@ -221,6 +229,7 @@ fn sealed_fate(census: &Census, pod: &PodRecord) -> Option<Replacement> {
 fn place_alike<'p>(
     cluster: &Cluster<'_>,
     applicant: &Applicant<'_>,
+    gives_reasons: bool,
     pods: impl Iterator<Item = &'p PodRecord>,
 ) -> (Vec<Replacement>, Vec<HostId>) {
     let (spec, mut attempt) = (&applicant.spec, Attempt::new(cluster, applicant));
@@ -239,7 +248,12 @@ fn place_alike<'p>(
         let next = if stuck.is_none() { attempt.place_next() } else { None };
         match next.and_then(|id| Some((id, cluster.host(id)?))) {
             Some((id, host)) => on(id, host),
-            None => stuck.get_or_insert_with(|| pending(cluster, spec, &attempt)).clone(),
+            None if gives_reasons => {
+                stuck.get_or_insert_with(|| pending(cluster, spec, &attempt)).clone()
+            }
+            None => {
+                stuck.insert(Replacement::Pending { summary: None, rejected: Vec::new() }).clone()
+            }
         }
     };
     (pods.map(place).collect(), hosts)
@@ -248,7 +262,7 @@ fn place_alike<'p>(
 fn pending(cluster: &Cluster<'_>, spec: &PodSpec<'_>, attempt: &Attempt<'_, '_>) -> Replacement {
     let survey = attempt.survey();
     let rejected = refusals::sample(cluster, spec, &survey.refused, MAX_REFUSERS);
-    Replacement::Pending { summary: survey.summary.unwrap_or_default(), rejected }
+    Replacement::Pending { summary: survey.summary, rejected }
 }
 
 fn placed((top, name, _): &Stored<'_>, node: &str) -> Placed {

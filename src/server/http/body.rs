@@ -1,6 +1,6 @@
 //! Reads a request's body within limits of size, time and memory.
 
-use axum::body::{Body, HttpBody};
+use axum::body::{Body, Bytes, HttpBody};
 use http_body_util::BodyExt;
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::{Duration, Instant, timeout_at};
@@ -27,17 +27,22 @@ static LARGE_ROOM: Semaphore = Semaphore::const_new(4 * MAX_BYTES);
 /// A body, and its share of memory.
 #[derive(Default)]
 pub struct Received {
-    /// After an error, the start of the body, where the uid is.
-    pub bytes: Vec<u8>,
+    /// Most bodies arrive in one piece, which is kept as it is.
+    whole: Option<Bytes>,
+    bytes: Vec<u8>,
     room: Option<SemaphorePermit<'static>>,
 }
 
 impl Received {
+    /// After an error, the start of the body, where the uid is.
+    pub fn bytes(&self) -> &[u8] {
+        self.whole.as_deref().unwrap_or(&self.bytes)
+    }
+
     pub async fn read(&mut self, mut body: Body) -> Result<(), Refusal> {
         let stated =
             body.size_hint().exact().map(|length| usize::try_from(length).unwrap_or(usize::MAX));
         let wanted = stated.unwrap_or(MAX_BYTES);
-        self.bytes.reserve(wanted.min(SMALL_BYTES));
         let (mut length, mut deadline) = (0, Instant::now() + MAX_TIME);
         let failure = loop {
             let data = match timeout_at(deadline, body.frame()).await {
@@ -48,6 +53,11 @@ impl Received {
                 Ok(Some(Err(error))) => break Some(error.to_string()),
                 Err(_) => break Some("it was sent too slowly".to_owned()),
             };
+            if length == 0 && stated == Some(data.len()) && data.len() <= SMALL_BYTES {
+                self.whole = Some(data);
+                return Ok(());
+            }
+            self.bytes.reserve(wanted.min(SMALL_BYTES).saturating_sub(length));
             length += data.len();
             if length > SMALL_BYTES && wanted.max(length) > MAX_BYTES {
                 continue;

@@ -56,14 +56,14 @@ async fn respond(knowledge: Arc<Knowledge>, endpoint: Endpoint, body: Body) -> R
     let start = Instant::now();
     let decided = async {
         arrival?;
-        let (identity, verdict) = decide(&knowledge, endpoint, &received.bytes).await?;
+        let (identity, verdict) = decide(&knowledge, endpoint, received.bytes()).await?;
         record(endpoint, &identity, &verdict);
         review::answer(&identity.uid, &verdict)
     };
     let response =
         AssertUnwindSafe(decided).catch_unwind().await.unwrap_or(Err(Refusal::Bug)).unwrap_or_else(
             |refusal| {
-                let uid = review::uid_of(&received.bytes);
+                let uid = review::uid_of(received.bytes());
                 count(endpoint, "refused", None);
                 tracing::warn!(
                     uid = uid.as_ref().map(tracing::field::display),

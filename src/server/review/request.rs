@@ -135,7 +135,7 @@ impl<'a, O: Deserialize<'a>> Change<'a, O> {
     /// Reads a review whose objects are known to be of this type.
     pub fn parse(body: &'a [u8]) -> Result<Self> {
         let Envelope::<O> { request: wire, .. } =
-            serde_json::from_str(str::from_utf8(body).map_err(Error::custom)?)?;
+            serde_json::from_str(simdutf8::compat::from_utf8(body).map_err(Error::custom)?)?;
         let objects = match (wire.operation, wire.object, wire.old_object) {
             _ if wire.uid.is_empty() => return Err(Error::custom("request.uid is empty")),
             _ if !matches!(&*wire.sub_resource, "" | "binding") => None,
