@@ -11,7 +11,7 @@
 //! | `metrics` | What the layers above count | no |
 //! | [`admission`] | From a request to a verdict | no |
 //! | [`policy`] | Strict parsing into checked types | no |
-//! | [`placement`] | Taints, tolerations and selectors | no |
+//! | [`placement`] | Taints, selectors, the scheduler's filters, and eviction | no |
 
 #![warn(clippy::expect_used, clippy::indexing_slicing, clippy::panic, clippy::unwrap_used)]
 

@@ -111,13 +111,22 @@ fn manifest_in(path: &PathBuf, arguments: &Arguments, census: &mut Census) -> Re
 fn target(text: &str) -> Result<(ObjectKind, String), &'static str> {
     let (word, name) = text.split_once('/').unwrap_or(("pod", text));
     let word = word.split('.').next().unwrap_or_default().to_lowercase();
-    let kinds = WorkloadKind::ALL.map(ObjectKind::Workload).into_iter().chain([ObjectKind::Pod]);
-    let mut known = kinds.zip(["deploy", "sts", "ds", "rs", "rc", "job", "cj", "po"]);
-    let found = known.find(|(kind, short)| {
-        [&*kind.name().to_lowercase(), &kind.plural(), short].contains(&&*word)
+    let short = |kind: ObjectKind| match kind.workload() {
+        None => "po",
+        Some(WorkloadKind::Deployment) => "deploy",
+        Some(WorkloadKind::StatefulSet) => "sts",
+        Some(WorkloadKind::DaemonSet) => "ds",
+        Some(WorkloadKind::ReplicaSet) => "rs",
+        Some(WorkloadKind::ReplicationController) => "rc",
+        Some(WorkloadKind::Job) => "job",
+        Some(WorkloadKind::CronJob) => "cj",
+    };
+    let mut kinds = ObjectKind::all().filter(|kind| !ObjectKind::FACTS.contains(kind));
+    let found = kinds.find(|kind| {
+        [&*kind.name().to_lowercase(), &kind.plural(), short(*kind)].contains(&&*word)
     });
     found
-        .map(|(kind, _)| (kind, name.to_owned()))
+        .map(|kind| (kind, name.to_owned()))
         .ok_or("the type must be pod or a built-in workload, such as deploy, sts, ds or job")
 }
 

@@ -18,7 +18,7 @@ use crate::objects::kinds::{
 };
 
 /// A node is tens of kilobytes on the wire, and a page is held whole while it is parsed.
-const PAGE_SIZE: u32 = 250;
+const PAGE_SIZE: u32 = 100;
 /// Short and fixed: verdicts go stale for as long as a watch waits, and there are only a few.
 const RETRY_AFTER: Duration = Duration::from_secs(2);
 /// How often to see whether a cluster has begun to serve a kind.

@@ -2,6 +2,7 @@
 //! length takes the memory of one item.
 
 mod json;
+mod lines;
 mod scalar;
 mod yaml;
 
@@ -12,7 +13,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use crate::objects::{Invalid, Object, ObjectKind, peek};
-use crate::placement::Text;
+use crate::placement::{Text, names};
 
 /// The API server takes 3 MiB, which indentation can make several times longer.
 const MAX_OBJECT_BYTES: usize = 64 << 20;
@@ -37,7 +38,7 @@ pub fn read(source: impl Read, take: &mut dyn FnMut(u64, Entry<'_>)) -> io::Resu
     text.by_ref().take(BUFFER_BYTES as u64).read_to_end(&mut start)?;
     // As for kubectl, JSON is a stream of values with no "---" between them.
     let is_json = start.iter().filter(|byte| !byte.is_ascii_whitespace()).take(2).eq(b"{\"")
-        && !start.as_slice().split(|byte| *byte == b'\n').any(yaml::is_separator);
+        && !start.as_slice().split(|byte| *byte == b'\n').any(lines::is_separator);
     let (whole, mut sink) =
         (io::Cursor::new(start).chain(text), Sink { take, unnamed: Vec::new() });
     let whole: &mut dyn BufRead = &mut { whole };
@@ -116,6 +117,11 @@ impl Sink<'_> {
         if let Some(kind) = ObjectKind::of(&api_version, &kind) {
             (self.take)(line, Entry::Object(Object { kind, json }));
             return Ok(());
+        }
+        if !names::is_dns_label(&kind.to_ascii_lowercase()) {
+            return Err(format!(
+                "\"{kind}\" is not a kind. Write it in plain letters, such as Deployment"
+            ));
         }
         // The API server serves no such kind, so passing over it would hide a workload.
         let is_built_in = !api_version.contains('.');

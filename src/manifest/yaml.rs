@@ -3,11 +3,12 @@
 //! keys above it.
 
 use std::collections::HashMap;
-use std::io::{self, BufRead, Read};
+use std::io::{self, BufRead};
 
 use serde_json::{Map, Value};
 use serde_saphyr::granit_parser::{self, Event, ScalarStyle, ScanError, Span};
 
+use super::lines::Lines;
 use super::{ListType, MAX_OBJECT_BYTES, Sink, UNLISTED, scalar};
 
 /// A large CustomResourceDefinition nests about sixty deep.
@@ -19,91 +20,18 @@ const FREE_ALIAS_BYTES: usize = 16 << 20;
 const ALIAS_FACTOR: usize = 20;
 
 pub fn read(source: impl BufRead, sink: &mut Sink<'_>) -> io::Result<()> {
-    let mut lines =
-        Lines { source, text: String::new(), at: 0, number: 0, is_between: true, failure: None };
-    lines.advance();
-    while !lines.text.is_empty() {
-        let before = lines.number - 1;
-        lines.is_between = false;
+    let mut lines = Lines::new(source);
+    while let Some(line) = lines.next_document()? {
+        let before = line - 1;
         let options = granit_parser::options! { emit_comments: false };
         let events = granit_parser::Parser::new_from_iter_with_options(&mut lines, options);
-        let mut reader = Reader {
-            events,
-            before,
-            line: before + 1,
-            anchors: HashMap::new(),
-            own_bytes: 0,
-            copied_bytes: 0,
-        };
+        let mut reader =
+            Reader { events, before, line, anchors: HashMap::new(), own_bytes: 0, copied_bytes: 0 };
         if let Err(cause) = reader.documents(sink) {
             sink.broken(reader.line, cause);
         }
-        drop(reader);
-        lines.by_ref().for_each(drop);
     }
-    lines.failure.map_or(Ok(()), Err)
-}
-
-pub fn is_separator(line: &[u8]) -> bool {
-    line.strip_prefix(b"---").is_some_and(|rest| rest.first().is_none_or(u8::is_ascii_whitespace))
-}
-
-/// The characters up to the next `---`, so that one broken document cannot hide the rest.
-struct Lines<R> {
-    source: R,
-    /// The current line. Empty at the end.
-    text: String,
-    at: usize,
-    number: u64,
-    is_between: bool,
-    failure: Option<io::Error>,
-}
-
-impl<R: BufRead> Lines<R> {
-    fn advance(&mut self) {
-        let follows_a_directive = self.text.starts_with('%');
-        let mut bytes = std::mem::take(&mut self.text).into_bytes();
-        bytes.clear();
-        let read = self.source.by_ref().take(MAX_OBJECT_BYTES as u64).read_until(b'\n', &mut bytes);
-        self.failure = match read {
-            Ok(_) if bytes.contains(&0) => {
-                Some(io::Error::other("it is not text. Save it as UTF-8"))
-            }
-            Ok(MAX_OBJECT_BYTES) => Some(io::Error::other("a line is over the limit of 64 MiB")),
-            read => read.err(),
-        };
-        if self.failure.is_none() {
-            self.text = String::from_utf8(bytes)
-                .unwrap_or_else(|bad| String::from_utf8_lossy(bad.as_bytes()).into());
-        }
-        // In YAML 1.1 these end a comment too.
-        if !self.text.is_ascii()
-            && let Some((before, comment)) = self.text.split_once('#')
-        {
-            self.text =
-                format!("{before}#{}", comment.replace(['\u{85}', '\u{2028}', '\u{2029}'], "\n"));
-        }
-        // Files that were joined with cat keep their byte order marks.
-        let unmarked = self.text.trim_start_matches('\u{feff}');
-        self.is_between =
-            self.text.is_empty() || is_separator(unmarked.as_bytes()) && !follows_a_directive;
-        (self.at, self.number) = (self.text.len() - unmarked.len(), self.number + 1);
-    }
-}
-
-impl<R: BufRead> Iterator for Lines<R> {
-    type Item = char;
-
-    fn next(&mut self) -> Option<char> {
-        while !self.is_between {
-            if let Some(next) = self.text.get(self.at..)?.chars().next() {
-                self.at += next.len_utf8();
-                return Some(next);
-            }
-            self.advance();
-        }
-        None
-    }
+    Ok(())
 }
 
 /// A value, and what it would cost to copy.
@@ -112,6 +40,18 @@ struct Tree {
     value: Value,
     bytes: usize,
     depth: usize,
+}
+
+enum Key {
+    Named(String),
+    /// `<<`.
+    Merge,
+}
+
+impl Key {
+    fn name(&self) -> &str {
+        if let Self::Named(name) = self { name } else { "" }
+    }
 }
 
 struct Reader<E> {
@@ -148,7 +88,7 @@ impl<E: Iterator<Item = Result<(Event<'static>, Span), ScanError>>> Reader<E> {
         let (mut list, mut is_list) = (ListType::default(), false);
         while let Some(key) = self.key()? {
             match (key, self.next()?) {
-                (Some(key), Event::SequenceStart { .. }) if key == "items" => {
+                (key, Event::SequenceStart { .. }) if key.name() == "items" => {
                     is_list = true;
                     while let Some(item) = self.member()? {
                         self.item(item, &list, sink)?;
@@ -156,10 +96,7 @@ impl<E: Iterator<Item = Result<(Event<'static>, Span), ScanError>>> Reader<E> {
                 }
                 (key, start) => {
                     let value = self.tree(start, 1)?.value;
-                    list.note(
-                        key.as_deref().unwrap_or_default(),
-                        value.as_str().unwrap_or_default(),
-                    );
+                    list.note(key.name(), value.as_str().unwrap_or_default());
                     set(&mut fields, key, value)?;
                 }
             }
@@ -223,7 +160,7 @@ impl<E: Iterator<Item = Result<(Event<'static>, Span), ScanError>>> Reader<E> {
             Event::MappingStart { anchor_id, .. } => {
                 let (mut fields, mut key_bytes) = (Map::new(), 0);
                 while let Some(key) = self.key()? {
-                    key_bytes += key.as_ref().map_or(0, String::len);
+                    key_bytes += key.name().len();
                     let start = self.next()?;
                     set(&mut fields, key, child(self, start)?)?;
                 }
@@ -254,19 +191,19 @@ impl<E: Iterator<Item = Result<(Event<'static>, Span), ScanError>>> Reader<E> {
         Ok(())
     }
 
-    /// The next key of a mapping, which is `None` for `<<`.
-    fn key(&mut self) -> Result<Option<Option<String>>, String> {
+    /// The next key of a mapping.
+    fn key(&mut self) -> Result<Option<Key>, String> {
         Ok(Some(match self.member()? {
             None => return Ok(None),
             Some(Event::Scalar { value, style: ScalarStyle::Plain { .. }, .. })
                 if value == "<<" =>
             {
-                None
+                Key::Merge
             }
             Some(start @ (Event::Scalar { .. } | Event::Alias { .. })) => {
                 match self.tree(start, 1)?.value {
-                    Value::String(key) => Some(key),
-                    other => Some(other.to_string()),
+                    Value::String(key) => Key::Named(key),
+                    other => Key::Named(other.to_string()),
                 }
             }
             Some(_) => {
@@ -293,14 +230,14 @@ impl<E: Iterator<Item = Result<(Event<'static>, Span), ScanError>>> Reader<E> {
     }
 }
 
-fn set(fields: &mut Map<String, Value>, key: Option<String>, value: Value) -> Result<(), String> {
+fn set(fields: &mut Map<String, Value>, key: Key, value: Value) -> Result<(), String> {
     match (key, value) {
-        (Some(key), value) => drop(fields.insert(key, value)),
-        (None, Value::Object(merged)) => fields.extend(merged),
-        (None, Value::Array(all)) => {
-            all.into_iter().rev().try_for_each(|one| set(fields, None, one))?
+        (Key::Named(key), value) => drop(fields.insert(key, value)),
+        (Key::Merge, Value::Object(merged)) => fields.extend(merged),
+        (Key::Merge, Value::Array(all)) => {
+            all.into_iter().rev().try_for_each(|one| set(fields, Key::Merge, one))?
         }
-        (None, _) => return Err("\"<<\" takes a mapping, or a list of them".into()),
+        (Key::Merge, _) => return Err("\"<<\" takes a mapping, or a list of them".into()),
     }
     Ok(())
 }

@@ -8,6 +8,7 @@ use itertools::Itertools;
 use serde::Deserialize;
 
 use super::kinds::{ClaimSpec, Kind, Scheduling, Slim, TemplateSpec};
+use super::labels;
 use super::pods::Written;
 use super::sketch::Interner;
 use super::{
@@ -216,8 +217,7 @@ impl Census {
 
     fn add_global(&mut self, kind: ObjectKind, json: &str) -> Result<(), Invalid> {
         let Global { metadata: Named { name, labels }, spec, status, overhead } = parse("", json)?;
-        let mut labels: Labels<'static> =
-            labels.into_iter().map(|(key, value)| (key.into_owned(), value.into_owned())).collect();
+        let mut labels = labels::kept(labels);
         let key = ObjectName::global(&name);
         if kind == ObjectKind::Node {
             let node = Arc::new(Node {

@@ -11,6 +11,7 @@ use kube::core::{DynamicResourceScope, ObjectMeta};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer};
 
+use super::labels;
 use crate::admission::{DeviceClasses, ObjectName, RuntimeClass, Snapshot};
 use crate::placement::{Labels, Node, Taint, Toleration, nullable};
 
@@ -56,7 +57,7 @@ impl<K: Kind> Slim<K> {
 
     pub fn store(self, snapshot: &mut Snapshot) {
         let name = self.name();
-        self.spec.store(name, labels(self.metadata.labels.unwrap_or_default()), snapshot);
+        self.spec.store(name, labels::kept(self.metadata.labels.unwrap_or_default()), snapshot);
     }
 }
 
@@ -101,10 +102,6 @@ fn slim_metadata<'de, D: Deserializer<'de>>(deserializer: D) -> Result<ObjectMet
     let Metadata { name, namespace, resource_version, labels } =
         Metadata::deserialize(deserializer)?;
     Ok(ObjectMeta { name, namespace, resource_version, labels, ..ObjectMeta::default() })
-}
-
-fn labels(owned: BTreeMap<String, String>) -> Labels<'static> {
-    owned.into_iter().map(|(key, value)| (key.into(), value.into())).collect()
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -177,7 +174,7 @@ pub struct Scheduling {
 
 impl Scheduling {
     pub(super) fn view(self) -> RuntimeClass {
-        let (node_selector, tolerations) = (labels(self.node_selector), self.tolerations);
+        let (node_selector, tolerations) = (labels::kept(self.node_selector), self.tolerations);
         RuntimeClass { node_selector, tolerations, ..RuntimeClass::default() }
     }
 }

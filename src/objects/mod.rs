@@ -4,6 +4,7 @@ mod census;
 mod habits;
 mod kind;
 pub mod kinds;
+mod labels;
 mod peek;
 mod pods;
 mod sketch;

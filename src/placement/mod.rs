@@ -1,4 +1,4 @@
-//! How Kubernetes matches pods to nodes. Knows no policy and does no I/O.
+//! How Kubernetes matches pods to nodes, schedules them and evicts them. Knows no policy and does no I/O.
 
 mod affinity;
 mod eviction;

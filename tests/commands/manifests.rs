@@ -106,7 +106,8 @@ fn a_broken_document_has_its_line_and_the_rest_are_checked() {
 
 #[test]
 fn a_misspelt_built_in_kind_is_not_skipped() {
-    let report = check("apiVersion: v1\nkind: deployment\n");
+    let report = check("apiVersion: v1\nkind: deployment\n---\napiVersion: v1\nkind: 'Pod '\n");
+    assert_mentions(column(&report["errors"], "/message")[1], &["\"Pod \" is not a kind"]);
     assert_mentions(
         column(&report["errors"], "/message")[0],
         &["Use apiVersion: apps/v1 and kind: Deployment"],

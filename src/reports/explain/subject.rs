@@ -20,8 +20,7 @@ const NEW_VALUE: &str = "new-revision";
 pub struct Subject<'a> {
     pub(super) reference: &'a Reference,
     pub(super) written: Applicant<'a>,
-    /// `None` for a pod that has been through the API server. Otherwise the kind that makes it.
-    pub(super) source: Option<Option<WorkloadKind>>,
+    pub(super) source: Source,
     /// How many replicas have yet to be placed. `None` for a bare pod.
     pub(super) wanted: Option<usize>,
     pub(super) running: usize,
@@ -37,6 +36,14 @@ pub(super) enum Rollout {
     UnderWay,
     /// A manifest may or may not change the template.
     Possible,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Source {
+    /// It has been through the API server.
+    Stored,
+    /// It has yet to be created: bare, or by a workload of this kind.
+    Written(Option<WorkloadKind>),
 }
 
 type Stored<'a> = (&'a Reference, &'a PodRecord);
@@ -129,7 +136,7 @@ impl<'a> Subject<'a> {
         Ok(Self {
             reference,
             written,
-            source: None,
+            source: Source::Stored,
             wanted: None,
             running: 0,
             node: None,
@@ -154,7 +161,7 @@ impl<'a> Subject<'a> {
         Ok(Self {
             reference,
             written: Applicant { profile, spec: sketch.pod()?.spec },
-            source: Some(kind),
+            source: Source::Written(kind),
             wanted: kind.map(|_| MAX_REPLICAS.min(replicas as usize)),
             running: 0,
             node: None,
@@ -165,7 +172,7 @@ impl<'a> Subject<'a> {
     }
 
     pub(super) fn is_daemon_set(&self) -> bool {
-        self.source == Some(Some(WorkloadKind::DaemonSet))
+        self.source == Source::Written(Some(WorkloadKind::DaemonSet))
     }
 }
 

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use anyhow::Result;
 
-use super::Subject;
+use super::subject::{Source, Subject};
 use crate::admission::{Caller, Facts, ObjectName, Rehearsal, Setting, as_created};
 use crate::objects::Census;
 use crate::placement::scheduler::{Applicant, Attempt, Cluster, HostId, Misfit, Survey};
@@ -27,7 +27,7 @@ impl Stage<'_, '_> {
         written: &Applicant<'_>,
         schedule: impl FnOnce(&Applicant<'_>),
     ) -> Result<Option<Admission>> {
-        let Some(kind) = self.subject.source else {
+        let Source::Written(kind) = self.subject.source else {
             schedule(written);
             return Ok(None);
         };
@@ -58,7 +58,9 @@ impl Stage<'_, '_> {
 
     /// Whether a policy, if there is one, would let a stored pod be created again with this spec.
     pub fn permits(&self, changed: &Applicant<'_>) -> bool {
-        let (Some(policy), None) = (self.policy, self.subject.source) else { return true };
+        let (Some(policy), Source::Stored) = (self.policy, self.subject.source) else {
+            return true;
+        };
         let (pod, facts) = (
             Pod::new(changed.profile.labels.clone(), changed.spec.clone()),
             Facts::given(&self.census.snapshot),
@@ -71,7 +73,7 @@ impl Stage<'_, '_> {
     pub fn missing_runtime_class(&self) -> Option<String> {
         let name = &self.subject.written.spec.runtime_class_name;
         let is_known = self.census.snapshot.runtime_classes.contains_key(&ObjectName::global(name));
-        (self.subject.source.is_some() && !name.is_empty() && !is_known)
+        (self.subject.source != Source::Stored && !name.is_empty() && !is_known)
             .then(|| format!("RuntimeClass \"{name}\" was not found, so its selectors, tolerations and overhead are left out."))
     }
 }
