@@ -38,7 +38,15 @@ pub fn policy(pools: usize) -> String {
 pub fn edited(review: &str, change: impl FnOnce(&mut Value)) -> String {
     let mut review: Value = serde_json::from_str(review).unwrap();
     change(&mut review["request"]);
-    review.to_string()
+    // The API server writes the objects last, and a map would sort them to the front.
+    let mut request = review["request"].take();
+    let [new, old] =
+        ["object", "oldObject"].map(|key| request.as_object_mut().unwrap().remove(key).unwrap());
+    let head = request.to_string();
+    let head = head.strip_suffix('}').unwrap();
+    format!(
+        r#"{{"kind":"AdmissionReview","apiVersion":"admission.k8s.io/v1","request":{head},"object":{new},"oldObject":{old}}}}}"#
+    )
 }
 
 pub fn tolerating_the_control_plane(review: &str) -> String {

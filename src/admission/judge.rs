@@ -139,7 +139,7 @@ fn changed_pod<'a>(
 fn workload<'a>(setting: Setting<'a>, workload: &'a Workload<'a>) -> Vec<Objection> {
     let mut found = template(setting, workload.kind, &workload.pod);
     if found.iter().any(|objection| objection.severity == Severity::Deny)
-        && workload.keeps_its_template()
+        && workload.keeps_its_template
     {
         found
             .iter_mut()

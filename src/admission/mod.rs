@@ -25,4 +25,4 @@ pub use rehearsal::Rehearsal;
 pub use request::{Binding, Caller, Request, Subject};
 pub use standing::{Misplacement, Standing};
 pub use verdict::{Ground, Objection, Outcome, Severity, Verdict};
-pub use workload::{Template, Workload, WorkloadKind};
+pub use workload::{Workload, WorkloadKind};

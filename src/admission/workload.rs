@@ -66,27 +66,29 @@ impl WorkloadKind {
     }
 }
 
-/// A workload, read as far as its template, which is kept as text to be compared whole.
+/// A workload, read as far as its template.
 #[derive(Debug, Deserialize)]
-pub struct Template<'a> {
-    #[serde(borrow)]
-    spec: Spec<'a>,
+pub struct Template<T> {
+    spec: Spec<T>,
 }
 
 #[derive(Debug, Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Spec<'a> {
-    #[serde(borrow)]
-    template: Option<&'a RawValue>,
-    #[serde(borrow)]
-    job_template: Option<Box<Template<'a>>>,
+struct Spec<T> {
+    template: Option<T>,
+    job_template: Option<Box<Template<T>>>,
 }
 
-impl<'a> Template<'a> {
-    fn json(&self, kind: WorkloadKind) -> Option<&'a str> {
-        let holder =
-            if kind == WorkloadKind::CronJob { self.spec.job_template.as_ref()? } else { self };
-        holder.spec.template.map(RawValue::get)
+impl<T> Template<T> {
+    fn of(self, kind: WorkloadKind) -> serde_json::Result<T> {
+        let holder = if kind == WorkloadKind::CronJob {
+            self.spec.job_template.map(|own| *own)
+        } else {
+            Some(self)
+        };
+        holder
+            .and_then(|own| own.spec.template)
+            .ok_or_else(|| serde::de::Error::missing_field("template"))
     }
 }
 
@@ -95,28 +97,27 @@ impl<'a> Template<'a> {
 pub struct Workload<'a> {
     pub kind: WorkloadKind,
     pub pod: Pod<'a>,
-    json: &'a str,
-    old_json: Option<&'a str>,
+    /// Whether this is an update that replaces no pod.
+    pub(super) keeps_its_template: bool,
 }
 
 impl<'a> Workload<'a> {
-    /// Fails if `new` holds no readable pod template.
-    pub fn new(
-        kind: WorkloadKind,
-        new: &Template<'a>,
-        old: Option<&Template<'a>>,
-    ) -> serde_json::Result<Self> {
-        let json = new.json(kind).ok_or_else(|| serde::de::Error::missing_field("template"))?;
-        Ok(Self {
-            kind,
-            pod: serde_json::from_str(json)?,
-            json,
-            old_json: old.and_then(|old| old.json(kind)),
-        })
+    /// Fails if it holds no pod template.
+    pub fn created(kind: WorkloadKind, new: Template<Pod<'a>>) -> serde_json::Result<Self> {
+        Ok(Self { kind, pod: new.of(kind)?, keeps_its_template: false })
     }
 
-    /// Whether this is an update that replaces no pod. The API server writes equal templates alike.
-    pub(super) fn keeps_its_template(&self) -> bool {
-        self.old_json == Some(self.json)
+    /// The templates are compared as text, since the API server writes equal ones alike.
+    pub fn updated(
+        kind: WorkloadKind,
+        new: Template<&'a RawValue>,
+        old: Option<Template<&'a RawValue>>,
+    ) -> serde_json::Result<Self> {
+        let (new, old) = (new.of(kind)?.get(), old.and_then(|old| old.of(kind).ok()));
+        Ok(Self {
+            kind,
+            pod: serde_json::from_str(new)?,
+            keeps_its_template: old.map(RawValue::get) == Some(new),
+        })
     }
 }

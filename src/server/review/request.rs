@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde::de::{Error, IgnoredAny};
 use serde_json::Result;
 
-use crate::admission::{Binding, Caller, Request, Subject, Template, Workload, WorkloadKind};
+use crate::admission::{Binding, Caller, Request, Subject, Workload, WorkloadKind};
 use crate::objects::peek;
 use crate::placement::{Pod, Text, nullable};
 
@@ -107,9 +107,14 @@ impl<'a> Review<'a> {
             ("", "Binding", _) => {
                 Self::of(body, |binding: Binding<'a>, _| Ok(Subject::Binding(binding)))
             }
-            (_, _, Some(kind)) => Self::of(body, |new: Template<'a>, old| {
-                Workload::new(kind, &new, old.as_ref()).map(Subject::Workload)
-            }),
+            (_, _, Some(kind))
+                if peek::<Operation>(body, &["request", "operation"])? == Operation::Create =>
+            {
+                Self::of(body, |new, _| Workload::created(kind, new).map(Subject::Workload))
+            }
+            (_, _, Some(kind)) => {
+                Self::of(body, |new, old| Workload::updated(kind, new, old).map(Subject::Workload))
+            }
             (_, "", _) => Err(Error::custom("request.kind.kind is empty")),
             _ => Self::of(body, |_: IgnoredAny, _| Ok(Subject::Other)),
         }

@@ -15,6 +15,9 @@ const MAX_WARNING_BYTES: usize = 255;
 /// A parser's error quotes the value that it choked on, which may be megabytes long.
 const MAX_REFUSAL_BYTES: usize = 1_024;
 
+/// Spares most answers from growing their buffer.
+const USUAL_ANSWER_BYTES: usize = 1_000;
+
 /// Why a review got no verdict. It is never an admission.
 #[derive(Debug, thiserror::Error)]
 pub enum Refusal {
@@ -81,7 +84,7 @@ struct Status {
 /// The response that carries a verdict.
 pub fn answer(uid: &str, verdict: &Verdict) -> Result<Response, Refusal> {
     let patch = (!verdict.patch.is_empty())
-        .then(|| serde_json::to_vec(&verdict.patch))
+        .then(|| to_json(&verdict.patch))
         .transpose()
         .map_err(|_| Refusal::Bug)?;
     let denial = || Status {
@@ -113,7 +116,7 @@ pub fn refuse(uid: Option<&str>, refusal: &Refusal) -> Response {
 }
 
 fn finish(code: StatusCode, response: Wire<'_>) -> Response {
-    match serde_json::to_vec(&Envelope {
+    match to_json(&Envelope {
         api_version: "admission.k8s.io/v1",
         kind: "AdmissionReview",
         response,
@@ -126,6 +129,11 @@ fn finish(code: StatusCode, response: Wire<'_>) -> Response {
             .into_response(),
         Err(_) => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
     }
+}
+
+fn to_json(value: &impl Serialize) -> serde_json::Result<Vec<u8>> {
+    let mut json = Vec::with_capacity(USUAL_ANSWER_BYTES);
+    serde_json::to_writer(&mut json, value).map(|()| json)
 }
 
 fn in_full(Objection { problem, fix, .. }: &Objection) -> String {
