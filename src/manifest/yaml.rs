@@ -11,6 +11,8 @@ use serde_saphyr::granit_parser::{self, Event, ScalarStyle, ScanError, Span};
 use super::lines::Lines;
 use super::{ListType, MAX_OBJECT_BYTES, Sink, UNLISTED, scalar};
 
+/// What `!!` stands for.
+const STANDARD_TAGS: &str = "tag:yaml.org,2002:";
 /// A large CustomResourceDefinition nests about sixty deep.
 const MAX_DEPTH: usize = 200;
 /// What a node costs in memory beside its text.
@@ -141,7 +143,8 @@ impl<E: Iterator<Item = Result<(Event<'static>, Span), ScanError>>> Reader<E> {
             Event::Scalar { value, style, anchor_id, tag, .. } => {
                 bytes += value.len();
                 self.own_bytes += bytes;
-                let typed = match tag.as_ref().map(|tag| tag.core_suffix()) {
+                let suffix = tag.as_ref().map(|tag| tag.suffix_in_namespace(STANDARD_TAGS));
+                let typed = match suffix.as_ref().map(Option::as_deref) {
                     Some(Some("binary")) => Some(scalar::decode(&value)?),
                     Some(Some("bool" | "int" | "float" | "null")) => scalar::resolve(&value),
                     None if matches!(style, ScalarStyle::Plain { .. }) => scalar::resolve(&value),
