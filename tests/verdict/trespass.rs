@@ -178,3 +178,15 @@ fn fences_add_no_more_than_a_pod_may_have() {
         offline.create("shop", &pod(&[&terms(&itertools::join((0..400).map(term), ", "))]));
     outcome.denied(&["keeping it off would take more than", "20000 entries"]);
 }
+
+#[test]
+fn names_too_long_to_hold_against_every_glob_are_denied() {
+    let long = "x".repeat(32_000);
+    let mut by_resource = pod(&[]);
+    by_resource["spec"]["containers"][0]["resources"]["limits"][&long] = "1".into();
+    let mut by_account = pod(&[]);
+    by_account["spec"]["serviceAccountName"] = format!("{long}x").into();
+    for pod in [by_resource, by_account] {
+        Offline::new("").create("shop", &pod).denied(&["limit of 32000 bytes of resource names"]);
+    }
+}

@@ -8,6 +8,8 @@ use crate::placement::{MAX_SELECTOR_ENTRIES, PodSpec, Term};
 const MAX_TOLERATIONS: usize = 1_000;
 /// Distinct resource names and claims together.
 const MAX_RESOURCES: usize = 1_000;
+/// Each glob in the policy reads all of these, and a mutator sees them before they are validated.
+const MAX_NAME_BYTES: usize = 32_000;
 
 /// A part of a pod that is over its limit.
 #[derive(Clone, Copy, PartialEq)]
@@ -23,6 +25,14 @@ pub fn check(spec: &PodSpec<'_>, resources: &BTreeSet<&str>) -> Result<(), Overs
     let at_most = |limit, count, field, unit| {
         if count <= limit { Ok(()) } else { Err(Oversize { field, unit, limit }) }
     };
+    let name_bytes =
+        resources.iter().map(|name| name.len()).sum::<usize>() + spec.service_account().len();
+    at_most(
+        MAX_NAME_BYTES,
+        name_bytes,
+        "containers",
+        "bytes of resource names, with the service account's",
+    )?;
     at_most(MAX_TOLERATIONS, spec.tolerations.len(), "tolerations", "entries")?;
     at_most(
         MAX_SELECTOR_ENTRIES,
