@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use super::WorkloadKind;
 use super::facts::{Facts, Gap};
-use crate::placement::{Effect, Pod, Toleration, TolerationOperator};
+use crate::placement::{CORDON_KEY, Effect, Pod, Toleration, TolerationOperator};
 
 /// The API server tolerates these for a while on every pod that does not say otherwise.
 const DEFAULTED_KEYS: [&str; 2] =
@@ -16,7 +16,7 @@ const DAEMON_KEYS: [&str; 4] = [
     "node.kubernetes.io/disk-pressure",
     "node.kubernetes.io/memory-pressure",
     "node.kubernetes.io/pid-pressure",
-    "node.kubernetes.io/unschedulable",
+    CORDON_KEY,
 ];
 const HOST_NETWORK_DAEMON_KEY: &str = "node.kubernetes.io/network-unavailable";
 

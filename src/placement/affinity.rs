@@ -8,7 +8,7 @@ use super::selector::holds;
 use super::{Node, Requirement, nullable};
 
 /// The only field that `matchFields` can name.
-pub(super) const NAME_FIELD: &str = "metadata.name";
+pub const NAME_FIELD: &str = "metadata.name";
 
 /// `spec.affinity`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -15,7 +15,8 @@ pub const MAX_FENCED_TERMS: usize = 256;
 /// Terms, requirements and values together: room to name each node of the largest cluster.
 pub const MAX_SELECTOR_ENTRIES: usize = 20_000;
 
-const HOSTNAME_LABEL: &str = "kubernetes.io/hostname";
+/// The label that gives each node a domain of its own.
+pub const HOSTNAME_LABEL: &str = "kubernetes.io/hostname";
 
 /// A pod's own selectors, and what has been added to them.
 #[derive(Clone, Debug)]

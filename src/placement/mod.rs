@@ -18,9 +18,11 @@ mod taint;
 mod text;
 mod toleration;
 
-pub use affinity::{Affinity, NodeAffinity, PreferredTerm, RequiredTerms, Term};
+pub use affinity::{Affinity, NAME_FIELD, NodeAffinity, PreferredTerm, RequiredTerms, Term};
 pub use eviction::Eviction;
-pub use filter::{Clause, FenceError, MAX_FENCED_TERMS, MAX_SELECTOR_ENTRIES, NodeFilter};
+pub use filter::{
+    Clause, FenceError, HOSTNAME_LABEL, MAX_FENCED_TERMS, MAX_SELECTOR_ENTRIES, NodeFilter,
+};
 pub use needs::{HostPort, Needs};
 pub use neighbours::{
     NodePolicy, PeerSelector, PodTerm, PodTerms, SpreadConstraint, WhenUnsatisfiable,
@@ -32,6 +34,6 @@ pub use reading::{capped, nullable};
 pub use requirement::{Operator, Requirement};
 pub use resources::Amounts;
 pub use selector::{LabelOperator, LabelSelector, Labels};
-pub use taint::{Effect, Taint, TaintPattern, TaintSyntaxError, is_transient_key};
+pub use taint::{CORDON_KEY, Effect, Taint, TaintPattern, TaintSyntaxError, is_transient_key};
 pub use text::Text;
 pub use toleration::{Toleration, TolerationOperator};

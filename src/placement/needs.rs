@@ -65,8 +65,8 @@ impl<'a> Needs<'a> {
             *self.requests.entry(name.clone()).or_default() += *quantity;
         }
         self.requests.retain(|_, quantity| *quantity > Quantity::ZERO);
-        for (_, quantity) in self.requests.iter_mut().filter(|(name, _)| ***name != *"cpu") {
-            *quantity = quantity.whole();
+        for (name, quantity) in &mut self.requests {
+            *quantity = quantity.as_counted(name);
         }
     }
 }

@@ -25,12 +25,17 @@ pub struct QuantitySyntaxError(Text<'static>);
 
 impl Quantity {
     pub const ZERO: Self = Self(0);
-    pub const THOUSANDTH: Self = Self(1);
     pub const ONE: Self = Self(1_000);
 
-    /// Rounds up to whole units, in which the scheduler counts everything but CPU.
-    pub fn whole(self) -> Self {
-        Self(self.0.div_ceil(1_000).saturating_mul(1_000))
+    /// The scheduler counts CPU in thousandths, and everything else in whole units.
+    pub fn step_of(resource: &str) -> Self {
+        if resource == "cpu" { Self(1) } else { Self::ONE }
+    }
+
+    /// Rounds up to the resource's step.
+    pub fn as_counted(self, resource: &str) -> Self {
+        let Self(step) = Self::step_of(resource);
+        Self(self.0.div_ceil(step).saturating_mul(step))
     }
 
     pub fn times(self, count: u32) -> Self {

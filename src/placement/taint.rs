@@ -7,11 +7,14 @@ use serde::{Deserialize, Serialize};
 
 use super::{Text, names};
 
+/// A pod that tolerates this may land on a cordoned node.
+pub const CORDON_KEY: &str = "node.kubernetes.io/unschedulable";
+
 /// Taints that Kubernetes, autoscalers and node agents set and lift as a node's state changes.
 const TRANSIENT_KEYS: [&str; 25] = [
     "node.kubernetes.io/not-ready",
     "node.kubernetes.io/unreachable",
-    "node.kubernetes.io/unschedulable",
+    CORDON_KEY,
     "node.kubernetes.io/memory-pressure",
     "node.kubernetes.io/disk-pressure",
     "node.kubernetes.io/pid-pressure",

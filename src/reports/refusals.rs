@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::phrasing::count;
 use crate::placement::scheduler::{Cluster, HostId, Misfit, Shortage};
-use crate::placement::{Node, PodSpec, PodTerm, Text};
+use crate::placement::{NAME_FIELD, Node, PodSpec, PodTerm, Text};
 
 const MAX_TERMS_SHOWN: usize = 3;
 
@@ -117,7 +117,7 @@ fn selectors(spec: &PodSpec<'_>, node: &Node) -> (String, Option<String>) {
     }
     let wanted = unmet.iter().take(MAX_TERMS_SHOWN).join(", or ");
     let labels =
-        unmet.first().filter(|one| *one.key != *"metadata.name").map(|one| label(node, &one.key));
+        unmet.first().filter(|one| *one.key != *NAME_FIELD).map(|one| label(node, &one.key));
     (format!("node affinity wants {wanted}"), labels)
 }
 

@@ -8,14 +8,13 @@ use super::misfit::{self, POD_COUNT};
 use super::score::{self, Appeal};
 use super::spread::Spread;
 use super::{Applicant, Cluster, HostId, Misfit, Occupant, Shortage};
-use crate::placement::affinity::NAME_FIELD;
-use crate::placement::{Effect, Host, NodeFilter, Operator, PodSpec, Quantity, TaintPattern, Term};
-
-const CORDON: TaintPattern<'static> = TaintPattern {
-    key: "node.kubernetes.io/unschedulable",
-    value: Some(""),
-    effect: Some(Effect::NoSchedule),
+use crate::placement::{
+    CORDON_KEY, Effect, Host, NAME_FIELD, NodeFilter, Operator, PodSpec, Quantity, TaintPattern,
+    Term,
 };
+
+const CORDON: TaintPattern<'static> =
+    TaintPattern { key: CORDON_KEY, value: Some(""), effect: Some(Effect::NoSchedule) };
 /// In a large cluster the scheduler, too, stops looking once it has enough nodes to choose from.
 const ENOUGH_TO_CHOOSE_FROM: usize = 100;
 
@@ -157,7 +156,7 @@ impl<'a, 'c: 'a> Attempt<'a, 'c> {
         });
         let shortage = |(resource, wanted, taken): (&'a str, Quantity, Quantity)| {
             let room = host.allocatable.get(resource).copied().unwrap_or_default();
-            let room = if resource == "cpu" { room } else { room.whole() };
+            let room = room.as_counted(resource);
             let free = room - taken - wanted.times(placed);
             (wanted > free).then_some(Shortage { resource, wanted, free })
         };

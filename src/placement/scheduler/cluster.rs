@@ -6,7 +6,7 @@ use std::fmt;
 use std::rc::Rc;
 
 use super::topology::Topology;
-use crate::placement::{Amounts, Host, HostPort, Labels, Needs, PodSpec, PodTerm, Text};
+use crate::placement::{Amounts, Host, HostPort, Labels, Needs, Pod, PodSpec, PodTerm, Text};
 
 /// A node's position in its [`Cluster`].
 pub type HostId = usize;
@@ -24,6 +24,13 @@ pub struct Profile<'a> {
 pub struct Applicant<'a> {
     pub profile: Profile<'a>,
     pub spec: PodSpec<'a>,
+}
+
+impl<'a> Applicant<'a> {
+    /// The view that admission takes.
+    pub fn pod(&self) -> Pod<'a> {
+        Pod::new(self.profile.labels.clone(), self.spec.clone())
+    }
 }
 
 /// A pod that has a node.

@@ -11,15 +11,14 @@ use serde_json::json;
 use super::trial::{Outcome, Stage, Trial};
 use crate::placement::scheduler::{Applicant, Misfit};
 use crate::placement::{
-    Host, NodeFilter, NodePolicy, PodTerm, Quantity, Taint, Text, Toleration, WhenUnsatisfiable,
-    is_transient_key,
+    CORDON_KEY, Host, NodeFilter, NodePolicy, PodTerm, Quantity, Taint, Text, Toleration,
+    WhenUnsatisfiable, is_transient_key,
 };
 use crate::policy::is_control_plane_key;
 use crate::reports::phrasing::{count, inline, kubectl};
 
 const MAX_TRIED: usize = 12;
 const MAX_SUGGESTED: usize = 2;
-const CORDON_KEY: &str = "node.kubernetes.io/unschedulable";
 
 /// Ordered from the one that gives up least.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -72,7 +71,7 @@ pub fn smallest(
         .into_iter()
         .filter(|(resource, _)| written.profile.needs.requests.contains_key(*resource))
     {
-        let step = if resource == "cpu" { Quantity::THOUSANDTH } else { Quantity::ONE };
+        let step = Quantity::step_of(resource);
         let Some(share) = Quantity::largest_share(&rooms, outcome.wanted, step) else { continue };
         candidates.retain(
             |changes| !matches!(&changes[..], [Change::Request(own, _)] if own == resource),

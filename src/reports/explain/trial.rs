@@ -7,8 +7,8 @@ use anyhow::Result;
 use super::subject::{Source, Subject};
 use crate::admission::{Caller, Facts, ObjectName, Rehearsal, Setting, as_created};
 use crate::objects::Census;
+use crate::placement::Effect;
 use crate::placement::scheduler::{Applicant, Attempt, Cluster, HostId, Misfit, Survey};
-use crate::placement::{Effect, Pod};
 use crate::policy::Policy;
 use crate::reports::check::Admission;
 
@@ -40,10 +40,7 @@ impl Stage<'_, '_> {
         {
             Rc::make_mut(&mut profile.needs).add_overhead(&class.overhead);
         }
-        let (pod, facts) = (
-            Pod::new(profile.labels.clone(), written.spec.clone()),
-            Facts::given(&self.census.snapshot),
-        );
+        let (pod, facts) = (written.pod(), Facts::given(&self.census.snapshot));
         let Some(policy) = self.policy else {
             schedule(&Applicant { profile, spec: as_created(&facts, kind, &pod).0.spec });
             return Ok(None);
@@ -61,10 +58,7 @@ impl Stage<'_, '_> {
         let (Some(policy), Source::Stored) = (self.policy, self.subject.source) else {
             return true;
         };
-        let (pod, facts) = (
-            Pod::new(changed.profile.labels.clone(), changed.spec.clone()),
-            Facts::given(&self.census.snapshot),
-        );
+        let (pod, facts) = (changed.pod(), Facts::given(&self.census.snapshot));
         let setting = Setting { policy, facts: &facts, namespace: changed.profile.namespace };
         Rehearsal::of(setting, &Caller::default(), None, &pod)
             .is_ok_and(|own| own.verdict.is_allowed() && own.verdict.patch.is_empty())

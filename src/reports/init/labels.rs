@@ -4,9 +4,8 @@ use std::collections::BTreeSet;
 
 use itertools::Itertools;
 
-use crate::placement::{Node, Taint};
+use crate::placement::{HOSTNAME_LABEL, Node, Taint};
 
-const HOSTNAME: &str = "kubernetes.io/hostname";
 const MAX_MARKS: usize = 3;
 
 /// What clouds put on a node from the start to say what it is.
@@ -78,7 +77,7 @@ pub fn setting_apart(members: &[&Node], others: &[&Node], taints: &[Taint]) -> V
         Some(Mark { key: key.to_owned(), values: Some(values) })
     };
     let mut candidates =
-        keys.filter(|key| ***key != *HOSTNAME).filter_map(|key| shared(key)).collect_vec();
+        keys.filter(|key| ***key != *HOSTNAME_LABEL).filter_map(|key| shared(key)).collect_vec();
     candidates
         .sort_by_cached_key(|mark| (merit(mark, taints), mark.values.as_ref().map(BTreeSet::len)));
 
@@ -96,7 +95,7 @@ pub fn setting_apart(members: &[&Node], others: &[&Node], taints: &[Taint]) -> V
             return chosen;
         }
     }
-    Vec::from_iter(shared(HOSTNAME))
+    Vec::from_iter(shared(HOSTNAME_LABEL))
 }
 
 /// Where only the pool has a label, in several values, a further value is the pool's too.

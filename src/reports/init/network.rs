@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use crate::admission::WorkloadKind;
 use crate::objects::Reference;
 use crate::policy::{ALWAYS_EXEMPT, Names};
 use crate::reports::tenants::Tenant;
@@ -43,7 +44,9 @@ pub fn namespaces(tenants: &BTreeMap<Reference, Tenant<'_>>) -> BTreeMap<String,
             tenant.model().is_some_and(|model| model.pod().is_ok_and(|pod| pod.spec.host_network))
         };
         let is_plugin = NAMESPACES.contains(&&*name.namespace)
-            || *name.kind == *"DaemonSet" && daemon_sets.contains(&name.name) && is_on_the_host();
+            || *name.kind == *WorkloadKind::DaemonSet.name()
+                && daemon_sets.contains(&name.name)
+                && is_on_the_host();
         if is_plugin && ![ALWAYS_EXEMPT, "default"].contains(&&*name.namespace) {
             found.entry(name.namespace.to_string()).or_insert_with(|| name.clone());
         }
