@@ -16,12 +16,12 @@
 #![warn(clippy::expect_used, clippy::indexing_slicing, clippy::panic, clippy::unwrap_used)]
 
 pub mod admission;
+pub mod api;
+pub mod cache;
 pub mod cli;
-pub mod cluster;
-pub mod manifest;
 mod metrics;
-pub mod objects;
-pub mod placement;
 pub mod policy;
 pub mod reports;
+pub mod scheduler;
 pub mod server;
+pub mod snapshot;

@@ -7,8 +7,8 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use itertools::Itertools;
-use poolguard::manifest::{self, Entry};
-use poolguard::objects::Census;
+use poolguard::snapshot::Census;
+use poolguard::snapshot::files::{self, Entry};
 
 use crate::process::mebibytes;
 use crate::support::command::Desk;
@@ -25,7 +25,7 @@ pub fn only_read(file: &str) {
             census.add(object).unwrap();
         }
     };
-    manifest::read(File::open(file).unwrap(), &mut take).unwrap();
+    files::read(File::open(file).unwrap(), &mut take).unwrap();
     std::process::exit(0);
 }
 

@@ -7,8 +7,8 @@ use anyhow::{Context, Result};
 use axum::Router;
 use axum::body::Bytes;
 use axum::routing::post;
-use poolguard::server::certificates::{TlsFiles, development_pair};
 use poolguard::server::http::Listener;
+use poolguard::server::tls::{TlsFiles, development_pair};
 use tokio::net::TcpListener;
 
 const ANSWER: &str = r#"{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview","response":{"uid":"","allowed":true}}"#;

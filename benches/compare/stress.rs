@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::fs;
 
-use poolguard::server::certificates::development_pair;
+use poolguard::server::tls::development_pair;
 
 use crate::inputs::{self, ALLOWED, DENIED, GPU, LARGE, PATCHED, PLAIN};
 use crate::load::{self, CONNECTIONS, Connection};

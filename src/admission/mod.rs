@@ -1,28 +1,27 @@
 //! From a policy, a request and facts about the cluster to a verdict. Does no I/O.
 
-mod case;
-mod creation;
-mod draft;
-mod facts;
-mod judge;
+mod checks;
+mod cluster_view;
+mod context;
+mod defaults;
+mod dry_run;
+pub mod match_conditions;
+mod messages;
 mod patch;
-pub mod prefilter;
-mod rehearsal;
+mod placement;
 mod request;
-mod rules;
-mod standing;
+mod running_pod;
+mod validate;
 mod verdict;
 mod violation;
-mod wording;
-mod workload;
 
-pub use case::Setting;
-pub use creation::as_created;
-pub use facts::{DeviceClasses, Fact, Facts, Inventory, ObjectName, RuntimeClass, Snapshot};
-pub use judge::{mutate, validate};
+use crate::api::{Workload, WorkloadKind};
+pub use cluster_view::{DeviceClasses, Fact, Facts, Inventory, ObjectName, RuntimeClass, Snapshot};
+pub use context::Setting;
+pub use defaults::as_created;
+pub use dry_run::Rehearsal;
 pub use patch::Patch;
-pub use rehearsal::Rehearsal;
 pub use request::{Binding, Caller, Request, Subject};
-pub use standing::{Misplacement, Standing};
+pub use running_pod::{Misplacement, Standing};
+pub use validate::{mutate, validate};
 pub use verdict::{Ground, Objection, Outcome, Severity, Verdict};
-pub use workload::{Workload, WorkloadKind};

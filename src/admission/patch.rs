@@ -4,8 +4,8 @@ use serde::Serialize;
 use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
 
-use super::draft::Draft;
-use crate::placement::{Affinity, Clause, NodeAffinity, PodSpec, RequiredTerms};
+use super::placement::Draft;
+use crate::api::{Affinity, Clause, NodeAffinity, PodSpec, RequiredTerms};
 
 const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
 const PREFERRED: &str = "preferredDuringSchedulingIgnoredDuringExecution";

@@ -3,7 +3,7 @@
 use serde::Deserialize;
 
 use super::Workload;
-use crate::placement::{Pod, Text, capped};
+use crate::api::{Pod, Text, capped};
 
 /// One write to the API server.
 #[derive(Debug)]

@@ -1,10 +1,10 @@
 //! The ways in which a pod can break a policy.
 
 use super::Ground;
-use super::facts::{Fact, Gap};
-use super::rules::fencing::Obstacle;
-use super::rules::routing::Candidate;
-use crate::placement::{LabelSelector, Node, PodSpec, Taint, Toleration};
+use super::checks::fencing::Obstacle;
+use super::checks::routing::Candidate;
+use super::cluster_view::{Fact, Gap};
+use crate::api::{LabelSelector, Node, PodSpec, Taint, Toleration};
 use crate::policy::{Area, Pool};
 
 pub enum Violation<'a> {

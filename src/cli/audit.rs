@@ -8,7 +8,7 @@ use itertools::Itertools;
 use super::Ending;
 use super::input::{ClusterSource, PolicySource};
 use super::output::{BAD, BOLD, DIM, GOOD, Output, PLAIN, Page, WARY};
-use crate::objects::ObjectKind;
+use crate::api::ObjectKind;
 use crate::policy::Mode;
 use crate::reports::audit::{Audit, Finding, FindingKind, Fix, Means, PoolRow, audit};
 use crate::reports::phrasing::count;

@@ -9,11 +9,12 @@ use itertools::Itertools;
 use super::Ending;
 use super::input::{ClusterSource, PolicySource, read_manifests};
 use super::output::{BAD, BOLD, DIM, Differ, GOOD, Output, PLAIN, Page, WARY, write_refusals};
-use crate::admission::WorkloadKind;
-use crate::manifest::Entry;
-use crate::objects::{Census, Manifest, ObjectKind, Reference};
+use crate::api::ObjectKind;
+use crate::api::WorkloadKind;
 use crate::reports::explain::{Explanation, Fit, Replicas, Subject, explain};
 use crate::reports::phrasing::{count, some_of};
+use crate::snapshot::files::Entry;
+use crate::snapshot::{Census, Manifest, Reference};
 
 #[derive(clap::Args)]
 pub struct Arguments {

@@ -5,7 +5,7 @@ use anyhow::Result;
 use super::Ending;
 use super::input::{ClusterSource, Home};
 use super::output::Page;
-use crate::objects::ObjectKind;
+use crate::api::ObjectKind;
 use crate::reports::init::init;
 
 #[derive(clap::Args)]

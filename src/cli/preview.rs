@@ -6,9 +6,9 @@ use itertools::Itertools;
 use super::Ending;
 use super::input::ClusterSource;
 use super::output::{BAD, BOLD, DIM, GOOD, Output, PLAIN, Page, WARY, write_refusals};
-use crate::admission::WorkloadKind;
-use crate::objects::ObjectKind;
-use crate::placement::LabelSelector;
+use crate::api::LabelSelector;
+use crate::api::ObjectKind;
+use crate::api::WorkloadKind;
 use crate::reports::phrasing::{count, some_of};
 use crate::reports::preview::{Evicted, Placed, Preview, Replacement, Shelter, TaintEdit, preview};
 

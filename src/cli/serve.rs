@@ -9,8 +9,8 @@ use kube::{Api, Client, Config};
 
 use super::input::{dns_label, read_kubeconfig};
 use super::log::{Format, Log};
-use crate::placement::names;
-use crate::server::certificates::{KeyPairFiles, TlsFiles, development_pair};
+use crate::api::names;
+use crate::server::tls::{KeyPairFiles, TlsFiles, development_pair};
 use crate::server::{self, Install, PolicyLocation, Settings, Webhooks};
 
 const DEVELOPMENT_FOLDER: &str = "certs";

@@ -1,7 +1,7 @@
 //! What marks a node as part of the control plane.
 
 use super::{Guard, OnTrespass};
-use crate::placement::{LabelOperator, LabelSelector, Node, TaintPattern};
+use crate::api::{LabelOperator, LabelSelector, Node, TaintPattern};
 
 /// Each is used as a label and as a taint key: by kubeadm, by OpenShift, and the last two by RKE.
 const ROLE_KEYS: [&str; 4] = [

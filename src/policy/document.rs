@@ -12,7 +12,7 @@ use serde::{Deserialize, Deserializer};
 use serde_saphyr::Spanned;
 
 use super::{MAX_POLICY_BYTES, Mode, OnTrespass, Problem};
-use crate::placement::{LabelOperator, nullable};
+use crate::api::{LabelOperator, nullable};
 
 pub type Word = Spanned<String>;
 pub type Words = Spanned<Vec<Word>>;

@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Names, Pool, Rule};
-use crate::placement::{LabelSelector, Labels, Node, Operator, Toleration, TolerationOperator};
+use crate::api::{LabelSelector, Labels, Node, Operator, Toleration, TolerationOperator};
 
 /// What a pod or a node can be looked up by.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -1,12 +1,12 @@
 //! The placement policy: parsed strictly, checked, and compiled once. Does no I/O.
 
-mod compile;
 mod control_plane;
 mod document;
 mod error;
 mod index;
 mod pool;
 mod rule;
+mod validation;
 
 pub use control_plane::{ControlPlane, Role, is_control_plane_key};
 pub use error::{PolicyError, Problem};
@@ -18,7 +18,7 @@ use schemars::Schema;
 use schemars::generate::SchemaSettings;
 use schemars::transform::RecursiveTransform;
 
-use crate::placement::{Node, Taint};
+use crate::api::{Node, Taint};
 
 /// The most that a ConfigMap holds. A policy of 500 pools takes about a tenth of it.
 pub const MAX_POLICY_BYTES: usize = 1 << 20;
@@ -45,7 +45,7 @@ impl Policy {
     pub fn parse(origin: &str, bytes: &[u8]) -> Result<Self, PolicyError> {
         document::read(bytes)
             .map_err(|problem| vec![problem])
-            .and_then(compile::policy)
+            .and_then(validation::policy)
             .map_err(|problems| PolicyError { origin: origin.to_owned(), problems })
     }
 

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{ControlPlane, Rule};
-use crate::placement::{LabelSelector, Node, Taint, TaintPattern, Toleration};
+use crate::api::{LabelSelector, Node, Taint, TaintPattern, Toleration};
 
 /// How far poolguard acts on what it finds. Ordered from the mildest.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize, JsonSchema)]

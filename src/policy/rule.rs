@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use wildmatch::WildMatchPattern;
 
-use crate::placement::LabelSelector;
+use crate::api::LabelSelector;
 
 /// Conditions that must all hold. `None` asks nothing.
 #[derive(Debug, Default)]

@@ -2,8 +2,9 @@
 
 use std::sync::LazyLock;
 
-use crate::placement::{Host, Quantity};
+use crate::api::Quantity;
 use crate::policy::Names;
+use crate::scheduler::Host;
 
 /// Vendors that give each size of a device its own name.
 const FAMILIES: [&str; 4] =

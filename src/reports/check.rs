@@ -6,9 +6,9 @@ use serde_json::Value;
 use crate::admission::{
     Caller, Facts, Ground, Objection, Patch, Rehearsal, Setting, Severity, Verdict,
 };
-use crate::objects::{Invalid, Manifest, Reference};
-use crate::placement::is_transient_key;
+use crate::api::is_transient_key;
 use crate::policy::Policy;
+use crate::snapshot::{Invalid, Manifest, Reference};
 
 /// The verdict on a pod or a workload.
 #[derive(Serialize)]

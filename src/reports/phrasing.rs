@@ -5,7 +5,7 @@ use std::fmt::Display;
 use itertools::Itertools;
 use serde_json::Value;
 
-use crate::placement::{Text, names};
+use crate::api::{Text, names};
 
 const MAX_NAMED: usize = 3;
 /// YAML 1.1 reads these, in some cases, as something other than text.

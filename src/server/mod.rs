@@ -1,13 +1,13 @@
 //! The webhook server: HTTPS for reviews, plain HTTP for probes and metrics.
 
-pub mod certificates;
 pub mod http;
-mod install;
 mod lifecycle;
 mod policy_edit;
-mod policy_source;
-mod polled;
+mod policy_loader;
+mod polled_files;
+mod reconcile;
 pub mod review;
+pub mod tls;
 mod version;
 
 use std::net::SocketAddr;
@@ -18,16 +18,16 @@ use anyhow::{Context, Result};
 use tokio::net::TcpListener;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
-pub use install::{Install, Webhooks};
 pub use lifecycle::Lifecycle;
-pub use policy_source::PolicyLocation;
+pub use policy_loader::PolicyLocation;
+pub use reconcile::{Install, Webhooks};
 
-use crate::cluster::Knowledge;
-use certificates::TlsFiles;
+use crate::cache::Knowledge;
 use http::{Listener, admin, webhook};
-use install::Keeper;
 use lifecycle::Step;
-use policy_source::PolicySource;
+use policy_loader::PolicySource;
+use reconcile::Keeper;
+use tls::TlsFiles;
 
 /// How to run the server.
 pub struct Settings {

@@ -3,7 +3,7 @@
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::ResourceExt;
 
-use super::policy_source::policy_in;
+use super::policy_loader::policy_in;
 use super::review::{Change, Identity};
 use super::version;
 use crate::admission::{Ground, Objection, Severity, Verdict};

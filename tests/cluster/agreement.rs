@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use poolguard::manifest::{self, Entry};
+use poolguard::snapshot::files::{self, Entry};
 use serde_json::{Value, json};
 
 use super::{NODES, guarded};
@@ -129,6 +129,6 @@ fn yaml_means_what_it_means_to_kubectl() {
         let Entry::Object(object) = entry else { panic!("not read as a Job") };
         ours.push(serde_json::from_str::<Value>(object.json).unwrap());
     };
-    manifest::read(QUIRKS.as_bytes(), &mut keep).unwrap();
+    files::read(QUIRKS.as_bytes(), &mut keep).unwrap();
     assert_eq!(ours, [theirs]);
 }

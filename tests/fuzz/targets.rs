@@ -4,17 +4,17 @@
 
 use std::sync::{Arc, LazyLock};
 
-use poolguard::admission::prefilter::Prefilter;
+use poolguard::admission::match_conditions::Prefilter;
 use poolguard::admission::{self, Facts, Inventory};
-use poolguard::manifest::{self, Entry};
-use poolguard::objects::Census;
-use poolguard::placement::{LabelSelector, Quantity, Taint};
+use poolguard::api::{LabelSelector, Quantity, Taint};
 use poolguard::policy::Policy;
 use poolguard::reports::audit::audit;
 use poolguard::reports::explain::{Subject, explain};
 use poolguard::reports::init::init;
 use poolguard::reports::preview::TaintChange;
 use poolguard::server::review::{self, Review};
+use poolguard::snapshot::Census;
+use poolguard::snapshot::files::{self, Entry};
 
 const GPU_POD: &[u8] = include_bytes!("../../examples/reviews/gpu-pod.json");
 const TOLERANT_POD: &[u8] = include_bytes!("../../examples/reviews/control-plane-pod.json");
@@ -76,7 +76,7 @@ fn manifests(bytes: &[u8]) {
             census.add(object).ok();
         }
     };
-    manifest::read(bytes, &mut take).ok();
+    files::read(bytes, &mut take).ok();
     init(&mut census, "poolguard").ok();
     census.sort_nodes(&POLICY);
     audit(&POLICY, &census, "poolguard", None);

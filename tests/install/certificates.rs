@@ -3,7 +3,7 @@ use std::thread;
 use std::time::{Duration, SystemTime};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use poolguard::server::certificates::{Credentials, KeyPair};
+use poolguard::server::tls::{Credentials, KeyPair};
 use serde_json::json;
 
 use super::{Installation, POOLS};

@@ -4,7 +4,7 @@ use std::time::SystemTime;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use poolguard::policy::Policy;
-use poolguard::server::certificates::Credentials;
+use poolguard::server::tls::Credentials;
 use serde_json::{Value, json};
 
 use super::certificates::HOST;

@@ -4,7 +4,7 @@ use std::net::TcpStream;
 use std::os::unix::fs::symlink;
 use std::thread;
 
-use poolguard::server::certificates::development_pair;
+use poolguard::server::tls::development_pair;
 use tempfile::TempDir;
 
 use super::bad_input::padded_to;

@@ -2,7 +2,7 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-use poolguard::server::certificates::development_pair;
+use poolguard::server::tls::development_pair;
 use tempfile::TempDir;
 
 use super::message;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use poolguard::admission::{
     self, Facts, Inventory, ObjectName, Request, Severity, Snapshot, Verdict,
 };
-use poolguard::placement::{Labels, Node};
+use poolguard::api::{Labels, Node};
 use poolguard::policy::Policy;
 use poolguard::server::review::Review;
 use serde::Deserialize;

@@ -1,5 +1,5 @@
 use poolguard::admission::{ObjectName, RuntimeClass, Severity};
-use poolguard::placement::{Toleration, TolerationOperator};
+use poolguard::api::{Toleration, TolerationOperator};
 use serde_json::Value;
 
 use super::{KUBEADM, POOLS, cluster};

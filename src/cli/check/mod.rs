@@ -13,11 +13,12 @@ use super::Ending;
 use super::input::{Place, PolicySource, dns_label, read_manifests, read_snapshots};
 use super::output::{BAD, BOLD, DIM, Differ, GOOD, PLAIN, Page};
 use crate::admission::{Caller, Facts};
-use crate::manifest::Entry;
-use crate::objects::{Census, ObjectKind};
+use crate::api::ObjectKind;
 use crate::policy::{Policy, PolicyError};
 use crate::reports::check::{Checked, Ruling, check};
 use crate::reports::phrasing::count;
+use crate::snapshot::Census;
+use crate::snapshot::files::Entry;
 
 #[derive(clap::Args)]
 pub struct Arguments {

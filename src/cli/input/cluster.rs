@@ -9,8 +9,9 @@ use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Client, Config};
 
 use super::{dns_label, read_snapshots};
-use crate::cluster;
-use crate::objects::{Census, ObjectKind};
+use crate::api::ObjectKind;
+use crate::snapshot::Census;
+use crate::snapshot::list;
 
 const CONNECT_TIME: Duration = Duration::from_secs(10);
 
@@ -76,8 +77,7 @@ impl ClusterSource {
             .map_err(|error| anyhow!("cannot connect to the cluster at {address}: {error}"))?;
         for &kind in kinds {
             progress.set_message(kind.plural());
-            let listed =
-                cluster::list(&client, kind, &mut census, |count| progress.inc(count as u64)).await;
+            let listed = list(&client, kind, &mut census, |count| progress.inc(count as u64)).await;
             listed.with_context(|| {
                 format!("cannot list {} in the cluster at {address}", kind.plural())
             })?;

@@ -11,8 +11,9 @@ use indicatif::ProgressBar;
 use serde::Serialize;
 use walkdir::{DirEntry, WalkDir};
 
-use crate::manifest::{self, Entry};
-use crate::objects::{Census, ObjectKind};
+use crate::api::ObjectKind;
+use crate::snapshot::Census;
+use crate::snapshot::files::{self, Entry};
 
 const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
 const STANDARD_INPUT: &str = "-";
@@ -40,8 +41,8 @@ pub fn read_manifests(paths: &[PathBuf], mut take: impl FnMut(Place, Entry<'_>))
             let take =
                 &mut |line, entry: Entry<'_>| take(Place { file: file.clone(), line }, entry);
             let read = match is_piped {
-                true => manifest::read(io::stdin().lock(), take),
-                false => File::open(&path).and_then(|opened| manifest::read(opened, take)),
+                true => files::read(io::stdin().lock(), take),
+                false => File::open(&path).and_then(|opened| files::read(opened, take)),
             };
             read.with_context(|| format!("cannot read {file}"))?;
         }

@@ -12,7 +12,7 @@ use anyhow::{Context, Result};
 pub use cluster::{ClusterSource, read_kubeconfig};
 pub use files::{Place, read_manifests, read_snapshots};
 
-use crate::placement::names;
+use crate::api::names;
 use crate::policy::{MAX_POLICY_BYTES, Policy};
 
 #[derive(clap::Args)]

@@ -2,11 +2,11 @@
 
 mod admission;
 mod page;
-mod refusals;
+mod rejected_nodes;
 
 pub use admission::Differ;
 pub use page::{BAD, BOLD, DIM, GOOD, PLAIN, Page, WARY, printable};
-pub use refusals::write_refusals;
+pub use rejected_nodes::write_refusals;
 
 /// How a report is written.
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]

@@ -9,10 +9,10 @@ use serde::Serialize;
 
 pub use table::{Accelerator, PoolRow};
 
-use super::tenants;
+use super::workload_pods;
 use crate::admission::{Facts, Setting};
-use crate::objects::{Census, Reference};
 use crate::policy::Policy;
+use crate::snapshot::{Census, Reference};
 use unused::Unused;
 
 /// What was found, worst first, with each workload's findings together.
@@ -88,7 +88,7 @@ impl Fix {
 pub fn audit(policy: &Policy, census: &Census, implied: &str, only: Option<&str>) -> Audit {
     let facts = Facts::given(&census.snapshot);
     let (mut unused, mut groups) = (Unused::in_policy(policy), Vec::new());
-    for (name, tenant) in tenants::of(census) {
+    for (name, tenant) in workload_pods::of(census) {
         if policy.exempts(&name.namespace) || only.is_some_and(|only| *only != *name.namespace) {
             continue;
         }

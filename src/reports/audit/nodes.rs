@@ -4,10 +4,10 @@ use itertools::Itertools;
 
 use super::{Finding, FindingKind, Fix, Means};
 use crate::admission::Inventory;
-use crate::objects::Census;
-use crate::placement::{LabelSelector, Node, Operator, TaintPattern, Text};
+use crate::api::{LabelSelector, Node, Operator, TaintPattern, Text};
 use crate::policy::{Area, ControlPlane, Policy, Pool};
 use crate::reports::phrasing::{count, kubectl, some_of, yaml, yaml_list};
+use crate::snapshot::Census;
 
 const CONTROL_PLANE_TAINT: &str = "node-role.kubernetes.io/control-plane:NoSchedule";
 

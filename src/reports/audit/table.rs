@@ -4,10 +4,11 @@ use std::collections::{BTreeMap, HashMap};
 
 use serde::Serialize;
 
-use crate::objects::Census;
-use crate::placement::{Amounts, Host, Quantity};
+use crate::api::{Amounts, Quantity};
 use crate::policy::{Area, Policy, Pool};
 use crate::reports::accelerators::{advertised, is_accelerator};
+use crate::scheduler::Host;
+use crate::snapshot::Census;
 
 /// A node that is in two pools counts in both.
 #[derive(Default, Serialize)]

@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 
 use super::{Finding, FindingKind, Fix, Means};
 use crate::admission::{Setting, Standing};
-use crate::objects::Census;
-use crate::placement::Pod;
+use crate::api::Pod;
 use crate::policy::{ALWAYS_EXEMPT, Area, Names, Policy, Rule};
 use crate::reports::phrasing::yaml_list;
+use crate::snapshot::Census;
 
 /// The `allow` rules that no pod has matched so far.
 pub struct Unused<'p>(Vec<(Area<'p>, &'p Rule)>);

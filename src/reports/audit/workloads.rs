@@ -5,14 +5,13 @@ use std::collections::BTreeSet;
 use itertools::Itertools;
 
 use super::{Finding, FindingKind, Fix, Means, Unused};
-use crate::admission::{
-    Ground, Misplacement, Objection, Rehearsal, Setting, Standing, WorkloadKind,
-};
-use crate::objects::{Census, Invalid, PodRecord, Reference};
-use crate::placement::{Node, NodeFilter, Text};
+use crate::admission::{Ground, Misplacement, Objection, Rehearsal, Setting, Standing};
+use crate::api::WorkloadKind;
+use crate::api::{Node, NodeFilter, Text};
 use crate::policy::Area;
 use crate::reports::phrasing::{allow_rule, count, kubectl, some_of, yaml};
-use crate::reports::tenants::Tenant;
+use crate::reports::workload_pods::Tenant;
+use crate::snapshot::{Census, Invalid, PodRecord, Reference};
 
 const REPLACE: &str = "Once the policy is enforced, replace its pods.";
 

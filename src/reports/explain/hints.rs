@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 
 use itertools::Itertools;
 
-use crate::placement::scheduler::{Applicant, Cluster, Survey};
-use crate::placement::{Node, NodeFilter, Taint, Text};
+use crate::api::{Node, NodeFilter, Taint, Text};
 use crate::reports::phrasing::{count, some_of};
+use crate::scheduler::{Applicant, Cluster, Survey};
 
 pub fn about(cluster: &Cluster<'_>, applicant: &Applicant<'_>, survey: &Survey<'_>) -> Vec<String> {
     let spec = &applicant.spec;

@@ -1,25 +1,25 @@
 //! Which nodes a pod fits, why not the others, and what would change that.
 
 mod hints;
-mod remedy;
-mod subject;
-mod trial;
+mod simulation;
+mod smallest_change;
+mod target;
 
 use std::collections::{BTreeMap, HashSet};
 
 use anyhow::Result;
 use serde::Serialize;
 
-pub use subject::Subject;
+pub use target::Subject;
 
 use super::check::{Admission, Ruling};
-use super::occupancy;
-use super::refusals::{self, Refusal};
-use crate::objects::{Census, Reference};
-use crate::placement::scheduler::{Applicant, Cluster, HostId, Survey};
+use super::rejected_nodes::{self, Refusal};
+use super::scheduler_input;
 use crate::policy::Policy;
-use subject::Rollout;
-use trial::{Stage, Trial};
+use crate::scheduler::{Applicant, Cluster, HostId, Survey};
+use crate::snapshot::{Census, Reference};
+use simulation::{Stage, Trial};
+use target::Rollout;
 
 const MAKE_WAY: &str =
     "Set strategy.rollingUpdate.maxUnavailable: 1, so that an old pod makes way.";
@@ -122,7 +122,8 @@ fn schedule(
     subject: &Subject<'_>,
 ) -> Result<Explanation> {
     let aside: HashSet<_> = subject.set_aside.iter().copied().collect();
-    let cluster = occupancy::cluster(census, census.hosts.values(), |name| !aside.contains(name))?;
+    let cluster =
+        scheduler_input::cluster(census, census.hosts.values(), |name| !aside.contains(name))?;
     let stage = Stage { census, cluster: &cluster, policy, subject };
     let mut explanation = Explanation {
         reference: subject.reference.clone(),
@@ -143,10 +144,12 @@ fn schedule(
         let outcome = trial.run();
         let is_stuck = outcome.stuck.is_some();
         if is_stuck {
-            explanation.changes = remedy::smallest(&stage, &trial, &outcome);
+            explanation.changes = smallest_change::smallest(&stage, &trial, &outcome);
         }
         explanation.unmodelled.extend(
-            occupancy::unmodelled(&cluster, applicant, is_stuck).into_iter().map(String::from),
+            scheduler_input::unmodelled(&cluster, applicant, is_stuck)
+                .into_iter()
+                .map(String::from),
         );
         explanation.replicas = subject.wanted.map(|_| Replicas {
             wanted: subject.running + outcome.wanted,
@@ -173,7 +176,7 @@ impl Fit {
             feasible: named().map(|(name, _)| name).collect(),
             scores: named().collect(),
             summary: survey.summary.clone(),
-            rejected: refusals::sample(cluster, &applicant.spec, &survey.refused, usize::MAX),
+            rejected: rejected_nodes::sample(cluster, &applicant.spec, &survey.refused, usize::MAX),
         }
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use itertools::Itertools;
 
-use crate::placement::{HOSTNAME_LABEL, Node, Taint};
+use crate::api::{HOSTNAME_LABEL, Node, Taint};
 
 const MAX_MARKS: usize = 3;
 

@@ -1,6 +1,6 @@
 //! Guesses from its words what a taint is for.
 
-use crate::placement::Taint;
+use crate::api::Taint;
 
 const HARDWARE_WORDS: [&str; 8] =
     ["gpu", "tpu", "accelerator", "nvidia", "amd", "neuron", "gaudi", "ascend"];

@@ -11,10 +11,10 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 
-use super::tenants::{self, Tenant};
+use super::workload_pods::{self, Tenant};
 use crate::admission::{Facts, Ground, Setting};
-use crate::objects::{Census, Reference};
 use crate::policy::Policy;
+use crate::snapshot::{Census, Reference};
 use plan::Plan;
 
 /// The policy as commented YAML. `implied` is exempt without being written in it.
@@ -23,7 +23,7 @@ pub fn init(census: &mut Census, implied: &str) -> Result<String> {
     routes::add(&mut plan, census);
     // Nodes are sorted by labels and taints, which no later step changes.
     census.sort_nodes(&Arc::new(compile(&plan, implied)?));
-    let tenants = tenants::of(census);
+    let tenants = workload_pods::of(census);
     plan.exempt = network::namespaces(&tenants);
 
     // Loosening a pool frees its pods to reach others, so all are judged again.

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use crate::admission::WorkloadKind;
-use crate::objects::Reference;
+use crate::api::WorkloadKind;
 use crate::policy::{ALWAYS_EXEMPT, Names};
-use crate::reports::tenants::Tenant;
+use crate::reports::workload_pods::Tenant;
+use crate::snapshot::Reference;
 
 /// Where their own installers put them.
 const NAMESPACES: [&str; 10] = [

@@ -6,10 +6,10 @@ use std::fmt::{self, Formatter};
 use itertools::Itertools;
 
 use super::labels::Mark;
-use crate::objects::Reference;
-use crate::placement::{Taint, Text};
+use crate::api::{Taint, Text};
 use crate::policy::Area;
 use crate::reports::phrasing::{allow_rule, count, some_of, yaml, yaml_list};
+use crate::snapshot::Reference;
 
 #[derive(Default)]
 pub struct Plan {

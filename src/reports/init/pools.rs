@@ -8,11 +8,11 @@ use itertools::Itertools;
 use super::labels;
 use super::meaning::{is_bland, is_only_about_hardware};
 use super::plan::{Guarded, Plan, PlannedPool};
-use crate::objects::Census;
-use crate::placement::{Effect, Node, Taint, Text};
+use crate::api::{Effect, Node, Taint, Text};
 use crate::policy::{ControlPlane, Policy, is_control_plane_key};
 use crate::reports::accelerators::is_accelerator;
 use crate::reports::phrasing::some_of;
+use crate::snapshot::Census;
 
 /// Leaves room in a pool's name for a number.
 const MAX_STEM_CHARS: usize = 56;

@@ -6,10 +6,10 @@ use itertools::Itertools;
 
 use super::meaning::is_only_about_hardware;
 use super::plan::{Plan, PlannedPool};
-use crate::objects::Census;
-use crate::placement::Text;
+use crate::api::Text;
 use crate::reports::accelerators::{advertised, family_of, is_accelerator};
 use crate::reports::phrasing::{count, some_of};
+use crate::snapshot::Census;
 
 const DEVICE_CLASSES: [(&str, &str); 3] = [
     ("nvidia.com/", "gpu.nvidia.com"),

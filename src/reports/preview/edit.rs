@@ -7,8 +7,9 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
 
-use crate::objects::Census;
-use crate::placement::{Effect, Host, LabelSelector, Node, Taint, TaintSyntaxError, Text};
+use crate::api::{Effect, LabelSelector, Node, Taint, TaintSyntaxError, Text};
+use crate::scheduler::Host;
+use crate::snapshot::Census;
 
 /// One of kubectl's taint arguments.
 #[derive(Clone, Debug)]

@@ -12,9 +12,10 @@ use serde::Serialize;
 pub use edit::{TaintChange, TaintEdit};
 pub use replacement::Replacement;
 
-use super::occupancy;
-use crate::objects::{Census, Owner, PodRecord, Reference};
-use crate::placement::{Eviction, PodSpec};
+use super::scheduler_input;
+use crate::api::PodSpec;
+use crate::scheduler::Eviction;
+use crate::snapshot::{Census, Owner, PodRecord, Reference};
 
 #[derive(Default, Serialize)]
 pub struct Preview {
@@ -112,7 +113,7 @@ pub fn preview(census: &Census, edit: &TaintEdit) -> Result<Preview> {
     leaving.sort_by_key(|(eviction, ..)| eviction.after_seconds);
     let gone: HashSet<_> = leaving.iter().map(|(.., (_, name, _))| *name).collect();
     let hosts = census.hosts.iter().map(|(name, host)| changed.get(&**name).unwrap_or(host));
-    let mut cluster = occupancy::cluster(census, hosts, |name| !gone.contains(name))?;
+    let mut cluster = scheduler_input::cluster(census, hosts, |name| !gone.contains(name))?;
     let replacements =
         preview.place_all(census, &mut cluster, leaving.iter().map(|(.., stored)| stored))?;
     for ((eviction, is_already_due, stored), replacement) in leaving.iter().zip(replacements) {

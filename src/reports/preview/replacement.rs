@@ -5,11 +5,13 @@ use indexmap::IndexMap;
 use serde::Serialize;
 
 use super::{Preview, Stored};
-use crate::objects::{Census, PodRecord};
-use crate::placement::scheduler::{Applicant, Attempt, Cluster, HostId, Resident};
-use crate::placement::{Eviction, Host, PodSpec};
-use crate::reports::occupancy;
-use crate::reports::refusals::{self, Refusal};
+use crate::api::PodSpec;
+use crate::reports::rejected_nodes::{self, Refusal};
+use crate::reports::scheduler_input;
+use crate::scheduler::Eviction;
+use crate::scheduler::Host;
+use crate::scheduler::{Applicant, Attempt, Cluster, HostId, Resident};
+use crate::snapshot::{Census, PodRecord};
 
 /// A summary says how many nodes refuse. The reasons name this many of each.
 const MAX_REFUSERS: usize = 3;
@@ -62,7 +64,7 @@ impl Preview {
         let mut explained = 0;
         for members in cohorts.into_values() {
             let Some((_, (top, name, pod))) = members.first() else { continue };
-            let applicant = occupancy::applicant(name, pod)?;
+            let applicant = scheduler_input::applicant(name, pod)?;
             let (found, hosts) = place_alike(
                 cluster,
                 &applicant,
@@ -72,7 +74,7 @@ impl Preview {
             let is_stuck = found.iter().any(|one| matches!(one, Replacement::Pending { .. }));
             explained += usize::from(is_stuck);
             self.unmodelled.extend(
-                occupancy::unmodelled(cluster, &applicant, is_stuck)
+                scheduler_input::unmodelled(cluster, &applicant, is_stuck)
                     .iter()
                     .map(|note| format!("{top}: {note}")),
             );
@@ -135,6 +137,6 @@ fn place_alike<'p>(
 
 fn pending(cluster: &Cluster<'_>, spec: &PodSpec<'_>, attempt: &Attempt<'_, '_>) -> Replacement {
     let survey = attempt.survey();
-    let rejected = refusals::sample(cluster, spec, &survey.refused, MAX_REFUSERS);
+    let rejected = rejected_nodes::sample(cluster, spec, &survey.refused, MAX_REFUSERS);
     Replacement::Pending { summary: survey.summary, rejected }
 }

@@ -18,7 +18,7 @@ use tokio::time::{Duration, sleep, timeout};
 
 use super::connections::{Answered, Connections};
 use crate::server::Lifecycle;
-use crate::server::certificates::Tls;
+use crate::server::tls::Tls;
 
 /// With the admin port's, under the common limit of 1,024 open files. An API server keeps 25 idle.
 const MAX_TLS_CONNECTIONS: usize = 800;

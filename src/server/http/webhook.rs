@@ -13,7 +13,7 @@ use futures::FutureExt;
 
 use super::body::Received;
 use crate::admission::{self, Facts, Outcome, Request, Verdict};
-use crate::cluster::Knowledge;
+use crate::cache::Knowledge;
 use crate::metrics::{Decision, METRICS};
 use crate::policy::Policy;
 use crate::server::policy_edit;

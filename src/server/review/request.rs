@@ -4,9 +4,10 @@ use serde::Deserialize;
 use serde::de::{Error, IgnoredAny};
 use serde_json::Result;
 
-use crate::admission::{Binding, Caller, Request, Subject, Workload, WorkloadKind};
-use crate::objects::peek;
-use crate::placement::{Pod, Text, nullable};
+use crate::admission::{Binding, Caller, Request, Subject};
+use crate::api::peek;
+use crate::api::{Pod, Text, nullable};
+use crate::api::{Workload, WorkloadKind};
 
 /// A request that may place a pod.
 #[derive(Debug)]

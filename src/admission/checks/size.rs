@@ -1,0 +1,49 @@
+//! A pod may be only so intricate, since the work on it grows with its size times the policy's.
+
+use std::collections::BTreeSet;
+
+use crate::api::{MAX_SELECTOR_ENTRIES, PodSpec, Term};
+
+/// Real pods have a few dozen at most.
+const MAX_TOLERATIONS: usize = 1_000;
+/// Distinct resource names and claims together.
+const MAX_RESOURCES: usize = 1_000;
+/// Each glob in the policy reads all of these, and a mutator sees them before they are validated.
+const MAX_NAME_BYTES: usize = 32_000;
+
+/// A part of a pod that is over its limit.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Oversize {
+    pub field: &'static str,
+    pub unit: &'static str,
+    pub limit: usize,
+}
+
+pub fn check(spec: &PodSpec<'_>, resources: &BTreeSet<&str>) -> Result<(), Oversize> {
+    let entries =
+        spec.node_selector.len() + spec.required_terms().iter().map(Term::entries).sum::<usize>();
+    let at_most = |limit, count, field, unit| {
+        if count <= limit { Ok(()) } else { Err(Oversize { field, unit, limit }) }
+    };
+    let name_bytes =
+        resources.iter().map(|name| name.len()).sum::<usize>() + spec.service_account().len();
+    at_most(
+        MAX_NAME_BYTES,
+        name_bytes,
+        "containers",
+        "bytes of resource names, with the service account's",
+    )?;
+    at_most(MAX_TOLERATIONS, spec.tolerations.len(), "tolerations", "entries")?;
+    at_most(
+        MAX_SELECTOR_ENTRIES,
+        entries,
+        "affinity",
+        "required terms, requirements and values, with nodeSelector",
+    )?;
+    at_most(
+        MAX_RESOURCES,
+        resources.len() + spec.resource_claims.len(),
+        "containers",
+        "resource names and claims",
+    )
+}

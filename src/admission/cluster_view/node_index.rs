@@ -1,0 +1,145 @@
+//! A cluster's nodes, sorted by what one policy makes of them, so that no review scans them all.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
+
+use crate::api::{LabelOperator, LabelSelector, Node};
+use crate::policy::{Policy, Pool};
+
+type Nodes = BTreeMap<String, Arc<Node>>;
+
+/// Every node of a cluster. It answers only for the policy that it was made with.
+#[derive(Debug)]
+pub struct Inventory {
+    policy: Arc<Policy>,
+    by_name: HashMap<String, Arc<Node>>,
+    control_plane: BTreeMap<String, ControlPlaneNode>,
+    /// In the order of the policy's pools.
+    pools: Vec<PoolNodes>,
+    /// The positions of the pools with an exposed member.
+    with_exposed: BTreeSet<usize>,
+}
+
+#[derive(Debug, Default)]
+struct PoolNodes {
+    members: Nodes,
+    exposed: Nodes,
+    strays: Nodes,
+}
+
+/// A node with a control-plane label or taint.
+#[derive(Debug)]
+pub struct ControlPlaneNode {
+    pub node: Arc<Node>,
+    /// Nodes with the same control-plane labels. `None` if it has only a taint.
+    pub peers: Option<LabelSelector>,
+}
+
+impl Inventory {
+    /// An inventory of no nodes.
+    pub fn new(policy: Arc<Policy>) -> Self {
+        let pools = policy.pools.iter().map(|_| PoolNodes::default()).collect();
+        Self {
+            policy,
+            by_name: HashMap::new(),
+            control_plane: BTreeMap::new(),
+            pools,
+            with_exposed: BTreeSet::new(),
+        }
+    }
+
+    /// Adds a node, or replaces the one of the same name.
+    pub fn insert(&mut self, node: impl Into<Arc<Node>>) {
+        let node = node.into();
+        // Most updates to a node change only its status.
+        if self.get(&node.name) == Some(&node) {
+            return;
+        }
+        self.remove(&node.name);
+        let unexplained = self.policy.unexplained_taints(&node, |_| false);
+        for (pool, nodes) in self.policy.pools.iter().zip(&mut self.pools) {
+            if pool.selects(&node) {
+                nodes.members.insert(node.name.clone(), node.clone());
+                if !pool.taints(&node) {
+                    nodes.exposed.insert(node.name.clone(), node.clone());
+                    self.with_exposed.insert(pool.index);
+                }
+            } else if pool.has_stray(&node, &unexplained) {
+                nodes.strays.insert(node.name.clone(), node.clone());
+            }
+        }
+        if let Some(control_plane) =
+            self.policy.control_plane.as_ref().filter(|own| own.includes(&node))
+        {
+            let mut peers = None::<LabelSelector>;
+            for (label, value) in
+                control_plane.roles.iter().filter_map(|role| node.labels.get_key_value(role.label))
+            {
+                peers.get_or_insert_default().require(label, LabelOperator::In, &[value]);
+            }
+            self.control_plane
+                .insert(node.name.clone(), ControlPlaneNode { node: node.clone(), peers });
+        }
+        self.by_name.insert(node.name.clone(), node);
+    }
+
+    /// The same nodes under another policy, or `None` if it is the same policy.
+    pub fn resorted(&self, policy: &Arc<Policy>) -> Option<Self> {
+        (!Arc::ptr_eq(&self.policy, policy)).then(|| {
+            let mut resorted = Self::new(policy.clone());
+            self.by_name.values().for_each(|node| resorted.insert(node.clone()));
+            resorted
+        })
+    }
+
+    /// Forgets a node.
+    pub fn remove(&mut self, name: &str) {
+        if self.by_name.remove(name).is_none() {
+            return;
+        }
+        self.control_plane.remove(name);
+        for nodes in &mut self.pools {
+            nodes.members.remove(name);
+            nodes.exposed.remove(name);
+            nodes.strays.remove(name);
+        }
+        self.with_exposed
+            .retain(|index| self.pools.get(*index).is_some_and(|own| !own.exposed.is_empty()));
+    }
+
+    pub(super) fn get(&self, name: &str) -> Option<&Node> {
+        self.by_name.get(name).map(Arc::as_ref)
+    }
+
+    pub(crate) fn all(&self) -> impl Iterator<Item = &Node> {
+        self.by_name.values().map(Arc::as_ref)
+    }
+
+    pub(crate) fn control_plane(&self) -> impl ExactSizeIterator<Item = &ControlPlaneNode> {
+        self.control_plane.values()
+    }
+
+    /// The nodes with the pool's labels.
+    pub(crate) fn members(&self, pool: &Pool) -> impl Iterator<Item = &Node> {
+        self.of(pool, |nodes| &nodes.members)
+    }
+
+    /// The members that lack one of the pool's barriers.
+    pub(crate) fn exposed(&self, pool: &Pool) -> impl Iterator<Item = &Node> {
+        self.of(pool, |nodes| &nodes.exposed)
+    }
+
+    /// The positions of the pools that have such members.
+    pub(crate) fn pools_with_exposed(&self) -> impl Iterator<Item = usize> {
+        self.with_exposed.iter().copied()
+    }
+
+    /// The nodes with the pool's taints, and no pool's labels to account for them.
+    pub(crate) fn strays(&self, pool: &Pool) -> impl Iterator<Item = &Node> {
+        self.of(pool, |nodes| &nodes.strays)
+    }
+
+    fn of(&self, pool: &Pool, pick: fn(&PoolNodes) -> &Nodes) -> impl Iterator<Item = &Node> {
+        self.pools.get(pool.index).map(pick).into_iter().flat_map(Nodes::values).map(Arc::as_ref)
+    }
+}

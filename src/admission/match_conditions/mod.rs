@@ -1,0 +1,150 @@
+//! Conditions in CEL, with which the API server skips the webhook for pods that the policy cannot
+//! affect. They may let through too much, never too little: a pod that fails them all would get
+//! no patch, no denial, no warning and no audit finding.
+
+mod cel;
+mod reach;
+mod rule;
+
+use indexmap::IndexMap;
+
+pub use cel::Cel;
+
+use super::Inventory;
+use crate::api::{Operator, Requirement};
+use crate::policy::{Mode, Policy, Rule};
+
+/// CEL's parser stops at 100,000 characters, and a condition holds up to three parts of this size.
+const MAX_PART_BYTES: usize = 30_000;
+/// The API server tests each webhook entry against each pod.
+const MAX_LABEL_ENTRIES: usize = 16;
+
+/// When each webhook must be called.
+#[derive(Debug)]
+pub struct Prefilter {
+    /// Pods in any namespace.
+    pub pods: PodConditions,
+    /// Further pods, in namespaces whose labels meet a requirement. CEL cannot see those labels.
+    pub pods_by_namespace_label: Vec<(Requirement<'static>, PodConditions)>,
+    /// Workloads, which fail open and so delay nothing in an outage.
+    pub workloads: Cel,
+    /// Whether every mode is `Audit`, so that no answer can change anything.
+    pub only_audits: bool,
+}
+
+/// The conditions for one set of namespaces.
+#[derive(Debug)]
+pub struct PodConditions {
+    /// For a webhook that sees CREATE.
+    pub mutate: Cel,
+    /// For a webhook that sees CREATE and UPDATE.
+    pub validate: Cel,
+}
+
+impl Prefilter {
+    /// The nodes matter because their real taints do.
+    pub fn new(policy: &Policy, inventory: &Inventory) -> Self {
+        let routes = || policy.pools.iter().flat_map(|pool| &pool.route);
+        let (everywhere, by_label) = split_by_namespace_label(routes());
+        let trespass = within_limit(reach::may_trespass(policy, inventory), || {
+            reach::may_reach(policy, inventory)
+        });
+        let concerns = within_limit(Cel::any([trespass, rule::may_match_any(everywhere)]), || {
+            Cel::Constant(true)
+        });
+        let relabelled =
+            within_limit(Cel::any(routes().map(rule::is_relabelled_for)), || Cel::Constant(true));
+        let not_exempt = within_limit(
+            Cel::is_named(rule::NAMESPACE, [policy.exempt_namespaces()]).not(),
+            || Cel::Constant(true),
+        );
+
+        let labelled = by_label.into_iter().map(|(requirement, rules)| {
+            let routed = within_limit(rule::may_match_any(rules), || Cel::Constant(true));
+            // What the first entry catches must not be sent twice.
+            (
+                requirement,
+                PodConditions::new(
+                    &not_exempt,
+                    Cel::all([routed, concerns.clone().not()]),
+                    Cel::Constant(false),
+                ),
+            )
+        });
+        Self {
+            pods_by_namespace_label: labelled
+                .filter(|(_, own)| own.mutate != Cel::Constant(false))
+                .collect(),
+            pods: PodConditions::new(&not_exempt, concerns, relabelled),
+            workloads: not_exempt,
+            only_audits: policy.modes() == [Mode::Audit],
+        }
+    }
+
+    /// Bindings, except those of schedulers that are trusted to honour taints and affinity.
+    pub fn bindings(&self, schedulers: &[String]) -> Cel {
+        let is_trusted =
+            Cel::is_one_of("request.userInfo.username", schedulers.iter().map(String::as_str));
+        Cel::all([is_trusted.not(), self.workloads.clone()])
+    }
+
+    /// Writes to the object of this name.
+    pub fn object_named(name: &str) -> Cel {
+        Cel::is_one_of("request.?name.orValue('')", [name])
+    }
+}
+
+impl PodConditions {
+    fn new(not_exempt: &Cel, concerns: Cel, relabelled: Cel) -> Self {
+        // A bound pod is judged by its node, whatever else changes.
+        let changed = ["tolerations", "affinity", "nodeSelector"]
+            .map(|field| Cel::new(format!("object.spec.?{field} != oldObject.spec.?{field}")));
+        let is_moved = Cel::all([Cel::new("!has(object.spec.nodeName)"), Cel::any(changed)]);
+        let is_new = Cel::new("request.operation == 'CREATE'");
+        let validate = Cel::any([
+            Cel::all([Cel::any([is_new.clone(), is_moved]), concerns.clone()]),
+            Cel::all([is_new.not(), relabelled]),
+        ]);
+        Self {
+            mutate: Cel::all([not_exempt.clone(), concerns]),
+            validate: Cel::all([not_exempt.clone(), validate]),
+        }
+    }
+}
+
+type Labelled<'p> = Vec<(Requirement<'static>, Vec<&'p Rule>)>;
+
+/// Files each rule under one requirement of its `namespaceSelector`, merging those on one key.
+fn split_by_namespace_label<'p>(
+    rules: impl Iterator<Item = &'p Rule>,
+) -> (Vec<&'p Rule>, Labelled<'p>) {
+    let (mut everywhere, mut groups) =
+        (Vec::new(), IndexMap::<String, (Requirement<'static>, Vec<&Rule>)>::new());
+    for rule in rules {
+        let requirements =
+            rule.namespace_selector.iter().flat_map(|selector| selector.requirements());
+        let narrowest = requirements
+            .min_by_key(|one| (one.operator != Operator::In, one.operator != Operator::Exists));
+        let Some(requirement) = narrowest else {
+            everywhere.push(rule);
+            continue;
+        };
+        let group = if requirement.operator == Operator::In {
+            requirement.key.to_string()
+        } else {
+            requirement.to_string()
+        };
+        let (merged, members) =
+            groups.entry(group).or_insert_with(|| (requirement.clone(), Vec::new()));
+        merged.values.extend(requirement.values.iter().cloned());
+        members.push(rule);
+    }
+    let mut groups = groups.into_values();
+    let labelled = groups.by_ref().take(MAX_LABEL_ENTRIES).collect();
+    everywhere.extend(groups.flat_map(|(_, rules)| rules));
+    (everywhere, labelled)
+}
+
+fn within_limit(exact: Cel, coarser: impl FnOnce() -> Cel) -> Cel {
+    if exact.len() <= MAX_PART_BYTES { exact } else { coarser() }
+}

@@ -1,0 +1,43 @@
+//! How Kubernetes matches pods to nodes, schedules them and evicts them. Knows no policy and does no I/O.
+
+mod deserialize;
+mod kind;
+pub mod labels;
+pub mod names;
+mod node;
+mod node_affinity;
+mod peek;
+mod pod;
+mod pod_affinity;
+mod quantity;
+mod required_node_affinity;
+mod requirement;
+mod resources;
+mod scheduling_spec;
+mod selector;
+mod taint;
+mod text;
+mod toleration;
+mod workload;
+
+pub use deserialize::{capped, nullable};
+pub use kind::ObjectKind;
+pub use node::Node;
+pub use node_affinity::{Affinity, NAME_FIELD, NodeAffinity, PreferredTerm, RequiredTerms, Term};
+pub use peek::peek;
+pub use pod::{ClaimReference, Pod, PodSpec};
+pub use pod_affinity::{
+    NodePolicy, PeerSelector, PodTerm, PodTerms, SpreadConstraint, WhenUnsatisfiable,
+};
+pub use quantity::{Quantity, QuantitySyntaxError};
+pub use required_node_affinity::{
+    Clause, FenceError, HOSTNAME_LABEL, MAX_FENCED_TERMS, MAX_SELECTOR_ENTRIES, NodeFilter,
+};
+pub use requirement::{Operator, Requirement};
+pub use resources::Amounts;
+pub use scheduling_spec::{HostPort, Needs};
+pub use selector::{LabelOperator, LabelSelector, Labels};
+pub use taint::{CORDON_KEY, Effect, Taint, TaintPattern, TaintSyntaxError, is_transient_key};
+pub use text::Text;
+pub use toleration::{Toleration, TolerationOperator};
+pub use workload::{Workload, WorkloadKind};

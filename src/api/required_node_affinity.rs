@@ -1,0 +1,244 @@
+//! The nodes that a pod's `nodeSelector` and required affinity leave open.
+//!
+//! Questions about a selector are answered for every node that could exist, so the answers hold
+//! for nodes that join later.
+
+use std::collections::BTreeSet;
+
+use super::node_affinity::NAME_FIELD;
+use super::requirement::can_hold_together;
+use super::selector::holds;
+use super::{LabelSelector, Labels, Node, Operator, PodSpec, Requirement, Term, Text};
+
+/// Excluding a selector of several labels splits each term in as many, so fences multiply.
+pub const MAX_FENCED_TERMS: usize = 256;
+/// Terms, requirements and values together: room to name each node of the largest cluster.
+pub const MAX_SELECTOR_ENTRIES: usize = 20_000;
+
+/// The label that gives each node a domain of its own.
+pub const HOSTNAME_LABEL: &str = "kubernetes.io/hostname";
+
+/// A pod's own selectors, and what has been added to them.
+#[derive(Clone, Debug)]
+pub struct NodeFilter<'a> {
+    node_selector: &'a Labels<'a>,
+    clauses: Vec<Clause<'a>>,
+}
+
+/// One way to match: a term of the pod's, if it has any, and requirements ANDed into it.
+#[derive(Clone, Debug)]
+pub struct Clause<'a> {
+    /// The term and its index in the pod. Several clauses share one that a fence has split.
+    pub origin: Option<(usize, &'a Term<'a>)>,
+    pub added: Vec<&'a Requirement<'a>>,
+    /// Whether any node could match.
+    is_open: bool,
+    entries: usize,
+}
+
+/// Why a pod cannot be kept off some nodes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FenceError {
+    NoNodeLeft,
+    TooManyTerms,
+}
+
+impl<'a> NodeFilter<'a> {
+    /// The pod's selectors as it wrote them.
+    pub fn of(pod: &'a PodSpec<'a>) -> Self {
+        let node_selector = &pod.node_selector;
+        let clause = |origin| Clause::new(origin, node_selector);
+        let clauses = match pod.required_terms() {
+            [] => vec![clause(None)],
+            terms => terms.iter().enumerate().map(Some).map(clause).collect(),
+        };
+        Self { node_selector, clauses }
+    }
+
+    /// The filter of a pod with no selectors.
+    pub fn unrestricted() -> Self {
+        static NONE: Labels<'static> = Labels::new();
+        Self { node_selector: &NONE, clauses: vec![Clause::new(None, &NONE)] }
+    }
+
+    /// The alternatives, of which a node must match one.
+    pub fn clauses(&self) -> &[Clause<'a>] {
+        &self.clauses
+    }
+
+    /// Whether the scheduler would let the pod onto this node, taints aside.
+    pub fn matches(&self, node: &Node) -> bool {
+        self.node_selector.iter().all(|(key, value)| node.labels.get(&**key) == Some(value))
+            && self.open_clauses().any(|clause| clause.matches(node))
+    }
+
+    /// Whether some possible node matches both the pod and the selector.
+    pub fn overlaps(&self, nodes: &LabelSelector) -> bool {
+        self.open_clauses().any(|clause| clause.allows(nodes.requirements(), self.node_selector))
+    }
+
+    /// Whether some possible node matches the pod, and all that do match the selector.
+    pub fn is_within(&self, nodes: &LabelSelector) -> bool {
+        let leaves = |negation| {
+            self.open_clauses().any(|clause| clause.allows_one(negation, self.node_selector))
+        };
+        self.open_clauses().next().is_some() && !nodes.negations().iter().any(leaves)
+    }
+
+    /// The nodes that the pod names, if every term asks for `metadata.name`.
+    pub fn named_nodes(&self) -> Option<BTreeSet<&'a str>> {
+        let mut names = BTreeSet::new();
+        for clause in &self.clauses {
+            let (_, term) = clause.origin?;
+            if !term.is_empty() {
+                let list = term.match_fields.iter().find(|field| lists(field, NAME_FIELD))?;
+                names.extend(list.values.iter().map(|name| &**name));
+            }
+        }
+        Some(names).filter(|names| !names.is_empty())
+    }
+
+    /// Whether it lists its nodes by hostname, so that no new node will widen its choice.
+    pub fn lists_hostnames(&self) -> bool {
+        self.node_selector.contains_key(HOSTNAME_LABEL)
+            || self.open_clauses().all(|clause| clause.labels().any(|r| lists(r, HOSTNAME_LABEL)))
+    }
+
+    /// Its `nodeSelector` entries, terms, requirements and values, counted together.
+    fn entries(&self) -> usize {
+        self.node_selector.len() + self.clauses.iter().map(|clause| clause.entries).sum::<usize>()
+    }
+
+    /// Keeps the pod to the selected nodes, unless that would take too many entries.
+    pub fn confine(&mut self, nodes: &'a LabelSelector) {
+        let each: usize = nodes.requirements().iter().map(Requirement::entries).sum();
+        if self.entries() + each * self.open_clauses().count() > MAX_SELECTOR_ENTRIES {
+            return;
+        }
+        for clause in self.clauses.iter_mut().filter(|clause| clause.is_open) {
+            let stays_open = clause.allows(nodes.requirements(), self.node_selector);
+            let missing: Vec<_> = (nodes.requirements().iter().zip(nodes.negations()))
+                .filter(|(_, negation)| clause.allows_one(negation, self.node_selector))
+                .map(|(requirement, _)| requirement)
+                .collect();
+            clause.entries += missing.iter().map(|one| one.entries()).sum::<usize>();
+            clause.added.extend(missing);
+            clause.is_open = stays_open;
+        }
+    }
+
+    /// The filter that also keeps the pod off the selected nodes.
+    pub fn without(&self, nodes: &'a LabelSelector) -> Result<Self, FenceError> {
+        let (mut clauses, mut entries) = (Vec::with_capacity(self.clauses.len()), self.entries());
+        for clause in &self.clauses {
+            if !clause.is_open || !clause.allows(nodes.requirements(), self.node_selector) {
+                clauses.push(clause.clone());
+                continue;
+            }
+            let before = clauses.len();
+            let exits =
+                nodes.negations().iter().filter(|exit| clause.allows_one(exit, self.node_selector));
+            clauses.extend(exits.map(|exit| clause.and(exit, true)));
+            if clauses.len() == before {
+                // The term lies wholly inside. It is closed, not removed, so indices stay true.
+                clauses.extend(nodes.negations().first().map(|exit| clause.and(exit, false)));
+            }
+            entries += clauses
+                .get(before..)
+                .unwrap_or_default()
+                .iter()
+                .map(|own| own.entries)
+                .sum::<usize>();
+            entries = entries.saturating_sub(clause.entries);
+            if clauses.len() > MAX_FENCED_TERMS.max(self.clauses.len())
+                || entries >= MAX_SELECTOR_ENTRIES
+            {
+                return Err(FenceError::TooManyTerms);
+            }
+        }
+        let fenced = Self { node_selector: self.node_selector, clauses };
+        if fenced.open_clauses().next().is_none() {
+            return Err(FenceError::NoNodeLeft);
+        }
+        Ok(fenced)
+    }
+
+    fn open_clauses(&self) -> impl Iterator<Item = &Clause<'a>> {
+        self.clauses.iter().filter(|clause| clause.is_open)
+    }
+}
+
+impl<'a> Clause<'a> {
+    fn new(origin: Option<(usize, &'a Term<'a>)>, node_selector: &Labels<'_>) -> Self {
+        let is_open = origin.is_none_or(|(_, term)| {
+            let mut sorted: Vec<_> =
+                term.match_expressions.iter().filter(|r| r.is_understood()).collect();
+            sorted.sort_unstable_by(|a, b| a.key.cmp(&b.key));
+            let mut by_key = sorted.chunk_by(|a, b| a.key == b.key);
+            !term.is_empty()
+                && by_key.all(|same| can_hold_under(node_selector, same.iter().copied()))
+        });
+        Self {
+            origin,
+            added: Vec::new(),
+            is_open,
+            entries: origin.map_or(0, |(_, term)| term.entries()),
+        }
+    }
+
+    /// The clause written out as a term.
+    pub fn to_term(&self) -> Term<'a> {
+        let mut term = self.origin.map(|(_, term)| term.clone()).unwrap_or_default();
+        term.match_expressions.extend(self.added.iter().copied().cloned());
+        term
+    }
+
+    fn and(&self, requirement: &'a Requirement<'a>, is_open: bool) -> Self {
+        let added = self.added.iter().copied().chain([requirement]).collect();
+        Self { origin: self.origin, added, is_open, entries: self.entries + requirement.entries() }
+    }
+
+    fn labels(&self) -> impl Iterator<Item = &Requirement<'a>> + Clone {
+        let own = self.origin.map_or(&[][..], |(_, term)| &term.match_expressions);
+        own.iter().chain(self.added.iter().copied())
+    }
+
+    fn matches(&self, node: &Node) -> bool {
+        self.origin.is_none_or(|(_, term)| term.unmet(node).is_none())
+            && self.added.iter().all(|requirement| holds(requirement, &node.labels))
+    }
+
+    fn allows_one(&self, more: &Requirement<'_>, node_selector: &Labels<'_>) -> bool {
+        self.allows(std::slice::from_ref(more), node_selector)
+    }
+
+    /// Whether an open clause stays open with more requirements. Labels are independent, so only
+    /// the keys that those name need a look.
+    fn allows(&self, more: &[Requirement<'_>], node_selector: &Labels<'_>) -> bool {
+        more.iter().all(|one| {
+            let own = self.labels().filter(|own| own.key == one.key && own.is_understood());
+            let more = more.iter().filter(|other| other.key == one.key);
+            can_hold_under(node_selector, own.map(shorten).chain(more.map(shorten)))
+        })
+    }
+}
+
+/// Whether requirements on one key can hold, given that `nodeSelector` may fix its value.
+fn can_hold_under<'r>(
+    node_selector: &Labels<'_>,
+    mut same_key: impl Iterator<Item = &'r Requirement<'r>> + Clone,
+) -> bool {
+    match same_key.clone().next().and_then(|first| node_selector.get(&*first.key)) {
+        Some(fixed) => same_key.all(|requirement| requirement.accepts(Some(fixed))),
+        None => can_hold_together(same_key),
+    }
+}
+
+/// Gives requirements from the pod and from the policy one lifetime.
+fn shorten<'r, 'a: 'r>(requirement: &'r Requirement<'a>) -> &'r Requirement<'r> {
+    requirement
+}
+
+fn lists(requirement: &Requirement<'_>, key: &str) -> bool {
+    requirement.operator == Operator::In && requirement.key == Text::from(key)
+}

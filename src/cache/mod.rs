@@ -1,0 +1,10 @@
+//! Facts about a live cluster: watched into slim caches, looked up on a miss, or listed once.
+
+mod cluster_cache;
+pub mod kinds;
+mod lookup;
+mod object_watch;
+mod watch;
+
+pub use cluster_cache::{Knowledge, Revision};
+pub use object_watch::Watched;

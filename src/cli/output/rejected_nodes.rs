@@ -1,0 +1,29 @@
+//! Writes why nodes refuse a pod, in a few lines however many nodes there are.
+
+use super::{DIM, PLAIN, Page, WARY};
+use crate::reports::phrasing::{count, first_of};
+use crate::reports::rejected_nodes::{Refusal, Refuser};
+
+const MAX_REASONS: usize = 6;
+
+pub fn write_refusals(page: &mut Page, indent: &str, refusals: &[Refusal]) {
+    let (shown, rest) = refusals.split_at(refusals.len().min(MAX_REASONS));
+    for Refusal { reason, count: number, nodes } in shown {
+        page.put(WARY, format_args!("{indent}{}: ", count(*number, "node"))).line(PLAIN, reason);
+        let names = nodes.iter().map(|Refuser { name, detail }| match detail {
+            Some(detail) => format!("{name} ({detail})"),
+            None => name.clone(),
+        });
+        page.line(DIM, format_args!("{indent}  {}", first_of(names, *number)));
+    }
+    if !rest.is_empty() {
+        let nodes = count(rest.iter().map(|one| one.count).sum(), "more node");
+        page.line(
+            DIM,
+            format_args!(
+                "{indent}{nodes}, for {}; -o json lists them",
+                count(rest.len(), "other reason")
+            ),
+        );
+    }
+}

@@ -1,0 +1,94 @@
+//! Checks the entries of `pools`.
+
+use std::collections::HashSet;
+
+use super::{Problems, rule, selector, taint};
+use crate::api::{Text, names};
+use crate::policy::{Area, Guard, Mode, Placement, Pool, Rule, document};
+
+const WEIGHTS: std::ops::RangeInclusive<i32> = 1..=100;
+
+pub fn pools(written: &[document::Pool], mode: Mode, problems: &mut Problems) -> Vec<Pool> {
+    let mut taken = HashSet::new();
+    for document::Pool { name, .. } in written {
+        let shown = Text::from(&*name.value);
+        if name.value.is_empty() || !names::is_label_value(&name.value) {
+            problems.report(
+                name,
+                format!(
+                    "\"{shown}\" is not a pool name. Use up to 63 letters, digits, '-', '_' and '.'"
+                ),
+            );
+        } else if name.value == Area::CONTROL_PLANE {
+            problems.report(
+                name,
+                "controlPlane is built in. Set it with the top-level key, or rename this pool",
+            );
+        } else if !taken.insert(&name.value) {
+            problems.report(
+                name,
+                format!("two pools are named \"{shown}\". Rename one, or merge them"),
+            );
+        }
+    }
+    written.iter().enumerate().map(|(index, one)| pool(index, one, mode, problems)).collect()
+}
+
+fn pool(index: usize, written: &document::Pool, mode: Mode, problems: &mut Problems) -> Pool {
+    let guard = Guard {
+        mode: written.mode.unwrap_or(mode),
+        on_trespass: written.on_trespass.unwrap_or_default(),
+        taints: taint::taints(&written.taints, problems),
+        allow: rule::allow(&written.allow, problems),
+    };
+    let route = rule::route(&written.route, problems);
+    let is_open = guard.allow.iter().chain(&route).any(Rule::matches_every_pod);
+    if written.nodes.is_none() {
+        if !is_open {
+            problems.report(
+                &written.name,
+                "this pool has no nodes, so nobody can be kept off it. Add nodes: {matchLabels: {...}}, or open \
+                 it with allow: [{namespaces: [\"*\"]}] to add tolerations alone",
+            );
+        }
+        if let Some(placement) = &written.placement {
+            problems.report(
+                placement,
+                "placement needs nodes to steer pods to. Add nodes, or remove placement",
+            );
+        }
+    }
+    Pool {
+        index,
+        name: written.name.value.clone(),
+        nodes: written.nodes.as_ref().map(|nodes| selector::selector(nodes, problems)),
+        placement: placement(written, problems),
+        extra_tolerations: taint::tolerations(&written.tolerations, &guard.taints, problems),
+        guard,
+        route,
+        is_open,
+    }
+}
+
+fn placement(written: &document::Pool, problems: &mut Problems) -> Placement {
+    let is_preferred =
+        written.placement.as_ref().is_some_and(|own| own.value == document::Placement::Preferred);
+    match &written.weight {
+        Some(weight) if !is_preferred => {
+            problems.report(
+                weight,
+                "weight does nothing on a Required pool. Add placement: Preferred, or remove it",
+            );
+        }
+        Some(weight) if !WEIGHTS.contains(&weight.value) => {
+            problems.report(weight, "this weight is out of range. Use 1 to 100");
+        }
+        _ => {}
+    }
+    if !is_preferred {
+        return Placement::Required;
+    }
+    Placement::Preferred {
+        weight: written.weight.as_ref().map_or(*WEIGHTS.end(), |weight| weight.value),
+    }
+}

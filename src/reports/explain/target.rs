@@ -1,0 +1,219 @@
+//! What is being explained: the pod to place, how many of it, and which running pods make way.
+
+use std::rc::Rc;
+
+use anyhow::{Context, Result};
+
+use crate::api::WorkloadKind;
+use crate::api::{Labels, Text};
+use crate::reports::phrasing::{count, kubectl};
+use crate::reports::scheduler_input;
+use crate::scheduler::{Applicant, Profile};
+use crate::snapshot::{Census, Manifest, PodRecord, Reference, Sketch};
+
+/// Kubernetes supports no more pods in a cluster.
+const MAX_REPLICAS: usize = 150_000;
+/// Stands for a hash or a name that no running pod has.
+const NEW_VALUE: &str = "new-revision";
+
+#[derive(Clone)]
+pub struct Subject<'a> {
+    pub(super) reference: &'a Reference,
+    pub(super) written: Applicant<'a>,
+    pub(super) source: Source,
+    /// How many replicas have yet to be placed. `None` for a bare pod.
+    pub(super) wanted: Option<usize>,
+    pub(super) running: usize,
+    pub(super) node: Option<&'a str>,
+    pub(super) set_aside: Vec<&'a Reference>,
+    /// Those of `set_aside` that a rollout keeps until a new pod runs, and whether one is under way.
+    pub(super) surges_over: Option<(Vec<&'a Reference>, Rollout)>,
+    pub(super) remarks: Vec<String>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Rollout {
+    UnderWay,
+    /// A manifest may or may not change the template.
+    Possible,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Source {
+    /// It has been through the API server.
+    Stored,
+    /// It has yet to be created: bare, or by a workload of this kind.
+    Written(Option<WorkloadKind>),
+}
+
+type Stored<'a> = (&'a Reference, &'a PodRecord);
+
+impl<'a> Subject<'a> {
+    /// Its pods replace those of the same workload.
+    pub fn of_manifest(census: &'a Census, manifest: &'a Manifest) -> Result<Self> {
+        let Manifest { reference, kind, sketch, habits } = manifest;
+        let mut subject = Self::of_template(reference, *kind, sketch, habits.replicas, None)?;
+        subject.set_aside = pods_of(census, reference)
+            .filter(|(_, pod)| pod.node.is_some())
+            .map(|(name, _)| name)
+            .collect();
+        if *kind == Some(WorkloadKind::StatefulSet) {
+            subject.remarks.extend(held_up_by(pods_of(census, reference)));
+        }
+        if !subject.set_aside.is_empty() {
+            subject.surges_over =
+                habits.must_surge.then(|| (subject.set_aside.clone(), Rollout::Possible));
+            subject.remarks.push(format!("It is taken to replace the {} of the same name.", match kind {
+                Some(_) => format!("{} of the workload", count(subject.set_aside.len(), "running pod")),
+                None => "running pod".into(),
+            }));
+        }
+        Ok(subject)
+    }
+
+    /// A pod or a workload in the cluster.
+    pub fn of_live(census: &'a Census, name: &Reference) -> Result<Self> {
+        if let Some(pod) = census.pods.get_key_value(name) {
+            return Ok(Self { node: pod.1.node.as_deref(), ..Self::of_pod(pod)? });
+        }
+        let can_finish = matches!(&*name.kind, "Pod" | "Job");
+        let missing = || {
+            format!("there is no {name}{}", if can_finish { ", or it has finished" } else { "" })
+        };
+        let (reference, workload) = census.workloads.get_key_value(name).with_context(missing)?;
+        let (outdated, current): (Vec<_>, Vec<_>) = pods_of(census, name)
+            .filter(|(_, pod)| !pod.is_terminating)
+            .partition(|(_, pod)| census.is_outdated(pod));
+        let (running, pending): (Vec<_>, Vec<_>) =
+            current.into_iter().partition(|(_, pod)| pod.node.is_some());
+        let (replicas, sibling) =
+            (workload.habits.replicas, running.first().map(|(_, pod)| &pod.sketch));
+        let template = || {
+            Self::of_template(reference, Some(workload.kind), &workload.template, replicas, sibling)
+        };
+        if workload.kind == WorkloadKind::DaemonSet {
+            return Ok(Self {
+                set_aside: running.iter().map(|(name, _)| *name).collect(),
+                ..template()?
+            });
+        }
+        // A real pod shows what admission has added, which the template does not.
+        let lacking = (replicas as usize).saturating_sub(running.len());
+        let (mut subject, wanted, running) = match (pending.first(), running.last()) {
+            (Some(pod), _) => (Self::of_pod(*pod)?, lacking.max(pending.len()), running.len()),
+            (None, Some(pod)) if lacking == 0 => {
+                let mut subject = Self::of_pod(*pod)?;
+                subject.remarks.push(format!(
+                    "All its pods run, so {} is placed again.",
+                    Text::from(&*pod.0.name)
+                ));
+                (subject, 1, running.len() - 1)
+            }
+            (None, _) => (template()?, lacking, running.len()),
+        };
+        let outgoing: Vec<_> =
+            outdated.iter().filter(|(_, pod)| pod.node.is_some()).map(|(name, _)| *name).collect();
+        if !outgoing.is_empty() {
+            subject.remarks.push(format!(
+                "A rollout is under way, and is taken to replace {}.",
+                count(outgoing.len(), "older pod")
+            ));
+            subject.set_aside.extend(&outgoing);
+            subject.surges_over =
+                workload.habits.must_surge.then_some((outgoing, Rollout::UnderWay));
+        }
+        if workload.kind == WorkloadKind::StatefulSet {
+            subject.remarks.extend(held_up_by(outdated.into_iter()));
+        }
+        Ok(Self { reference, wanted: Some(wanted.min(MAX_REPLICAS)), running, ..subject })
+    }
+
+    fn of_pod((reference, pod): Stored<'a>) -> Result<Self> {
+        let mut written = scheduler_input::applicant(reference, pod)?;
+        if let Some(node) = pod.node.as_deref().filter(|_| pod.owner.is_daemon_set()) {
+            written.spec.pin_to(node);
+        }
+        Ok(Self {
+            reference,
+            written,
+            source: Source::Stored,
+            wanted: None,
+            running: 0,
+            node: None,
+            set_aside: vec![reference],
+            surges_over: None,
+            remarks: Vec::new(),
+        })
+    }
+
+    fn of_template(
+        reference: &'a Reference,
+        kind: Option<WorkloadKind>,
+        sketch: &'a Sketch,
+        replicas: u32,
+        sibling: Option<&'a Sketch>,
+    ) -> Result<Self> {
+        let (mut labels, mut needs) = (sketch.labels()?, sketch.needs()?);
+        let of_sibling = sibling.map(Sketch::labels).transpose()?.unwrap_or_default();
+        add_controller_labels(&mut labels, kind, &reference.name, &of_sibling);
+        needs.merge_label_keys(&labels);
+        let profile = Profile { namespace: &reference.namespace, labels, needs: Rc::new(needs) };
+        Ok(Self {
+            reference,
+            written: Applicant { profile, spec: sketch.pod()?.spec },
+            source: Source::Written(kind),
+            wanted: kind.map(|_| MAX_REPLICAS.min(replicas as usize)),
+            running: 0,
+            node: None,
+            set_aside: Vec::new(),
+            surges_over: None,
+            remarks: Vec::new(),
+        })
+    }
+
+    pub(super) fn is_daemon_set(&self) -> bool {
+        self.source == Source::Written(Some(WorkloadKind::DaemonSet))
+    }
+}
+
+/// The pod of this name, or the pods that this workload makes, itself or through another.
+fn pods_of<'a>(census: &'a Census, name: &Reference) -> impl Iterator<Item = Stored<'a>> {
+    let near = census.pods.iter().filter(|(own, _)| own.namespace == name.namespace);
+    near.filter(move |(own, pod)| {
+        let controller = pod.owner.controller();
+        *own == name
+            || controller.is_some_and(|own| own == name || census.top_of(own, &pod.sketch) == *name)
+    })
+}
+
+fn held_up_by<'a>(mut older: impl Iterator<Item = Stored<'a>>) -> Option<String> {
+    let (Reference { namespace, name, .. }, _) = older.find(|(_, pod)| pod.node.is_none())?;
+    let command = kubectl("delete pod --namespace", [&**namespace, name]);
+    Some(format!(
+        "A StatefulSet does not replace a Pending pod when its template changes. Delete it: {command}"
+    ))
+}
+
+/// The labels that a controller gives all the pods of one revision, which `matchLabelKeys` often names.
+fn add_controller_labels<'a>(
+    labels: &mut Labels<'a>,
+    kind: Option<WorkloadKind>,
+    name: &'a str,
+    sibling: &Labels<'a>,
+) {
+    let (keys, value): (&[&'static str], _) = match kind {
+        Some(WorkloadKind::Deployment) => (&["pod-template-hash"], NEW_VALUE),
+        Some(WorkloadKind::StatefulSet) => {
+            (&["controller-revision-hash", "statefulset.kubernetes.io/pod-name"], NEW_VALUE)
+        }
+        Some(WorkloadKind::DaemonSet) => (&["controller-revision-hash"], NEW_VALUE),
+        Some(WorkloadKind::Job) => (&["job-name", "batch.kubernetes.io/job-name"], name),
+        Some(WorkloadKind::CronJob) => (&["job-name", "batch.kubernetes.io/job-name"], NEW_VALUE),
+        _ => return,
+    };
+    for &key in keys {
+        labels
+            .entry(key.into())
+            .or_insert_with(|| sibling.get(key).cloned().unwrap_or(value.into()));
+    }
+}

@@ -1,0 +1,26 @@
+//! What the eviction controller does to a running pod, given its node's taints.
+
+use crate::api::{Effect, Taint, Toleration};
+
+/// A pod's removal from its node.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Eviction<'t> {
+    /// Zero for at once.
+    pub after_seconds: u64,
+    pub taint: &'t Taint,
+}
+
+impl<'t> Eviction<'t> {
+    /// `None` if the pod stays. For each taint only the first toleration that matches counts.
+    pub fn of(tolerations: &[Toleration<'_>], taints: &'t [Taint]) -> Option<Self> {
+        let by_one = |taint: &'t Taint| {
+            let seconds = match tolerations.iter().find(|one| one.tolerates(taint.exactly())) {
+                Some(toleration) => toleration.toleration_seconds?,
+                None => 0,
+            };
+            Some(Self { after_seconds: seconds.try_into().unwrap_or(0), taint })
+        };
+        let evicting = taints.iter().filter(|taint| taint.effect == Effect::NoExecute);
+        evicting.filter_map(by_one).min_by_key(|eviction| eviction.after_seconds)
+    }
+}

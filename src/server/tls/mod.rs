@@ -1,0 +1,12 @@
+//! Making, renewing and serving certificates.
+
+mod bundle;
+mod development;
+mod files;
+mod issue;
+mod serving;
+
+pub use bundle::Credentials;
+pub use development::development_pair;
+pub use files::{KeyPairFiles, TlsFiles};
+pub use serving::{KeyPair, Tls};

@@ -1,0 +1,76 @@
+//! Lists every object of a kind once, a page at a time.
+
+use anyhow::{Context, Result, anyhow};
+use kube::Client;
+use kube::api::ListParams;
+use kube::core::{ListMeta, Request};
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use tokio::time::{Duration, timeout};
+
+use crate::api::ObjectKind;
+use crate::snapshot::{Census, Object};
+
+/// As kubectl asks for. A page is held whole while it is read.
+const PAGE_SIZE: u32 = 500;
+/// The API server gives up on a request after as long.
+const PAGE_TIME: Duration = Duration::from_secs(60);
+const UNFINISHED_PODS: &str = "status.phase!=Succeeded,status.phase!=Failed";
+
+#[derive(Deserialize)]
+struct Page<'a> {
+    metadata: ListMeta,
+    #[serde(borrow)]
+    items: Option<Vec<&'a RawValue>>,
+}
+
+/// Adds the objects to the census, and tells `progress` how many each page held.
+pub async fn list(
+    client: &Client,
+    kind: ObjectKind,
+    census: &mut Census,
+    progress: impl Fn(usize),
+) -> Result<()> {
+    let plural = kind.plural();
+    let request = Request::new(match kind.group() {
+        "" => format!("/api/v1/{plural}"),
+        group => format!("/apis/{group}/v1/{plural}"),
+    });
+    let mut parameters = ListParams::default().limit(PAGE_SIZE);
+    parameters.field_selector = (kind == ObjectKind::Pod).then(|| UNFINISHED_PODS.to_owned());
+    loop {
+        let reply = timeout(PAGE_TIME, client.request_text(request.list(&parameters)?)).await;
+        let json = match reply.context("the API server did not answer within a minute")? {
+            // Before 1.34 a cluster serves no claims of this version.
+            Err(kube::Error::Api(status))
+                if status.code == 404
+                    && matches!(kind, ObjectKind::Claim | ObjectKind::ClaimTemplate) =>
+            {
+                return Ok(());
+            }
+            reply => reply.map_err(cause_of)?,
+        };
+        let Page { metadata, items } =
+            serde_json::from_str(&json).context("the answer is not a Kubernetes list")?;
+        let items = items.unwrap_or_default();
+        items.iter().try_for_each(|item| census.add(Object { kind, json: item.get() }))?;
+        progress(items.len());
+        parameters.continue_token = metadata.continue_.filter(|token| !token.is_empty());
+        if parameters.continue_token.is_none() {
+            return Ok(());
+        }
+    }
+}
+
+/// The one line that says most: the server's own message, or the innermost error.
+fn cause_of(error: kube::Error) -> anyhow::Error {
+    match error {
+        kube::Error::Api(status) if status.code == 401 => {
+            anyhow!("it does not accept your credentials. Log in again")
+        }
+        kube::Error::Api(status) => {
+            anyhow!("{}", status.message.lines().next().unwrap_or_default())
+        }
+        other => anyhow!("{}", anyhow!(other).root_cause()),
+    }
+}

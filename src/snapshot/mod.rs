@@ -1,0 +1,55 @@
+//! Kubernetes objects as JSON, read into the views that poolguard keeps. Does no I/O.
+
+mod cluster_snapshot;
+mod controller_settings;
+pub mod files;
+mod interned_pod;
+mod listing;
+mod records;
+
+use serde::Deserialize;
+
+use crate::api::ObjectKind;
+
+pub use cluster_snapshot::{Census, Manifest};
+pub use controller_settings::Habits;
+pub use interned_pod::Sketch;
+pub use listing::list;
+pub use records::{Owner, PodRecord, Reference, WorkloadRecord};
+
+/// One object, of a kind that has been read from it or from its list.
+#[derive(Clone, Copy, Debug)]
+pub struct Object<'a> {
+    pub kind: ObjectKind,
+    pub json: &'a str,
+}
+
+/// Which field of an object cannot be read, and why.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Invalid(String);
+
+impl From<serde_json::Error> for Invalid {
+    /// Leaves out the line and column, which are those of JSON that the user never saw.
+    fn from(error: serde_json::Error) -> Self {
+        let text = error.to_string();
+        let cause = text.split(" at line ").next().unwrap_or_default();
+        let needs_quotes = cause.ends_with("expected a string");
+        Self(format!("{cause}{}", if needs_quotes { ". Put it in quotes" } else { "" }))
+    }
+}
+
+/// `place` says where the JSON is in its object, and is empty for the object itself.
+fn parse<'a, T: Deserialize<'a>>(place: &str, json: &'a str) -> Result<T, Invalid> {
+    serde_json::from_str(json).map_err(|error| {
+        // Tracking the path costs time, so it is done only once there is an error to place.
+        let again = &mut serde_json::Deserializer::from_str(json);
+        let path =
+            serde_path_to_error::deserialize::<_, T>(again).err().map(|own| own.path().to_string());
+        let path = format!("{place}.{}", path.unwrap_or_default());
+        match (path.trim_matches('.'), Invalid::from(error)) {
+            ("", cause) => cause,
+            (path, cause) => Invalid(format!("{path}: {cause}")),
+        }
+    })
+}
