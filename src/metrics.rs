@@ -16,7 +16,7 @@ pub static METRICS: LazyLock<Metrics> = LazyLock::new(Metrics::new);
 pub type Label = [(&'static str, &'static str); 1];
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, EncodeLabelSet)]
-pub struct Decision {
+pub struct DecisionLabels {
     pub webhook: &'static str,
     pub outcome: &'static str,
     /// Empty when it concerns no pool.
@@ -24,7 +24,7 @@ pub struct Decision {
 }
 
 pub struct Metrics {
-    pub decisions: Family<Decision, Counter>,
+    pub decisions: Family<DecisionLabels, Counter>,
     pub review_duration: Family<Label, Histogram, fn() -> Histogram>,
     pub policy_valid: Gauge,
     pub policy_revision: Gauge,

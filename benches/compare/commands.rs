@@ -7,7 +7,7 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use itertools::Itertools;
-use poolguard::snapshot::Census;
+use poolguard::snapshot::ClusterSnapshot;
 use poolguard::snapshot::files::{self, Entry};
 
 use crate::process::mebibytes;
@@ -19,10 +19,10 @@ const RUNS: usize = 3;
 
 /// The baseline: the commands' own reader, and nothing after it.
 pub fn only_read(file: &str) {
-    let mut census = Census::new("default");
+    let mut snapshot = ClusterSnapshot::new("default");
     let mut take = |_, entry: Entry<'_>| {
         if let Entry::Object(object) = entry {
-            census.add(object).unwrap();
+            snapshot.add(object).unwrap();
         }
     };
     files::read(File::open(file).unwrap(), &mut take).unwrap();

@@ -3,8 +3,8 @@
 use std::borrow::Cow;
 
 use super::WorkloadKind;
-use super::cluster_view::{Facts, Gap};
-use crate::api::{CORDON_KEY, Effect, Pod, Toleration, TolerationOperator};
+use super::cluster_view::{ClusterView, LookupError};
+use crate::api::{CORDON_KEY, Pod, TaintEffect, Toleration, TolerationOperator};
 
 /// The API server tolerates these for a while on every pod that does not say otherwise.
 const DEFAULTED_KEYS: [&str; 2] =
@@ -22,38 +22,38 @@ const HOST_NETWORK_DAEMON_KEY: &str = "node.kubernetes.io/network-unavailable";
 
 /// The pod that a manifest or a template becomes, and the RuntimeClass that is missing, if any.
 pub fn as_created<'a>(
-    facts: &Facts<'a>,
+    cluster: &ClusterView<'a>,
     kind: Option<WorkloadKind>,
     written: &Pod<'a>,
-) -> (Pod<'a>, Option<Gap>) {
+) -> (Pod<'a>, Option<LookupError>) {
     let mut pod = written.clone();
     let own = &mut pod.spec.tolerations;
     if kind == Some(WorkloadKind::DaemonSet) {
         let on_host = written.spec.host_network.then_some(HOST_NETWORK_DAEMON_KEY);
         let scheduling = DAEMON_KEYS.into_iter().chain(on_host);
-        own.extend(DEFAULTED_KEYS.map(|key| tolerate(key, Effect::NoExecute, None)));
-        own.extend(scheduling.map(|key| tolerate(key, Effect::NoSchedule, None)));
+        own.extend(DEFAULTED_KEYS.map(|key| tolerate(key, TaintEffect::NoExecute, None)));
+        own.extend(scheduling.map(|key| tolerate(key, TaintEffect::NoSchedule, None)));
     }
     for key in DEFAULTED_KEYS {
         let speaks_of_it = |one: &Toleration<'_>| {
             (one.key.is_empty() || *one.key == *key)
-                && one.effect.is_none_or(|effect| effect == Effect::NoExecute)
+                && one.effect.is_none_or(|effect| effect == TaintEffect::NoExecute)
         };
         if !own.iter().any(speaks_of_it) {
-            own.push(tolerate(key, Effect::NoExecute, Some(DEFAULT_SECONDS)));
+            own.push(tolerate(key, TaintEffect::NoExecute, Some(DEFAULT_SECONDS)));
         }
     }
     let mut pod = Cow::Owned(pod);
-    let gap = add_runtime_class(facts, &mut pod).err();
-    (pod.into_owned(), gap)
+    let error = add_runtime_class(cluster, &mut pod).err();
+    (pod.into_owned(), error)
 }
 
 pub(super) fn add_runtime_class<'a>(
-    facts: &Facts<'a>,
+    cluster: &ClusterView<'a>,
     pod: &mut Cow<'_, Pod<'a>>,
-) -> Result<(), Gap> {
+) -> Result<(), LookupError> {
     if !pod.spec.runtime_class_name.is_empty() {
-        let class = facts.runtime_class(&pod.spec.runtime_class_name)?;
+        let class = cluster.runtime_class(&pod.spec.runtime_class_name)?;
         let spec = &mut pod.to_mut().spec;
         spec.node_selector.extend(class.node_selector.clone());
         spec.tolerations.extend(class.tolerations.iter().cloned());
@@ -63,11 +63,11 @@ pub(super) fn add_runtime_class<'a>(
 
 /// Whether it is one that the API server adds.
 pub(super) fn is_default(toleration: &Toleration<'_>) -> bool {
-    let default = |key| tolerate(key, Effect::NoExecute, Some(DEFAULT_SECONDS));
+    let default = |key| tolerate(key, TaintEffect::NoExecute, Some(DEFAULT_SECONDS));
     DEFAULTED_KEYS.into_iter().any(|key| *toleration == default(key))
 }
 
-fn tolerate(key: &str, effect: Effect, toleration_seconds: Option<i64>) -> Toleration<'_> {
+fn tolerate(key: &str, effect: TaintEffect, toleration_seconds: Option<i64>) -> Toleration<'_> {
     Toleration {
         key: key.into(),
         operator: TolerationOperator::Exists,

@@ -3,12 +3,12 @@
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::context::{Case, Form, Setting};
-use super::{Caller, Verdict, WorkloadKind, defaults, messages, validate};
+use super::context::{Context, Origin, PodContext};
+use super::{UserInfo, Verdict, WorkloadKind, defaults, messages, validate};
 use crate::api::Pod;
 
 /// What would become of a pod, or of a workload and each of its pods.
-pub struct Rehearsal<'a> {
+pub struct DryRun<'a> {
     pub verdict: Verdict,
     /// The pod as the mutating webhook gets it.
     pub created: Pod<'a>,
@@ -16,41 +16,42 @@ pub struct Rehearsal<'a> {
     patched: Option<Value>,
 }
 
-impl<'a> Rehearsal<'a> {
+impl<'a> DryRun<'a> {
     /// `kind` is `None` for a bare pod. Only then does the caller count.
     pub fn of(
-        setting: Setting<'a>,
-        caller: &Caller<'_>,
+        context: Context<'a>,
+        user: &UserInfo<'_>,
         kind: Option<WorkloadKind>,
         written: &Pod<'a>,
     ) -> serde_json::Result<Self> {
-        let (created, gap) = defaults::as_created(setting.facts, kind, written);
-        let mut rehearsal = Self { verdict: Verdict::default(), created, patched: None };
-        if setting.policy.exempts(setting.namespace) {
-            return Ok(rehearsal);
+        let (created, error) = defaults::as_created(context.cluster, kind, written);
+        let mut dry_run = Self { verdict: Verdict::default(), created, patched: None };
+        if context.policy.exempts(context.namespace) {
+            return Ok(dry_run);
         }
-        let form = kind.map_or(Form::Pod(caller), Form::Template);
-        if let Ok(case) = Case::new(setting, &rehearsal.created, form) {
-            rehearsal.verdict = validate::amend(&case);
+        let origin = kind.map_or(Origin::Pod(user), Origin::Template);
+        if let Ok(context) = PodContext::new(context, &dry_run.created, origin) {
+            dry_run.verdict = validate::amend(&context);
         }
-        if !rehearsal.verdict.patch.is_empty() {
-            let mut patched = rehearsal.before();
-            rehearsal.verdict.patch.apply(&mut patched)?;
-            rehearsal.patched = Some(patched);
+        if !dry_run.verdict.patch.is_empty() {
+            let mut patched = dry_run.before();
+            dry_run.verdict.patch.apply(&mut patched)?;
+            dry_run.patched = Some(patched);
         }
-        let objections = match kind {
-            Some(kind) => validate::template(setting, kind, written),
+        let findings = match kind {
+            Some(kind) => validate::template(context, kind, written),
             None => {
-                let severity = validate::strictest(setting.policy);
-                let gap = gap.map(|gap| messages::runtime_class_gap(form, &gap, severity));
-                validate::new_pod(setting, caller, &rehearsal.stored()?)
+                let severity = validate::strictest(context.policy);
+                let error = error
+                    .map(|error| messages::runtime_class_lookup_failed(origin, &error, severity));
+                validate::new_pod(context, user, &dry_run.stored()?)
                     .into_iter()
-                    .chain(gap)
+                    .chain(error)
                     .collect()
             }
         };
-        rehearsal.verdict.objections.extend(objections);
-        Ok(rehearsal)
+        dry_run.verdict.findings.extend(findings);
+        Ok(dry_run)
     }
 
     /// The pod as it would be stored.

@@ -3,115 +3,127 @@
 use itertools::Itertools;
 use serde_json::json;
 
-use super::checks::fencing::Obstacle;
-use super::checks::routing::Candidate;
-use super::checks::size::Oversize;
-use super::cluster_view::{Cause, Fact, Gap};
-use super::context::{Case, Form};
-use super::placement::Draft;
+use super::checks::fencing::FenceObstacle;
+use super::checks::routing::CandidatePool;
+use super::checks::size::ExceededLimit;
+use super::cluster_view::{Lookup, LookupError, LookupFailure};
+use super::context::{Origin, PodContext};
+use super::placement::MutatedPlacement;
 use super::violation::{Escape, Trespass, TrespassCause, Violation};
-use super::{Ground, Objection, Severity, patch};
+use super::{Finding, Reason, Severity, patch};
 use crate::api::{
     FenceError, MAX_FENCED_TERMS, MAX_SELECTOR_ENTRIES, Node, NodeAffinity, Text, Toleration,
 };
-use crate::policy::{Area, Pool};
+use crate::policy::{Pool, ProtectedNodes};
 
 const MAX_TOLERATIONS_SHOWN: usize = 3;
 
 /// What is wrong, and what to do.
 type Sentences = (String, String);
 
-pub fn violation(case: &Case<'_>, violation: &Violation<'_>, severity: Severity) -> Objection {
+pub fn violation(
+    context: &PodContext<'_>,
+    violation: &Violation<'_>,
+    severity: Severity,
+) -> Finding {
     let sentences = match violation {
-        Violation::Trespass(own) => trespass(case, own),
-        Violation::Unconfined(pools, escape) => unconfined(case, pools, escape),
-        Violation::UndecidedRoute(pool, gap) => (
+        Violation::Trespass(own) => trespass(context, own),
+        Violation::Unconfined(pools, escape) => unconfined(context, pools, escape),
+        Violation::UndecidedRoute(pool, error) => (
             format!(
                 "Whether this pod belongs in pool \"{}\" depends on {}.",
                 pool.name,
-                missing(gap)
+                missing(error)
             ),
-            supply(gap),
+            supply(error),
         ),
-        Violation::Misfit(node, taint) => {
+        Violation::BindingMismatch(node, taint) => {
             let reason = taint
                 .map_or("its nodeSelector or required affinity excludes".to_owned(), |taint| {
                     format!("has the untolerated taint {taint}")
                 });
             (
-                format!("{}, which {reason}.", puts_on(case, node)),
+                format!("{}, which {reason}.", puts_on(context, node)),
                 "Bind it to a node that it fits.".into(),
             )
         }
     };
-    Objection { ground: violation.ground(), ..denial(severity, violation.area(), sentences) }
+    Finding { reason: violation.reason(), ..denial(severity, violation.target(), sentences) }
 }
 
-pub fn oversize(
-    form: Form<'_>,
-    Oversize { field, unit, limit }: Oversize,
+pub fn exceeded_limit(
+    origin: Origin<'_>,
+    ExceededLimit { field, unit, limit }: ExceededLimit,
     severity: Severity,
-) -> Objection {
+) -> Finding {
     let problem =
-        format!("{}.{field} is over poolguard's limit of {limit} {unit}.", spec_path(form));
+        format!("{}.{field} is over poolguard's limit of {limit} {unit}.", spec_path(origin));
     denial(severity, None, (problem, "Use fewer.".into()))
 }
 
-pub fn binding_gap(gap: &Gap, severity: Severity) -> Objection {
-    let problem = format!("Whether this binding is safe depends on {}.", missing(gap));
-    Objection { ground: Ground::MissingFact, ..denial(severity, None, (problem, supply(gap))) }
+pub fn binding_lookup_failed(error: &LookupError, severity: Severity) -> Finding {
+    let problem = format!("Whether this binding is safe depends on {}.", missing(error));
+    Finding { reason: Reason::MissingFact, ..denial(severity, None, (problem, supply(error))) }
 }
 
-pub fn runtime_class_gap(form: Form<'_>, gap: &Gap, severity: Severity) -> Objection {
+pub fn runtime_class_lookup_failed(
+    origin: Origin<'_>,
+    error: &LookupError,
+    severity: Severity,
+) -> Finding {
     let problem = format!(
         "{}.runtimeClassName names {}, so its tolerations were not checked.",
-        spec_path(form),
-        missing(gap)
+        spec_path(origin),
+        missing(error)
     );
-    Objection { ground: Ground::MissingFact, ..objection(severity, None, (problem, supply(gap))) }
+    Finding { reason: Reason::MissingFact, ..finding(severity, None, (problem, supply(error))) }
 }
 
-pub fn would_route(pool: &Pool) -> Objection {
+pub fn would_route(pool: &Pool) -> Finding {
     let problem = format!("Would be routed to pool \"{}\".", pool.name);
-    objection(Severity::Audit, Some(Area::Pool(pool)), (problem, String::new()))
+    finding(Severity::Audit, Some(ProtectedNodes::Pool(pool)), (problem, String::new()))
 }
 
-pub fn would_fence(area: Area<'_>, severity: Severity) -> Objection {
+pub fn would_fence(target: ProtectedNodes<'_>, severity: Severity) -> Finding {
     let problem = format!(
-        "Would be fenced: this pod can land on {area}, and would get node affinity away from them."
+        "Would be fenced: this pod can land on {target}, and would get node affinity away from them."
     );
-    objection(
+    finding(
         severity,
-        Some(area),
+        Some(target),
         (problem, "If it needs those nodes, ask a cluster admin to allow it.".into()),
     )
 }
 
 /// Softens a denial, for an update that leaves a workload's template alone.
-pub fn only_warn(objection: &mut Objection) {
-    objection.severity = Severity::Warn;
-    objection.problem.insert_str(0, "New pods will be denied: ");
+pub fn only_warn(finding: &mut Finding) {
+    finding.severity = Severity::Warn;
+    finding.problem.insert_str(0, "New pods will be denied: ");
 }
 
 /// Points at the labels, for an update that changes nothing else.
-pub fn blame_labels(objection: &mut Objection) {
-    objection.problem.insert_str(0, "This change to metadata.labels changes the pod's pools. ");
-    objection.fix = "Keep the labels that route it, or replace the pod.".into();
+pub fn blame_labels(finding: &mut Finding) {
+    finding.problem.insert_str(0, "This change to metadata.labels changes the pod's pools. ");
+    finding.fix = "Keep the labels that route it, or replace the pod.".into();
 }
 
 /// JSON is YAML too, and on one line it survives any indentation.
-pub fn daemon_set_remedy(case: &Case<'_>, mended: &Draft<'_>, severity: Severity) -> Objection {
+pub fn daemon_set_remedy(
+    context: &PodContext<'_>,
+    mended: &MutatedPlacement<'_>,
+    severity: Severity,
+) -> Finding {
     let affinity =
         NodeAffinity { required: Some(patch::required_terms(mended)), preferred: Vec::new() };
-    let tolerations =
-        added_tolerations(case, mended).map(|json| format!(" and add to its tolerations: {json}"));
+    let tolerations = added_tolerations(context, mended)
+        .map(|json| format!(" and add to its tolerations: {json}"));
     let fix = format!(
         "Put this in {}.affinity.nodeAffinity: {}{}",
-        spec_path(case.form),
+        spec_path(context.origin),
         json!(affinity),
         tolerations.unwrap_or_default()
     );
-    objection(
+    finding(
         severity,
         None,
         (
@@ -122,37 +134,40 @@ pub fn daemon_set_remedy(case: &Case<'_>, mended: &Draft<'_>, severity: Severity
     )
 }
 
-pub fn daemon_set_lacks_tolerations(case: &Case<'_>, mended: &Draft<'_>) -> Option<Objection> {
-    let written = Draft::of(case);
+pub fn daemon_set_lacks_tolerations(
+    context: &PodContext<'_>,
+    mended: &MutatedPlacement<'_>,
+) -> Option<Finding> {
+    let written = MutatedPlacement::of(context);
     let is_shut = |pool: &&Pool| {
-        let is_target = pool.nodes.as_ref().is_some_and(|nodes| written.filter.is_within(nodes));
-        is_target && !pool.guard.barriers().all(|taint| written.tolerates(taint))
+        let is_target = pool.nodes.as_ref().is_some_and(|nodes| written.affinity.is_within(nodes));
+        is_target && !pool.protection.blocking_taints().all(|taint| written.tolerates(taint))
     };
-    let pool = case.routing_pools(crate::policy::Mode::Enforce).find(is_shut)?;
-    let spec = spec_path(case.form);
+    let pool = context.routing_pools(crate::policy::Mode::Enforce).find(is_shut)?;
+    let spec = spec_path(context.origin);
     let problem = format!(
         "This DaemonSet will get no pods, since {spec}.tolerations lacks the taints of pool \"{}\".",
         pool.name
     );
-    let fix = format!("Add to its tolerations: {}", added_tolerations(case, mended)?);
-    Some(objection(Severity::Warn, Some(Area::Pool(pool)), (problem, fix)))
+    let fix = format!("Add to its tolerations: {}", added_tolerations(context, mended)?);
+    Some(finding(Severity::Warn, Some(ProtectedNodes::Pool(pool)), (problem, fix)))
 }
 
-fn trespass(case: &Case<'_>, trespass: &Trespass<'_>) -> Sentences {
-    let Trespass { area, tolerations, labels, cause } = trespass;
-    let spec = spec_path(case.form);
+fn trespass(context: &PodContext<'_>, trespass: &Trespass<'_>) -> Sentences {
+    let Trespass { target, tolerations, labels, cause } = trespass;
+    let spec = spec_path(context.origin);
     let enters = match tolerations.as_slice() {
-        [] => format!("Nothing in {spec}.affinity keeps this pod off {area}"),
-        [_] => format!("{} lets this pod onto {area}", fields(case, tolerations)),
-        _ => format!("{} let this pod onto {area}", fields(case, tolerations)),
+        [] => format!("Nothing in {spec}.affinity keeps this pod off {target}"),
+        [_] => format!("{} lets this pod onto {target}", fields(context, tolerations)),
+        _ => format!("{} let this pod onto {target}", fields(context, tolerations)),
     };
-    let list = match area {
-        Area::ControlPlane(_) => "controlPlane.allow".to_owned(),
-        Area::Pool(pool) => format!("the allow list of pool \"{}\"", pool.name),
+    let list = match target {
+        ProtectedNodes::ControlPlane(_) => "controlPlane.allow".to_owned(),
+        ProtectedNodes::Pool(pool) => format!("the allow list of pool \"{}\"", pool.name),
     };
     let or_ask = format!(
         "or ask a cluster admin to add namespace \"{}\" to {list}.",
-        Text::from(case.namespace)
+        Text::from(context.namespace)
     );
     let exclusion = labels.iter().map(|nodes| nodes.negations().iter().join(" or ")).join(", ");
     let obstacle = match cause {
@@ -163,48 +178,52 @@ fn trespass(case: &Case<'_>, trespass: &Trespass<'_>) -> Sentences {
                 format!("Keep it off them with required node affinity ({exclusion}), {or_ask}"),
             );
         }
-        TrespassCause::Undecided(gap) => {
+        TrespassCause::Undecided(error) => {
             return (
-                format!("Whether this pod may use {area} depends on {}.", missing(gap)),
-                supply(gap),
+                format!("Whether this pod may use {target} depends on {}.", missing(error)),
+                supply(error),
             );
         }
     };
     match obstacle {
-        Obstacle::Blame if tolerations.iter().any(|(_, one)| one.key.is_empty()) => {
+        FenceObstacle::Blame if tolerations.iter().any(|(_, one)| one.key.is_empty()) => {
             (format!("{enters}."), format!("Name the taints that it needs, {or_ask}"))
         }
-        Obstacle::Blame => (
+        FenceObstacle::Blame => (
             format!("{enters}."),
             format!("Remove the toleration, add required node affinity ({exclusion}), {or_ask}"),
         ),
-        Obstacle::Affinity(FenceError::NoNodeLeft) => (
+        FenceObstacle::Affinity(FenceError::NoNodeLeft) => (
             format!("{enters}, and its selectors leave it no other node."),
             format!("Change {spec}.nodeSelector or its node affinity, {or_ask}"),
         ),
-        Obstacle::Affinity(FenceError::TooManyTerms) => (
+        FenceObstacle::Affinity(FenceError::TooManyTerms) => (
             format!(
                 "{enters}, and keeping it off would take more than {MAX_FENCED_TERMS} affinity terms, or {MAX_SELECTOR_ENTRIES} entries in them."
             ),
             format!("Use fewer terms or narrower tolerations, {or_ask}"),
         ),
-        Obstacle::Unlabelled(node) => (
+        FenceObstacle::Unlabelled(node) => (
             format!(
                 "{enters}. Node \"{}\" has their taint but not their label, so no affinity on that label can keep it off.",
                 node.name
             ),
             format!("Have the node labelled, select other nodes, {or_ask}"),
         ),
-        Obstacle::Named(node) => (
-            format!("{}, which is among {area}.", puts_on(case, node)),
+        FenceObstacle::Named(node) => (
+            format!("{}, which is among {target}.", puts_on(context, node)),
             format!("Choose another node, {or_ask}"),
         ),
-        Obstacle::Unknown(gap) => unknown_nodes(case, gap),
+        FenceObstacle::Unknown(error) => unknown_nodes(context, error),
     }
 }
 
-fn unconfined(case: &Case<'_>, pools: &[Candidate<'_>], escape: &Escape<'_>) -> Sentences {
-    let spec = spec_path(case.form);
+fn unconfined(
+    context: &PodContext<'_>,
+    pools: &[CandidatePool<'_>],
+    escape: &Escape<'_>,
+) -> Sentences {
+    let spec = spec_path(context.origin);
     let names =
         pools.iter().map(|one| format!("pool \"{}\" ({})", one.pool.name, one.nodes)).join(" or ");
     match escape {
@@ -219,25 +238,29 @@ fn unconfined(case: &Case<'_>, pools: &[Candidate<'_>], escape: &Escape<'_>) -> 
             "Remove the selector that conflicts.".into(),
         ),
         Escape::Named(node) => (
-            format!("{}, outside {names}, where it must run.", puts_on(case, node)),
+            format!("{}, outside {names}, where it must run.", puts_on(context, node)),
             "Choose one of the pool's nodes, or leave the choice to the scheduler.".into(),
         ),
-        Escape::Unknown(gap) => unknown_nodes(case, gap),
+        Escape::Unknown(error) => unknown_nodes(context, error),
     }
 }
 
-fn unknown_nodes(case: &Case<'_>, gap: &Gap) -> Sentences {
-    let problem = match gap.fact {
-        Fact::AllNodes => format!("Where this pod can land depends on {}.", missing(gap)),
-        _ => format!("{} names {}, so it is treated as protected.", pin_field(case), missing(gap)),
+fn unknown_nodes(context: &PodContext<'_>, error: &LookupError) -> Sentences {
+    let problem = match error.lookup {
+        Lookup::AllNodes => format!("Where this pod can land depends on {}.", missing(error)),
+        _ => format!(
+            "{} names {}, so it is treated as protected.",
+            pin_field(context),
+            missing(error)
+        ),
     };
-    (problem, supply(gap))
+    (problem, supply(error))
 }
 
-fn fields(case: &Case<'_>, tolerations: &[(usize, &Toleration<'_>)]) -> String {
-    let (spec, own) = (spec_path(case.form), &case.pod.spec);
+fn fields(context: &PodContext<'_>, tolerations: &[(usize, &Toleration<'_>)]) -> String {
+    let (spec, own) = (spec_path(context.origin), &context.pod.spec);
     let class_name = Some(&own.runtime_class_name).filter(|name| !name.is_empty());
-    let class = class_name.and_then(|name| case.facts.runtime_class(name).ok());
+    let class = class_name.and_then(|name| context.cluster.runtime_class(name).ok());
     let field = |&(index, toleration): &(usize, &Toleration<'_>)| {
         if class.is_some_and(|class| class.tolerations.contains(toleration)) {
             format!(
@@ -255,61 +278,78 @@ fn fields(case: &Case<'_>, tolerations: &[(usize, &Toleration<'_>)]) -> String {
     shown.chain(hidden.map(|count| format!("{count} more"))).join(" and ")
 }
 
-fn added_tolerations(case: &Case<'_>, draft: &Draft<'_>) -> Option<serde_json::Value> {
-    draft
+fn added_tolerations(
+    context: &PodContext<'_>,
+    placement: &MutatedPlacement<'_>,
+) -> Option<serde_json::Value> {
+    placement
         .tolerations
-        .get(case.pod.spec.tolerations.len()..)
+        .get(context.pod.spec.tolerations.len()..)
         .filter(|added| !added.is_empty())
         .map(|added| json!(added))
 }
 
-fn puts_on(case: &Case<'_>, node: &Node) -> String {
-    format!("{} puts this pod on node \"{}\"", pin_field(case), node.name)
+fn puts_on(context: &PodContext<'_>, node: &Node) -> String {
+    format!("{} puts this pod on node \"{}\"", pin_field(context), node.name)
 }
 
-fn pin_field(case: &Case<'_>) -> String {
-    match case.form {
-        Form::Binding(_) => "target.name".into(),
-        form if case.pod.spec.node_name.is_empty() => format!("{}.affinity", spec_path(form)),
-        form => format!("{}.nodeName", spec_path(form)),
+fn pin_field(context: &PodContext<'_>) -> String {
+    match context.origin {
+        Origin::Binding(_) => "target.name".into(),
+        origin if context.pod.spec.node_name.is_empty() => {
+            format!("{}.affinity", spec_path(origin))
+        }
+        origin => format!("{}.nodeName", spec_path(origin)),
     }
 }
 
-fn spec_path(form: Form<'_>) -> &'static str {
-    match form {
-        Form::Template(kind) => kind.spec_path(),
-        Form::Pod(_) | Form::Binding(_) => "spec",
+fn spec_path(origin: Origin<'_>) -> &'static str {
+    match origin {
+        Origin::Template(kind) => kind.spec_path(),
+        Origin::Pod(_) | Origin::Binding(_) => "spec",
     }
 }
 
-fn missing(Gap { fact, cause }: &Gap) -> String {
+fn missing(LookupError { lookup, cause }: &LookupError) -> String {
     match cause {
-        Cause::NotFound => format!("{fact}, which does not exist"),
-        Cause::NoAnswer => format!("{fact}, which could not be read from the API server"),
-        Cause::NoCluster => format!("{fact}, which cannot be looked up without a cluster"),
-        Cause::NotGiven => format!("{fact}, which is not among the objects that were read"),
+        LookupFailure::NotFound => format!("{lookup}, which does not exist"),
+        LookupFailure::NoAnswer => format!("{lookup}, which could not be read from the API server"),
+        LookupFailure::NoCluster => {
+            format!("{lookup}, which cannot be looked up without a cluster")
+        }
+        LookupFailure::NotGiven => {
+            format!("{lookup}, which is not among the objects that were read")
+        }
     }
 }
 
-fn supply(gap: &Gap) -> String {
-    match (gap.cause, &gap.fact) {
-        (Cause::NotFound, Fact::Node(_) | Fact::Pod(_)) => "Check the name.",
-        (Cause::NotFound, _) => "Create it, or correct the name.",
-        (Cause::NoAnswer, _) => "Try again, and tell a cluster admin if it lasts.",
-        (Cause::NoCluster, _) => "Run poolguard inside the cluster, or with --kubeconfig.",
-        (Cause::NotGiven, _) => "If it exists, add it with --snapshot.",
+fn supply(error: &LookupError) -> String {
+    match (error.cause, &error.lookup) {
+        (LookupFailure::NotFound, Lookup::Node(_) | Lookup::Pod(_)) => "Check the name.",
+        (LookupFailure::NotFound, _) => "Create it, or correct the name.",
+        (LookupFailure::NoAnswer, _) => "Try again, and tell a cluster admin if it lasts.",
+        (LookupFailure::NoCluster, _) => "Run poolguard inside the cluster, or with --kubeconfig.",
+        (LookupFailure::NotGiven, _) => "If it exists, add it with --snapshot.",
     }
     .into()
 }
 
 /// An objection that refuses the request when it is enforced, and says so when it is not.
-fn denial(severity: Severity, area: Option<Area<'_>>, (problem, fix): Sentences) -> Objection {
+fn denial(
+    severity: Severity,
+    target: Option<ProtectedNodes<'_>>,
+    (problem, fix): Sentences,
+) -> Finding {
     let problem =
         if severity == Severity::Deny { problem } else { format!("Would be denied: {problem}") };
-    objection(severity, area, (problem, fix))
+    finding(severity, target, (problem, fix))
 }
 
-fn objection(severity: Severity, area: Option<Area<'_>>, (problem, fix): Sentences) -> Objection {
-    let pool = area.map(|area| area.name().to_owned());
-    Objection { severity, ground: Ground::Other, pool, problem, fix }
+fn finding(
+    severity: Severity,
+    target: Option<ProtectedNodes<'_>>,
+    (problem, fix): Sentences,
+) -> Finding {
+    let pool = target.map(|target| target.name().to_owned());
+    Finding { severity, reason: Reason::Other, pool, problem, fix }
 }

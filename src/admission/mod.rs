@@ -16,12 +16,14 @@ mod verdict;
 mod violation;
 
 use crate::api::{Workload, WorkloadKind};
-pub use cluster_view::{DeviceClasses, Fact, Facts, Inventory, ObjectName, RuntimeClass, Snapshot};
-pub use context::Setting;
+pub use cluster_view::{
+    ClusterView, DeviceClasses, Lookup, NodeIndex, ObjectName, ObjectStore, RuntimeClass,
+};
+pub use context::Context;
 pub use defaults::as_created;
-pub use dry_run::Rehearsal;
+pub use dry_run::DryRun;
 pub use patch::Patch;
-pub use request::{Binding, Caller, Request, Subject};
-pub use running_pod::{Misplacement, Standing};
+pub use request::{Binding, Request, RequestObject, UserInfo};
+pub use running_pod::{Misplacement, RunningPodCheck};
 pub use validate::{mutate, validate};
-pub use verdict::{Ground, Objection, Outcome, Severity, Verdict};
+pub use verdict::{Finding, Outcome, Reason, Severity, Verdict};

@@ -4,8 +4,8 @@ use serde::Serialize;
 use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
 
-use super::placement::Draft;
-use crate::api::{Affinity, Clause, NodeAffinity, PodSpec, RequiredTerms};
+use super::placement::MutatedPlacement;
+use crate::api::{Affinity, ExtendedTerm, NodeAffinity, NodeSelector, PodSpec};
 
 const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
 const PREFERRED: &str = "preferredDuringSchedulingIgnoredDuringExecution";
@@ -33,36 +33,36 @@ impl Patch {
     }
 }
 
-pub fn between(spec: &PodSpec<'_>, draft: &Draft<'_>) -> Patch {
+pub fn between(spec: &PodSpec<'_>, placement: &MutatedPlacement<'_>) -> Patch {
     let mut patch = Patch::default();
-    patch.tolerations(spec, draft);
-    patch.affinity(spec, draft);
+    patch.tolerations(spec, placement);
+    patch.affinity(spec, placement);
     patch
 }
 
 /// Whether the draft differs from the pod.
-pub fn adds_anything(spec: &PodSpec<'_>, draft: &Draft<'_>) -> bool {
-    draft.tolerations.len() > spec.tolerations.len()
-        || !draft.retimed.is_empty()
-        || draft.preference.is_some()
-        || narrows(draft)
+pub fn adds_anything(spec: &PodSpec<'_>, placement: &MutatedPlacement<'_>) -> bool {
+    placement.tolerations.len() > spec.tolerations.len()
+        || !placement.retimed.is_empty()
+        || placement.preference.is_some()
+        || narrows(placement)
 }
 
 /// All of the draft's required terms, written out.
-pub fn required_terms<'a>(draft: &Draft<'a>) -> RequiredTerms<'a> {
-    RequiredTerms {
-        node_selector_terms: draft.filter.clauses().iter().map(Clause::to_term).collect(),
+pub fn required_terms<'a>(placement: &MutatedPlacement<'a>) -> NodeSelector<'a> {
+    NodeSelector {
+        node_selector_terms: placement.affinity.terms().iter().map(ExtendedTerm::to_term).collect(),
     }
 }
 
 /// Whether the draft narrows the pod's required affinity.
-pub fn narrows(draft: &Draft<'_>) -> bool {
-    draft.filter.clauses().iter().any(|clause| !clause.added.is_empty())
+pub fn narrows(placement: &MutatedPlacement<'_>) -> bool {
+    placement.affinity.terms().iter().any(|clause| !clause.added.is_empty())
 }
 
 impl Patch {
-    fn tolerations(&mut self, spec: &PodSpec<'_>, draft: &Draft<'_>) {
-        for &(index, seconds) in &draft.retimed {
+    fn tolerations(&mut self, spec: &PodSpec<'_>, placement: &MutatedPlacement<'_>) {
+        for &(index, seconds) in &placement.retimed {
             let path = ["tolerations", &index.to_string(), "tolerationSeconds"];
             match seconds {
                 _ if spec
@@ -73,15 +73,15 @@ impl Patch {
                 None => self.0.push(Operation::Remove { path: pointer(&path) }),
             }
         }
-        let added = draft.tolerations.get(spec.tolerations.len()..).unwrap_or_default();
+        let added = placement.tolerations.get(spec.tolerations.len()..).unwrap_or_default();
         self.append(&["tolerations"], &spec.tolerations, added);
     }
 
-    fn affinity(&mut self, spec: &PodSpec<'_>, draft: &Draft<'_>) {
+    fn affinity(&mut self, spec: &PodSpec<'_>, placement: &MutatedPlacement<'_>) {
         let Some(own) = spec.node_affinity() else {
-            let required = narrows(draft).then(|| required_terms(draft));
+            let required = narrows(placement).then(|| required_terms(placement));
             let node_affinity =
-                NodeAffinity { required, preferred: Vec::from_iter(draft.preference.clone()) };
+                NodeAffinity { required, preferred: Vec::from_iter(placement.preference.clone()) };
             match spec.affinity {
                 _ if node_affinity == NodeAffinity::default() => {}
                 Some(_) => self.add(&["affinity", "nodeAffinity"], node_affinity),
@@ -89,28 +89,28 @@ impl Patch {
             }
             return;
         };
-        if spec.required_terms().is_empty() && narrows(draft) {
-            self.add(&["affinity", "nodeAffinity", REQUIRED], required_terms(draft));
+        if spec.required_terms().is_empty() && narrows(placement) {
+            self.add(&["affinity", "nodeAffinity", REQUIRED], required_terms(placement));
         }
-        self.own_terms(draft.filter.clauses());
+        self.own_terms(placement.affinity.terms());
         self.append(
             &["affinity", "nodeAffinity", PREFERRED],
             &own.preferred,
-            draft.preference.as_slice(),
+            placement.preference.as_slice(),
         );
     }
 
     /// Each term is extended in place. Where a fence has split one, its copies go at the end.
-    fn own_terms(&mut self, clauses: &[Clause<'_>]) {
-        let terms = ["affinity", "nodeAffinity", REQUIRED, "nodeSelectorTerms"];
+    fn own_terms(&mut self, terms: &[ExtendedTerm<'_>]) {
+        let list = ["affinity", "nodeAffinity", REQUIRED, "nodeSelectorTerms"];
         let mut previous = None;
-        for clause in clauses {
+        for clause in terms {
             let Some((index, term)) = clause.origin else { continue };
             if previous.replace(index) == Some(index) {
-                self.add(&[&terms[..], &["-"]].concat(), clause.to_term());
+                self.add(&[&list[..], &["-"]].concat(), clause.to_term());
             } else {
                 let index = index.to_string();
-                let path = [&terms[..], &[&index, "matchExpressions"]].concat();
+                let path = [&list[..], &[&index, "matchExpressions"]].concat();
                 self.append(&path, &term.match_expressions, &clause.added);
             }
         }

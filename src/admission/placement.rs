@@ -1,29 +1,29 @@
 //! A pod's placement as the rules amend it. The pod itself is never changed.
 
-use super::context::{Case, Form};
-use crate::api::{Node, NodeFilter, PreferredTerm, TaintPattern, Toleration};
+use super::context::{Origin, PodContext};
+use crate::api::{Node, PreferredSchedulingTerm, RequiredNodeAffinity, TaintPattern, Toleration};
 
 #[derive(Clone)]
-pub struct Draft<'a> {
+pub struct MutatedPlacement<'a> {
     /// The pod's own, in their order, and then the added ones.
     pub tolerations: Vec<&'a Toleration<'a>>,
     /// New `tolerationSeconds` for some of the pod's own, by index.
     pub retimed: Vec<(usize, Option<i64>)>,
-    pub filter: NodeFilter<'a>,
-    pub preference: Option<PreferredTerm<'a>>,
-    pub pin: Option<Pin<'a>>,
+    pub affinity: RequiredNodeAffinity<'a>,
+    pub preference: Option<PreferredSchedulingTerm<'a>>,
+    pub pin: Option<NodePin<'a>>,
 }
 
 /// The nodes that a pod names. It is judged by them, and gets no affinity.
 #[derive(Clone)]
-pub enum Pin<'a> {
+pub enum NodePin<'a> {
     /// By `nodeName` or a binding, which skip the scheduler and so NoSchedule taints.
     Direct(&'a str),
     /// By `metadata.name` in every required term.
     ByAffinity(Vec<&'a str>),
 }
 
-impl<'a> Pin<'a> {
+impl<'a> NodePin<'a> {
     pub fn names(&self) -> &[&'a str] {
         match self {
             Self::Direct(name) => std::slice::from_ref(name),
@@ -32,20 +32,20 @@ impl<'a> Pin<'a> {
     }
 }
 
-impl<'a> Draft<'a> {
+impl<'a> MutatedPlacement<'a> {
     /// The pod as it was written.
-    pub fn of(case: &Case<'a>) -> Self {
-        let spec = &case.pod.spec;
-        let filter = NodeFilter::of(spec);
-        let pin = match case.form {
-            Form::Binding(node) => Some(Pin::Direct(node)),
-            _ if !spec.node_name.is_empty() => Some(Pin::Direct(&spec.node_name)),
-            _ => filter.named_nodes().map(|names| Pin::ByAffinity(Vec::from_iter(names))),
+    pub fn of(context: &PodContext<'a>) -> Self {
+        let spec = &context.pod.spec;
+        let affinity = RequiredNodeAffinity::of(spec);
+        let pin = match context.origin {
+            Origin::Binding(node) => Some(NodePin::Direct(node)),
+            _ if !spec.node_name.is_empty() => Some(NodePin::Direct(&spec.node_name)),
+            _ => affinity.named_nodes().map(|names| NodePin::ByAffinity(Vec::from_iter(names))),
         };
         Self {
             tolerations: spec.tolerations.iter().collect(),
             retimed: Vec::new(),
-            filter,
+            affinity,
             preference: None,
             pin,
         }
@@ -57,7 +57,8 @@ impl<'a> Draft<'a> {
 
     /// Whether the scheduler could choose the node, once its passing troubles are over.
     pub fn fits(&self, node: &Node) -> bool {
-        node.barriers().all(|taint| self.tolerates(taint.exactly())) && self.filter.matches(node)
+        node.blocking_taints().all(|taint| self.tolerates(taint.exactly()))
+            && self.affinity.matches(node)
     }
 
     /// Adds the toleration, unless one that is there covers it.

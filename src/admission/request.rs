@@ -9,14 +9,14 @@ use crate::api::{Pod, Text, capped};
 #[derive(Debug)]
 pub struct Request<'a> {
     pub namespace: Text<'a>,
-    pub caller: Caller<'a>,
-    pub subject: Subject<'a>,
+    pub user: UserInfo<'a>,
+    pub object: RequestObject<'a>,
 }
 
 /// The user that sent the write. For most pods that is a controller.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
-pub struct Caller<'a> {
+pub struct UserInfo<'a> {
     #[serde(borrow)]
     pub username: Text<'a>,
     #[serde(borrow, deserialize_with = "capped")]
@@ -25,7 +25,7 @@ pub struct Caller<'a> {
 
 /// The object that is written.
 #[derive(Debug)]
-pub enum Subject<'a> {
+pub enum RequestObject<'a> {
     NewPod(Pod<'a>),
     ChangedPod {
         old: Box<Pod<'a>>,
@@ -62,7 +62,7 @@ impl Binding<'_> {
     }
 }
 
-impl Caller<'_> {
+impl UserInfo<'_> {
     /// Whether this is a kubelet reporting one of its own static pods, which runs whatever we say.
     pub(super) fn is_kubelet_of(&self, pod: &Pod<'_>) -> bool {
         let node = self.username.strip_prefix("system:node:").filter(|node| !node.is_empty());

@@ -5,82 +5,85 @@
 
 use std::borrow::Cow;
 
-use super::checks::fencing::{self, Whom};
+use super::checks::fencing::{self, FenceScope};
 use super::checks::{binding, confinement, routing, trespass};
-use super::cluster_view::{Cause, Fact, Gap, ObjectName};
-use super::context::{Case, Form, Setting};
-use super::placement::{Draft, Pin};
+use super::cluster_view::{Lookup, LookupError, LookupFailure, ObjectName};
+use super::context::{Context, Origin, PodContext};
+use super::placement::{MutatedPlacement, NodePin};
 use super::violation::Violation;
 use super::{
-    Binding, Caller, Facts, Objection, Request, Severity, Subject, Verdict, Workload, WorkloadKind,
-    defaults, messages, patch,
+    Binding, ClusterView, Finding, Request, RequestObject, Severity, UserInfo, Verdict, Workload,
+    WorkloadKind, defaults, messages, patch,
 };
 use crate::api::Pod;
 use crate::policy::{Mode, Policy};
 
 /// Routes and fences a new pod. It denies only when a route cannot be decided, since another
 /// webhook may still mend anything else.
-pub fn mutate(policy: &Policy, facts: &Facts<'_>, request: &Request<'_>) -> Verdict {
-    let Subject::NewPod(pod) = &request.subject else { return Verdict::default() };
-    if policy.exempts(&request.namespace) || request.caller.is_kubelet_of(pod) {
+pub fn mutate(policy: &Policy, cluster: &ClusterView<'_>, request: &Request<'_>) -> Verdict {
+    let RequestObject::NewPod(pod) = &request.object else { return Verdict::default() };
+    if policy.exempts(&request.namespace) || request.user.is_kubelet_of(pod) {
         return Verdict::default();
     }
-    let setting = Setting { policy, facts, namespace: &request.namespace };
-    let Ok(case) = Case::new(setting, pod, Form::Pod(&request.caller)) else {
+    let context = Context { policy, cluster, namespace: &request.namespace };
+    let Ok(context) = PodContext::new(context, pod, Origin::Pod(&request.user)) else {
         return Verdict::default();
     };
-    if !confinement::check_routes(&case, Mode::Enforce).is_empty() {
+    if !confinement::check_routes(&context, Mode::Enforce).is_empty() {
         return Verdict {
-            objections: objections(&case, Amendments::All, |_, _| true),
+            findings: findings(&context, PendingMutation::All, |_, _| true),
             ..Verdict::default()
         };
     }
-    amend(&case)
+    amend(&context)
 }
 
 /// What mutation adds to the pod, leaving aside any route that cannot be decided.
-pub(super) fn amend(case: &Case<'_>) -> Verdict {
-    let pod = case.pod;
-    let mut draft = Draft::of(case);
-    if case.is_daemon_set() {
+pub(super) fn amend(context: &PodContext<'_>) -> Verdict {
+    let pod = context.pod;
+    let mut placement = MutatedPlacement::of(context);
+    if context.is_daemon_set() {
         // Its controller pins each pod to a node.
-        draft.pin = Some(Pin::ByAffinity(Vec::new()));
+        placement.pin = Some(NodePin::ByAffinity(Vec::new()));
     }
-    routing::route(case, &mut draft, Mode::Enforce);
-    let routed_by_patch = patch::adds_anything(&pod.spec, &draft);
-    let fenced = fencing::fence_all(case, &mut draft, Mode::Enforce, Whom::TheBlameless);
-    let audited = case.pools.iter().filter(|pool| pool.guard.mode == Mode::Audit);
+    routing::route(context, &mut placement, Mode::Enforce);
+    let routed_by_patch = patch::adds_anything(&pod.spec, &placement);
+    let fenced = fencing::fence_all(context, &mut placement, Mode::Enforce, FenceScope::Blameless);
+    let audited = context.pools.iter().filter(|pool| pool.protection.mode == Mode::Audit);
     Verdict {
-        patch: patch::between(&pod.spec, &draft),
-        routed: case
+        patch: patch::between(&pod.spec, &placement),
+        routed: context
             .routing_pools(Mode::Enforce)
             .filter(|_| routed_by_patch)
             .map(|pool| pool.name.clone())
             .collect(),
-        fenced: fenced.into_iter().map(|area| area.name().to_owned()).collect(),
-        objections: audited.map(|pool| messages::would_route(pool)).collect(),
+        fenced: fenced.into_iter().map(|target| target.name().to_owned()).collect(),
+        findings: audited.map(|pool| messages::would_route(pool)).collect(),
     }
 }
 
 /// Judges the object as it will be stored. It trusts nothing that [`mutate`] did.
-pub fn validate(policy: &Policy, facts: &Facts<'_>, request: &Request<'_>) -> Verdict {
-    let setting = Setting { policy, facts, namespace: &request.namespace };
-    let objections = match &request.subject {
+pub fn validate(policy: &Policy, cluster: &ClusterView<'_>, request: &Request<'_>) -> Verdict {
+    let context = Context { policy, cluster, namespace: &request.namespace };
+    let findings = match &request.object {
         _ if policy.exempts(&request.namespace) => Vec::new(),
-        Subject::NewPod(pod) if request.caller.is_kubelet_of(pod) => Vec::new(),
-        Subject::NewPod(pod) => new_pod(setting, &request.caller, pod),
-        Subject::ChangedPod { old, new } => changed_pod(setting, &request.caller, old, new),
-        Subject::Workload(workload) => self::workload(setting, workload),
-        Subject::Binding(binding) => self::binding(setting, binding)
-            .unwrap_or_else(|gap| vec![messages::binding_gap(&gap, strictest(policy))]),
-        Subject::Other => Vec::new(),
+        RequestObject::NewPod(pod) if request.user.is_kubelet_of(pod) => Vec::new(),
+        RequestObject::NewPod(pod) => new_pod(context, &request.user, pod),
+        RequestObject::ChangedPod { old, new } => changed_pod(context, &request.user, old, new),
+        RequestObject::Workload(workload) => self::workload(context, workload),
+        RequestObject::Binding(binding) => {
+            self::binding(context, binding).unwrap_or_else(|error| {
+                vec![messages::binding_lookup_failed(&error, strictest(policy))]
+            })
+        }
+        RequestObject::Other => Vec::new(),
     };
-    Verdict { objections, ..Verdict::default() }
+    Verdict { findings, ..Verdict::default() }
 }
 
 /// What mutation has yet to do to the pod.
 #[derive(Clone, Copy, PartialEq)]
-enum Amendments {
+enum PendingMutation {
     /// It has not been created.
     All,
     /// It has been mutated, less what the milder modes hold back.
@@ -90,41 +93,41 @@ enum Amendments {
 }
 
 pub(super) fn new_pod<'a>(
-    setting: Setting<'a>,
-    caller: &'a Caller<'a>,
+    context: Context<'a>,
+    user: &'a UserInfo<'a>,
     pod: &'a Pod<'a>,
-) -> Vec<Objection> {
-    with_case(setting, pod, Form::Pod(caller), |case| {
-        objections(case, Amendments::Withheld, |_, _| true)
+) -> Vec<Finding> {
+    with_case(context, pod, Origin::Pod(user), |context| {
+        findings(context, PendingMutation::Withheld, |_, _| true)
     })
 }
 
 fn changed_pod<'a>(
-    setting: Setting<'a>,
-    caller: &'a Caller<'a>,
+    context: Context<'a>,
+    user: &'a UserInfo<'a>,
     old: &'a Pod<'a>,
     new: &'a Pod<'a>,
-) -> Vec<Objection> {
+) -> Vec<Finding> {
     if old.spec == new.spec && old.labels() == new.labels() {
         return Vec::new();
     }
-    let before = Case::new(setting, old, Form::Pod(caller));
+    let before = PodContext::new(context, old, Origin::Pod(user));
     if before.is_err() && old.spec == new.spec {
         return Vec::new();
     }
-    let mut found = with_case(setting, new, Form::Pod(caller), |case| {
-        let modes = setting.policy.modes().iter().copied();
+    let mut found = with_case(context, new, Origin::Pod(user), |context| {
+        let modes = context.policy.modes().iter().copied();
         let old_violations: Vec<_> = (before.iter())
             .flat_map(|before| {
-                modes
-                    .clone()
-                    .map(move |level| (level, violations(before, &Draft::of(before), level)))
+                modes.clone().map(move |mode| {
+                    (mode, violations(before, &MutatedPlacement::of(before), mode))
+                })
             })
             .collect();
-        objections(case, Amendments::None, |level, violation| {
+        findings(context, PendingMutation::None, |mode, violation| {
             let mut earlier = old_violations
                 .iter()
-                .filter(|(mode, _)| *mode == level)
+                .filter(|(found_in, _)| *found_in == mode)
                 .flat_map(|(_, found)| found);
             !earlier.any(|earlier| earlier.is_like(violation))
                 || violation.is_worse_than_in(&old.spec)
@@ -136,114 +139,128 @@ fn changed_pod<'a>(
     found
 }
 
-fn workload<'a>(setting: Setting<'a>, workload: &'a Workload<'a>) -> Vec<Objection> {
-    let mut found = template(setting, workload.kind, &workload.pod);
-    if found.iter().any(|objection| objection.severity == Severity::Deny)
-        && workload.keeps_its_template
+fn workload<'a>(context: Context<'a>, workload: &'a Workload<'a>) -> Vec<Finding> {
+    let mut found = template(context, workload.kind, &workload.pod);
+    if found.iter().any(|finding| finding.severity == Severity::Deny) && workload.keeps_its_template
     {
         found
             .iter_mut()
-            .filter(|objection| objection.severity == Severity::Deny)
+            .filter(|finding| finding.severity == Severity::Deny)
             .for_each(messages::only_warn);
     }
     found
 }
 
 pub(super) fn template<'a>(
-    setting: Setting<'a>,
+    context: Context<'a>,
     kind: WorkloadKind,
     pod: &'a Pod<'a>,
-) -> Vec<Objection> {
-    let form = Form::Template(kind);
+) -> Vec<Finding> {
+    let origin = Origin::Template(kind);
     if kind == WorkloadKind::DaemonSet {
         // Its controller picks nodes from the template alone, before anything is added to a pod.
-        return with_case(setting, pod, form, daemon_set);
+        return with_case(context, pod, origin, daemon_set);
     }
     let mut pod = Cow::Borrowed(pod);
-    let gap = defaults::add_runtime_class(setting.facts, &mut pod).err();
-    let mut found =
-        with_case(setting, &pod, form, |case| objections(case, Amendments::All, |_, _| true));
-    let severity = strictest(setting.policy).min(Severity::Warn);
-    found.extend(gap.map(|gap| messages::runtime_class_gap(form, &gap, severity)));
+    let error = defaults::add_runtime_class(context.cluster, &mut pod).err();
+    let mut found = with_case(context, &pod, origin, |context| {
+        findings(context, PendingMutation::All, |_, _| true)
+    });
+    let severity = strictest(context.policy).min(Severity::Warn);
+    found
+        .extend(error.map(|error| messages::runtime_class_lookup_failed(origin, &error, severity)));
     found
 }
 
-fn daemon_set(case: &Case<'_>) -> Vec<Objection> {
-    let mut found = objections(case, Amendments::None, |_, _| true);
-    let worst = found.iter().map(|objection| objection.severity).max();
-    let level =
-        case.policy.modes().iter().copied().find(|mode| Some(Severity::from(*mode)) == worst);
-    let mut mended = Draft::of(case);
-    routing::steer(case, &mut mended, level.unwrap_or(Mode::Enforce));
-    if let Some(level) = level {
-        fencing::fence_all(case, &mut mended, level, Whom::Everyone);
+fn daemon_set(context: &PodContext<'_>) -> Vec<Finding> {
+    let mut found = findings(context, PendingMutation::None, |_, _| true);
+    let worst = found.iter().map(|finding| finding.severity).max();
+    let mode =
+        context.policy.modes().iter().copied().find(|mode| Some(Severity::from(*mode)) == worst);
+    let mut mended = MutatedPlacement::of(context);
+    routing::steer(context, &mut mended, mode.unwrap_or(Mode::Enforce));
+    if let Some(mode) = mode {
+        fencing::fence_all(context, &mut mended, mode, FenceScope::Everyone);
         if patch::narrows(&mended)
-            && violations(case, &mended, level).iter().all(Violation::awaits_a_claim)
+            && violations(context, &mended, mode).iter().all(Violation::awaits_a_claim)
         {
-            found.push(messages::daemon_set_remedy(case, &mended, level.into()));
+            found.push(messages::daemon_set_remedy(context, &mended, mode.into()));
         }
     } else {
-        found.extend(messages::daemon_set_lacks_tolerations(case, &mended));
+        found.extend(messages::daemon_set_lacks_tolerations(context, &mended));
     }
     found
 }
 
-fn binding<'a>(setting: Setting<'a>, binding: &'a Binding<'a>) -> Result<Vec<Objection>, Gap> {
-    let name = ObjectName::within(setting.namespace, binding.pod());
-    let (json, node) = (setting.facts.pod_json(name.clone()), setting.facts.node(binding.node()));
+fn binding<'a>(
+    context: Context<'a>,
+    binding: &'a Binding<'a>,
+) -> Result<Vec<Finding>, LookupError> {
+    let name = ObjectName::within(context.namespace, binding.pod());
+    let (json, node) =
+        (context.cluster.pod_json(name.clone()), context.cluster.node(binding.node()));
     let pod: Pod<'_> = serde_json::from_str(json?)
-        .map_err(|_| Gap { fact: Fact::Pod(name), cause: Cause::NoAnswer })?;
+        .map_err(|_| LookupError { lookup: Lookup::Pod(name), cause: LookupFailure::NoAnswer })?;
     let node = node?;
-    Ok(with_case(setting, &pod, Form::Binding(binding.node()), |case| {
-        let draft = Draft::of(case);
-        let Some((mode, misfit)) = binding::check(case, &draft, node) else { return Vec::new() };
+    Ok(with_case(context, &pod, Origin::Binding(binding.node()), |context| {
+        let placement = MutatedPlacement::of(context);
+        let Some((mode, failure)) = binding::check(context, &placement, node) else {
+            return Vec::new();
+        };
         // The pool that it would enter or leave is the better explanation, where there is one.
-        let found = objections(case, Amendments::None, |_, _| true);
-        if found.is_empty() { vec![messages::violation(case, &misfit, mode.into())] } else { found }
+        let found = findings(context, PendingMutation::None, |_, _| true);
+        if found.is_empty() {
+            vec![messages::violation(context, &failure, mode.into())]
+        } else {
+            found
+        }
     }))
 }
 
 fn with_case<'a>(
-    setting: Setting<'a>,
+    context: Context<'a>,
     pod: &'a Pod<'a>,
-    form: Form<'a>,
-    validate: impl FnOnce(&Case<'a>) -> Vec<Objection>,
-) -> Vec<Objection> {
-    match Case::new(setting, pod, form) {
-        Ok(case) => validate(&case),
-        Err(oversize) => vec![messages::oversize(form, oversize, strictest(setting.policy))],
+    origin: Origin<'a>,
+    validate: impl FnOnce(&PodContext<'a>) -> Vec<Finding>,
+) -> Vec<Finding> {
+    match PodContext::new(context, pod, origin) {
+        Ok(context) => validate(&context),
+        Err(exceeded_limit) => {
+            vec![messages::exceeded_limit(origin, exceeded_limit, strictest(context.policy))]
+        }
     }
 }
 
-fn objections<'a>(
-    case: &Case<'a>,
-    amendments: Amendments,
+fn findings<'a>(
+    context: &PodContext<'a>,
+    pending: PendingMutation,
     counts: impl Fn(Mode, &Violation<'a>) -> bool,
-) -> Vec<Objection> {
+) -> Vec<Finding> {
     let (mut found, mut reported) = (Vec::new(), Vec::<Violation<'a>>::new());
-    for &level in case.policy.modes() {
-        let mut draft = Draft::of(case);
+    for &mode in context.policy.modes() {
+        let mut placement = MutatedPlacement::of(context);
         let is_due = |applied_from| {
-            amendments == Amendments::All
-                || amendments == Amendments::Withheld && level < applied_from
+            pending == PendingMutation::All
+                || pending == PendingMutation::Withheld && mode < applied_from
         };
         if is_due(Mode::Warn) {
-            routing::route(case, &mut draft, level);
+            routing::route(context, &mut placement, mode);
         }
         if is_due(Mode::Enforce) {
-            let fenced = fencing::fence_all(case, &mut draft, level, Whom::TheBlameless);
+            let fenced = fencing::fence_all(context, &mut placement, mode, FenceScope::Blameless);
             let withheld = fenced
                 .into_iter()
-                .filter(|area| area.guard().mode == level && level < Mode::Enforce);
-            found.extend(withheld.map(|area| messages::would_fence(area, level.into())));
+                .filter(|target| target.protection().mode == mode && mode < Mode::Enforce);
+            found.extend(withheld.map(|target| messages::would_fence(target, mode.into())));
         }
-        for violation in violations(case, &draft, level) {
-            if counts(level, &violation)
+        for violation in violations(context, &placement, mode) {
+            if counts(mode, &violation)
                 && !reported.iter().any(|earlier| earlier.is_like(&violation))
             {
-                let can_wait = matches!(case.form, Form::Template(_)) && violation.awaits_a_claim();
-                let severity = Severity::from(if can_wait { level.min(Mode::Warn) } else { level });
-                found.push(messages::violation(case, &violation, severity));
+                let can_wait =
+                    matches!(context.origin, Origin::Template(_)) && violation.awaits_a_claim();
+                let severity = Severity::from(if can_wait { mode.min(Mode::Warn) } else { mode });
+                found.push(messages::violation(context, &violation, severity));
                 reported.push(violation);
             }
         }
@@ -254,13 +271,13 @@ fn objections<'a>(
 }
 
 pub(super) fn violations<'a>(
-    case: &Case<'a>,
-    draft: &Draft<'a>,
-    level: Mode,
+    context: &PodContext<'a>,
+    placement: &MutatedPlacement<'a>,
+    mode: Mode,
 ) -> Vec<Violation<'a>> {
-    let mut found = confinement::check_routes(case, level);
-    found.extend(trespass::check(case, draft, level));
-    found.extend(confinement::check(case, draft, level));
+    let mut found = confinement::check_routes(context, mode);
+    found.extend(trespass::check(context, placement, mode));
+    found.extend(confinement::check(context, placement, mode));
     found
 }
 

@@ -14,18 +14,18 @@ pub struct Verdict {
     pub routed: Vec<String>,
     /// The pools that the patch keeps the pod off.
     pub fenced: Vec<String>,
-    pub objections: Vec<Objection>,
+    pub findings: Vec<Finding>,
 }
 
 impl Verdict {
     /// Whether the request is admitted.
     pub fn is_allowed(&self) -> bool {
-        self.objections_of(Severity::Deny).next().is_none()
+        self.findings_of(Severity::Deny).next().is_none()
     }
 
     /// The objections of one severity.
-    pub fn objections_of(&self, severity: Severity) -> impl Iterator<Item = &Objection> {
-        self.objections.iter().filter(move |objection| objection.severity == severity)
+    pub fn findings_of(&self, severity: Severity) -> impl Iterator<Item = &Finding> {
+        self.findings.iter().filter(move |finding| finding.severity == severity)
     }
 
     /// Each thing that was done, with the pool that it concerns. Empty for a plain pass.
@@ -34,13 +34,13 @@ impl Verdict {
         let fenced = self.fenced.iter().map(|pool| (Outcome::Fenced, Some(&**pool)));
         routed
             .chain(fenced)
-            .chain(self.objections.iter().map(|one| (one.severity.into(), one.pool.as_deref())))
+            .chain(self.findings.iter().map(|one| (one.severity.into(), one.pool.as_deref())))
     }
 
     /// The pools or the problems behind one outcome, for the log and the audit event.
     pub fn summary(&self, outcome: Outcome) -> Option<String> {
         self.outcomes().find(|(own, _)| *own == outcome)?;
-        let problems = self.objections.iter().filter(|one| Outcome::from(one.severity) == outcome);
+        let problems = self.findings.iter().filter(|one| Outcome::from(one.severity) == outcome);
         let text = match outcome {
             Outcome::Routed => self.routed.join(","),
             Outcome::Fenced => self.fenced.join(","),
@@ -89,9 +89,10 @@ impl From<Severity> for Outcome {
 
 /// Something wrong with a request.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-pub struct Objection {
+pub struct Finding {
     pub severity: Severity,
-    pub ground: Ground,
+    #[serde(rename = "ground")]
+    pub reason: Reason,
     /// The pool that it concerns, or `controlPlane`.
     pub pool: Option<String>,
     /// Which field does what.
@@ -103,7 +104,7 @@ pub struct Objection {
 /// What kind of thing is wrong.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Ground {
+pub enum Reason {
     /// The pod can land where it is not welcome.
     Trespass,
     /// The pod is not kept to its own pools.

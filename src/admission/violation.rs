@@ -1,25 +1,25 @@
 //! The ways in which a pod can break a policy.
 
-use super::Ground;
-use super::checks::fencing::Obstacle;
-use super::checks::routing::Candidate;
-use super::cluster_view::{Fact, Gap};
+use super::Reason;
+use super::checks::fencing::FenceObstacle;
+use super::checks::routing::CandidatePool;
+use super::cluster_view::{Lookup, LookupError};
 use crate::api::{LabelSelector, Node, PodSpec, Taint, Toleration};
-use crate::policy::{Area, Pool};
+use crate::policy::{Pool, ProtectedNodes};
 
 pub enum Violation<'a> {
     Trespass(Trespass<'a>),
     /// It is not held to any of these, its `Required` pools.
-    Unconfined(Vec<Candidate<'a>>, Escape<'a>),
+    Unconfined(Vec<CandidatePool<'a>>, Escape<'a>),
     /// Whether it belongs to the pool depends on a missing fact.
-    UndecidedRoute(&'a Pool, Gap),
+    UndecidedRoute(&'a Pool, LookupError),
     /// It is being bound to a node with this untolerated taint, or else one that it does not select.
-    Misfit(&'a Node, Option<&'a Taint>),
+    BindingMismatch(&'a Node, Option<&'a Taint>),
 }
 
 /// The pod can land in an area where it is not welcome.
 pub struct Trespass<'a> {
-    pub area: Area<'a>,
+    pub target: ProtectedNodes<'a>,
     /// The tolerations that let it in, with their indices.
     pub tolerations: Vec<(usize, &'a Toleration<'a>)>,
     /// What it would have to exclude.
@@ -30,9 +30,9 @@ pub struct Trespass<'a> {
 pub enum TrespassCause<'a> {
     /// A fence would do, but this pod has none and can no longer be given one.
     Unfenced,
-    Unfenceable(Obstacle<'a>),
+    Unfenceable(FenceObstacle<'a>),
     /// Whether it is welcome depends on a missing fact.
-    Undecided(Gap),
+    Undecided(LookupError),
 }
 
 /// How a pod gets out of its pools.
@@ -42,40 +42,42 @@ pub enum Escape<'a> {
     /// Its selectors match none of their nodes.
     RuledOut,
     Named(&'a Node),
-    Unknown(Gap),
+    Unknown(LookupError),
 }
 
 impl<'a> Violation<'a> {
-    pub fn area(&self) -> Option<Area<'a>> {
+    pub fn target(&self) -> Option<ProtectedNodes<'a>> {
         match self {
-            Self::Trespass(trespass) => Some(trespass.area),
-            Self::Unconfined(pools, _) => pools.first().map(|first| Area::Pool(first.pool)),
-            Self::UndecidedRoute(pool, _) => Some(Area::Pool(pool)),
-            Self::Misfit(..) => None,
+            Self::Trespass(trespass) => Some(trespass.target),
+            Self::Unconfined(pools, _) => {
+                pools.first().map(|first| ProtectedNodes::Pool(first.pool))
+            }
+            Self::UndecidedRoute(pool, _) => Some(ProtectedNodes::Pool(pool)),
+            Self::BindingMismatch(..) => None,
         }
     }
 
-    pub fn ground(&self) -> Ground {
+    pub fn reason(&self) -> Reason {
         use TrespassCause::{Undecided, Unfenceable};
         match self {
             Self::UndecidedRoute(..)
             | Self::Unconfined(_, Escape::Unknown(_))
             | Self::Trespass(Trespass {
-                cause: Undecided(_) | Unfenceable(Obstacle::Unknown(_)),
+                cause: Undecided(_) | Unfenceable(FenceObstacle::Unknown(_)),
                 ..
-            }) => Ground::MissingFact,
-            Self::Trespass(_) => Ground::Trespass,
-            Self::Unconfined(..) => Ground::Confinement,
-            Self::Misfit(..) => Ground::Other,
+            }) => Reason::MissingFact,
+            Self::Trespass(_) => Reason::Trespass,
+            Self::Unconfined(..) => Reason::Confinement,
+            Self::BindingMismatch(..) => Reason::Other,
         }
     }
 
     /// Whether the two break the same rule in the same place.
     pub fn is_like(&self, other: &Violation<'_>) -> bool {
         match (self, other) {
-            (Self::Trespass(a), Violation::Trespass(b)) => a.area == b.area,
+            (Self::Trespass(a), Violation::Trespass(b)) => a.target == b.target,
             (Self::Unconfined(..), Violation::Unconfined(..)) => true,
-            (Self::UndecidedRoute(_, a), Violation::UndecidedRoute(_, b)) => a.fact == b.fact,
+            (Self::UndecidedRoute(_, a), Violation::UndecidedRoute(_, b)) => a.lookup == b.lookup,
             _ => false,
         }
     }
@@ -90,11 +92,11 @@ impl<'a> Violation<'a> {
 
     /// Whether it rests on a claim that a release may simply not have created yet.
     pub fn awaits_a_claim(&self) -> bool {
-        let (Self::UndecidedRoute(_, gap)
-        | Self::Trespass(Trespass { cause: TrespassCause::Undecided(gap), .. })) = self
+        let (Self::UndecidedRoute(_, error)
+        | Self::Trespass(Trespass { cause: TrespassCause::Undecided(error), .. })) = self
         else {
             return false;
         };
-        matches!(gap.fact, Fact::Claim(_) | Fact::ClaimTemplate(_))
+        matches!(error.lookup, Lookup::Claim(_) | Lookup::ClaimTemplate(_))
     }
 }

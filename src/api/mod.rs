@@ -23,21 +23,25 @@ mod workload;
 pub use deserialize::{capped, nullable};
 pub use kind::ObjectKind;
 pub use node::Node;
-pub use node_affinity::{Affinity, NAME_FIELD, NodeAffinity, PreferredTerm, RequiredTerms, Term};
+pub use node_affinity::{
+    Affinity, NAME_FIELD, NodeAffinity, NodeSelector, NodeSelectorTerm, PreferredSchedulingTerm,
+};
 pub use peek::peek;
-pub use pod::{ClaimReference, Pod, PodSpec};
+pub use pod::{Pod, PodResourceClaim, PodSpec};
 pub use pod_affinity::{
-    NodePolicy, PeerSelector, PodTerm, PodTerms, SpreadConstraint, WhenUnsatisfiable,
+    NodeInclusionPolicy, PodAffinity, PodAffinityTerm, PodSelector, TopologySpreadConstraint,
+    WhenUnsatisfiable,
 };
 pub use quantity::{Quantity, QuantitySyntaxError};
 pub use required_node_affinity::{
-    Clause, FenceError, HOSTNAME_LABEL, MAX_FENCED_TERMS, MAX_SELECTOR_ENTRIES, NodeFilter,
+    ExtendedTerm, FenceError, HOSTNAME_LABEL, MAX_FENCED_TERMS, MAX_SELECTOR_ENTRIES,
+    RequiredNodeAffinity,
 };
 pub use requirement::{Operator, Requirement};
-pub use resources::Amounts;
-pub use scheduling_spec::{HostPort, Needs};
+pub use resources::ResourceList;
+pub use scheduling_spec::{HostPort, SchedulingSpec};
 pub use selector::{LabelOperator, LabelSelector, Labels};
-pub use taint::{CORDON_KEY, Effect, Taint, TaintPattern, TaintSyntaxError, is_transient_key};
+pub use taint::{CORDON_KEY, Taint, TaintEffect, TaintPattern, TaintSyntaxError, is_transient_key};
 pub use text::Text;
 pub use toleration::{Toleration, TolerationOperator};
 pub use workload::{Workload, WorkloadKind};

@@ -12,7 +12,7 @@ pub struct Node {
 
 impl Node {
     /// The blocking taints that an admin put there to stay.
-    pub fn barriers(&self) -> impl Iterator<Item = &Taint> + Clone {
+    pub fn blocking_taints(&self) -> impl Iterator<Item = &Taint> + Clone {
         self.taints.iter().filter(|taint| taint.effect.blocks() && !is_transient_key(&taint.key))
     }
 }

@@ -24,33 +24,33 @@ pub struct Affinity<'a> {
 pub struct NodeAffinity<'a> {
     #[serde(borrow, rename = "requiredDuringSchedulingIgnoredDuringExecution")]
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub required: Option<RequiredTerms<'a>>,
+    pub required: Option<NodeSelector<'a>>,
     #[serde(borrow, rename = "preferredDuringSchedulingIgnoredDuringExecution")]
     #[serde(deserialize_with = "nullable", skip_serializing_if = "Vec::is_empty")]
-    pub preferred: Vec<PreferredTerm<'a>>,
+    pub preferred: Vec<PreferredSchedulingTerm<'a>>,
 }
 
 /// Terms of which a node must match one.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct RequiredTerms<'a> {
+pub struct NodeSelector<'a> {
     #[serde(borrow, default, deserialize_with = "nullable")]
-    pub node_selector_terms: Vec<Term<'a>>,
+    pub node_selector_terms: Vec<NodeSelectorTerm<'a>>,
 }
 
 /// A term that raises the score of the nodes that match it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct PreferredTerm<'a> {
+pub struct PreferredSchedulingTerm<'a> {
     pub weight: i32,
     #[serde(borrow, deserialize_with = "nullable")]
-    pub preference: Term<'a>,
+    pub preference: NodeSelectorTerm<'a>,
 }
 
 /// Requirements on a node's labels and name that must all hold.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Term<'a> {
+pub struct NodeSelectorTerm<'a> {
     #[serde(borrow, deserialize_with = "nullable", skip_serializing_if = "Vec::is_empty")]
     pub match_expressions: Vec<Requirement<'a>>,
     #[serde(borrow, deserialize_with = "nullable", skip_serializing_if = "Vec::is_empty")]
@@ -60,7 +60,7 @@ pub struct Term<'a> {
     newer_fields: BTreeMap<String, serde_json::Value>,
 }
 
-impl<'a> Term<'a> {
+impl<'a> NodeSelectorTerm<'a> {
     /// A term with these requirements on labels.
     pub fn new(match_expressions: Vec<Requirement<'a>>) -> Self {
         Self { match_expressions, ..Self::default() }

@@ -4,10 +4,11 @@ use serde::Deserialize;
 
 use super::deserialize::{object, within_a_mebibyte};
 use super::node_affinity::NAME_FIELD;
-use super::resources::Resources;
+use super::resources::ResourceRequirements;
 use super::{
-    Affinity, Labels, Node, NodeAffinity, Operator, PreferredTerm, Quantity, RequiredTerms,
-    Requirement, Taint, TaintPattern, Term, Text, Toleration, capped, nullable,
+    Affinity, Labels, Node, NodeAffinity, NodeSelector, NodeSelectorTerm, Operator,
+    PreferredSchedulingTerm, Quantity, Requirement, Taint, TaintPattern, Text, Toleration, capped,
+    nullable,
 };
 
 /// A pod, or a workload's template for one.
@@ -65,7 +66,7 @@ pub struct PodSpec<'a> {
     #[serde(borrow, default)]
     pub runtime_class_name: Text<'a>,
     #[serde(borrow, default, deserialize_with = "capped")]
-    pub resource_claims: Vec<ClaimReference<'a>>,
+    pub resource_claims: Vec<PodResourceClaim<'a>>,
     #[serde(default, deserialize_with = "nullable")]
     pub host_network: bool,
     #[serde(borrow, default)]
@@ -77,13 +78,13 @@ pub struct PodSpec<'a> {
     #[serde(borrow, default, deserialize_with = "capped")]
     init_containers: Vec<Container<'a>>,
     #[serde(borrow, default, deserialize_with = "nullable")]
-    resources: Resources<'a>,
+    resources: ResourceRequirements<'a>,
 }
 
 /// One entry of `spec.resourceClaims`.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct ClaimReference<'a> {
+pub struct PodResourceClaim<'a> {
     #[serde(borrow)]
     pub resource_claim_name: Option<Text<'a>>,
     #[serde(borrow)]
@@ -93,7 +94,7 @@ pub struct ClaimReference<'a> {
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 struct Container<'a> {
     #[serde(borrow, default, deserialize_with = "nullable")]
-    resources: Resources<'a>,
+    resources: ResourceRequirements<'a>,
 }
 
 impl<'a> PodSpec<'a> {
@@ -111,7 +112,7 @@ impl<'a> PodSpec<'a> {
     }
 
     /// The required node affinity's terms. The API server refuses an empty list, so empty means none.
-    pub fn required_terms(&self) -> &[Term<'a>] {
+    pub fn required_terms(&self) -> &[NodeSelectorTerm<'a>] {
         let required = self.node_affinity().and_then(|affinity| affinity.required.as_ref());
         required.map_or(&[], |required| &required.node_selector_terms)
     }
@@ -135,23 +136,23 @@ impl<'a> PodSpec<'a> {
 
     /// Replaces the required node affinity as the DaemonSet controller does.
     pub fn pin_to(&mut self, node: &'a str) {
-        let mut term = Term::default();
+        let mut term = NodeSelectorTerm::default();
         term.match_fields.push(Requirement {
             key: NAME_FIELD.into(),
             operator: Operator::In,
             values: [node.into()].into(),
         });
-        *self.required_mut() = Some(RequiredTerms { node_selector_terms: vec![term] });
+        *self.required_mut() = Some(NodeSelector { node_selector_terms: vec![term] });
     }
 
     /// The required node affinity, with the fields above it made if they are missing.
-    pub fn required_mut(&mut self) -> &mut Option<RequiredTerms<'a>> {
+    pub fn required_mut(&mut self) -> &mut Option<NodeSelector<'a>> {
         let affinity = self.affinity.get_or_insert(Affinity { node_affinity: None });
         &mut affinity.node_affinity.get_or_insert_default().required
     }
 
     /// The preferred node affinity's terms.
-    pub fn preferred_terms(&self) -> &[PreferredTerm<'a>] {
+    pub fn preferred_terms(&self) -> &[PreferredSchedulingTerm<'a>] {
         self.node_affinity().map_or(&[], |affinity| &affinity.preferred)
     }
 
@@ -168,6 +169,6 @@ impl<'a> PodSpec<'a> {
     fn quantities(&self) -> impl Iterator<Item = (&str, Quantity)> {
         let containers = self.containers.iter().chain(&self.init_containers);
         let stated = containers.map(|container| &container.resources).chain([&self.resources]);
-        stated.flat_map(Resources::requests).map(|(name, quantity)| (&**name, quantity))
+        stated.flat_map(ResourceRequirements::requests).map(|(name, quantity)| (&**name, quantity))
     }
 }

@@ -11,14 +11,14 @@ use super::{Labels, Operator, Requirement, Text, nullable};
 /// A label selector as it is written in a pod.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct PeerSelector<'a> {
+pub struct PodSelector<'a> {
     #[serde(borrow, deserialize_with = "nullable")]
     match_labels: Labels<'a>,
     #[serde(borrow, deserialize_with = "nullable")]
     match_expressions: Vec<Requirement<'a>>,
 }
 
-impl<'a> PeerSelector<'a> {
+impl<'a> PodSelector<'a> {
     pub fn matches(&self, labels: &Labels<'_>) -> bool {
         self.match_labels.iter().all(|(key, value)| labels.get(&**key) == Some(value))
             && self.match_expressions.iter().all(|requirement| holds(requirement, labels))
@@ -39,7 +39,7 @@ impl<'a> PeerSelector<'a> {
     }
 }
 
-impl fmt::Display for PeerSelector<'_> {
+impl fmt::Display for PodSelector<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if self.is_empty() {
             return f.write_str("any labels");
@@ -53,16 +53,16 @@ impl fmt::Display for PeerSelector<'_> {
 /// One entry of `topologySpreadConstraints`.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct SpreadConstraint<'a> {
+pub struct TopologySpreadConstraint<'a> {
     pub max_skew: u32,
     #[serde(borrow)]
     pub topology_key: Text<'a>,
     pub when_unsatisfiable: WhenUnsatisfiable,
     pub min_domains: Option<usize>,
-    pub node_affinity_policy: Option<NodePolicy>,
-    pub node_taints_policy: Option<NodePolicy>,
+    pub node_affinity_policy: Option<NodeInclusionPolicy>,
+    pub node_taints_policy: Option<NodeInclusionPolicy>,
     #[serde(borrow)]
-    label_selector: Option<PeerSelector<'a>>,
+    label_selector: Option<PodSelector<'a>>,
     #[serde(borrow, default, deserialize_with = "nullable")]
     match_label_keys: Vec<Text<'a>>,
 }
@@ -75,14 +75,14 @@ pub enum WhenUnsatisfiable {
 
 /// Whether nodes that the pod cannot use are left out of the domains.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
-pub enum NodePolicy {
+pub enum NodeInclusionPolicy {
     Honor,
     Ignore,
 }
 
-impl<'a> SpreadConstraint<'a> {
+impl<'a> TopologySpreadConstraint<'a> {
     /// The pods that count beside one with these labels. `None` selects no pod.
-    pub fn peers(&self, own: &Labels<'a>) -> Option<PeerSelector<'a>> {
+    pub fn peers(&self, own: &Labels<'a>) -> Option<PodSelector<'a>> {
         let mut selector = self.label_selector.clone()?;
         selector.compare(&self.match_label_keys, &Operator::In, own);
         Some(selector)
@@ -92,50 +92,50 @@ impl<'a> SpreadConstraint<'a> {
 /// `podAffinity` or `podAntiAffinity`.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
-pub struct PodTerms<'a> {
+pub struct PodAffinity<'a> {
     #[serde(borrow, rename = "requiredDuringSchedulingIgnoredDuringExecution")]
     #[serde(deserialize_with = "nullable")]
-    pub required: Vec<PodTerm<'a>>,
+    pub required: Vec<PodAffinityTerm<'a>>,
     #[serde(borrow, rename = "preferredDuringSchedulingIgnoredDuringExecution")]
     #[serde(deserialize_with = "nullable")]
-    pub preferred: Vec<WeightedPodTerm<'a>>,
+    pub preferred: Vec<WeightedPodAffinityTerm<'a>>,
 }
 
 #[derive(Clone, Debug, Deserialize)]
-pub struct WeightedPodTerm<'a> {
+pub struct WeightedPodAffinityTerm<'a> {
     pub weight: i32,
     #[serde(borrow, rename = "podAffinityTerm")]
-    pub term: PodTerm<'a>,
+    pub term: PodAffinityTerm<'a>,
 }
 
 /// Some pods, and the node label that says what "beside them" means.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct PodTerm<'a> {
+pub struct PodAffinityTerm<'a> {
     #[serde(borrow)]
     pub topology_key: Text<'a>,
     /// `None` selects no pod.
     #[serde(borrow)]
-    pub label_selector: Option<PeerSelector<'a>>,
+    pub label_selector: Option<PodSelector<'a>>,
     #[serde(borrow, deserialize_with = "nullable")]
     pub namespaces: Vec<Text<'a>>,
     #[serde(borrow)]
-    pub namespace_selector: Option<PeerSelector<'a>>,
+    pub namespace_selector: Option<PodSelector<'a>>,
     #[serde(borrow, deserialize_with = "nullable")]
     match_label_keys: Vec<Text<'a>>,
     #[serde(borrow, deserialize_with = "nullable")]
     mismatch_label_keys: Vec<Text<'a>>,
 }
 
-impl PodTerm<'_> {
+impl PodAffinityTerm<'_> {
     /// Whether it looks only in its own pod's namespace.
     pub fn is_local(&self) -> bool {
         self.namespaces.is_empty() && self.namespace_selector.is_none()
     }
 }
 
-impl<'a> PodTerms<'a> {
-    pub fn all(&self) -> impl Iterator<Item = &PodTerm<'a>> {
+impl<'a> PodAffinity<'a> {
+    pub fn all(&self) -> impl Iterator<Item = &PodAffinityTerm<'a>> {
         self.required.iter().chain(self.preferred.iter().map(|weighted| &weighted.term))
     }
 

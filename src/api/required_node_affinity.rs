@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use super::node_affinity::NAME_FIELD;
 use super::requirement::can_hold_together;
 use super::selector::holds;
-use super::{LabelSelector, Labels, Node, Operator, PodSpec, Requirement, Term, Text};
+use super::{LabelSelector, Labels, Node, NodeSelectorTerm, Operator, PodSpec, Requirement, Text};
 
 /// Excluding a selector of several labels splits each term in as many, so fences multiply.
 pub const MAX_FENCED_TERMS: usize = 256;
@@ -20,16 +20,16 @@ pub const HOSTNAME_LABEL: &str = "kubernetes.io/hostname";
 
 /// A pod's own selectors, and what has been added to them.
 #[derive(Clone, Debug)]
-pub struct NodeFilter<'a> {
+pub struct RequiredNodeAffinity<'a> {
     node_selector: &'a Labels<'a>,
-    clauses: Vec<Clause<'a>>,
+    terms: Vec<ExtendedTerm<'a>>,
 }
 
 /// One way to match: a term of the pod's, if it has any, and requirements ANDed into it.
 #[derive(Clone, Debug)]
-pub struct Clause<'a> {
+pub struct ExtendedTerm<'a> {
     /// The term and its index in the pod. Several clauses share one that a fence has split.
-    pub origin: Option<(usize, &'a Term<'a>)>,
+    pub origin: Option<(usize, &'a NodeSelectorTerm<'a>)>,
     pub added: Vec<&'a Requirement<'a>>,
     /// Whether any node could match.
     is_open: bool,
@@ -43,53 +43,52 @@ pub enum FenceError {
     TooManyTerms,
 }
 
-impl<'a> NodeFilter<'a> {
+impl<'a> RequiredNodeAffinity<'a> {
     /// The pod's selectors as it wrote them.
     pub fn of(pod: &'a PodSpec<'a>) -> Self {
         let node_selector = &pod.node_selector;
-        let clause = |origin| Clause::new(origin, node_selector);
-        let clauses = match pod.required_terms() {
-            [] => vec![clause(None)],
-            terms => terms.iter().enumerate().map(Some).map(clause).collect(),
+        let term = |origin| ExtendedTerm::new(origin, node_selector);
+        let terms = match pod.required_terms() {
+            [] => vec![term(None)],
+            terms => terms.iter().enumerate().map(Some).map(term).collect(),
         };
-        Self { node_selector, clauses }
+        Self { node_selector, terms }
     }
 
     /// The filter of a pod with no selectors.
     pub fn unrestricted() -> Self {
         static NONE: Labels<'static> = Labels::new();
-        Self { node_selector: &NONE, clauses: vec![Clause::new(None, &NONE)] }
+        Self { node_selector: &NONE, terms: vec![ExtendedTerm::new(None, &NONE)] }
     }
 
     /// The alternatives, of which a node must match one.
-    pub fn clauses(&self) -> &[Clause<'a>] {
-        &self.clauses
+    pub fn terms(&self) -> &[ExtendedTerm<'a>] {
+        &self.terms
     }
 
     /// Whether the scheduler would let the pod onto this node, taints aside.
     pub fn matches(&self, node: &Node) -> bool {
         self.node_selector.iter().all(|(key, value)| node.labels.get(&**key) == Some(value))
-            && self.open_clauses().any(|clause| clause.matches(node))
+            && self.open_terms().any(|term| term.matches(node))
     }
 
     /// Whether some possible node matches both the pod and the selector.
     pub fn overlaps(&self, nodes: &LabelSelector) -> bool {
-        self.open_clauses().any(|clause| clause.allows(nodes.requirements(), self.node_selector))
+        self.open_terms().any(|term| term.allows(nodes.requirements(), self.node_selector))
     }
 
     /// Whether some possible node matches the pod, and all that do match the selector.
     pub fn is_within(&self, nodes: &LabelSelector) -> bool {
-        let leaves = |negation| {
-            self.open_clauses().any(|clause| clause.allows_one(negation, self.node_selector))
-        };
-        self.open_clauses().next().is_some() && !nodes.negations().iter().any(leaves)
+        let leaves =
+            |negation| self.open_terms().any(|term| term.allows_one(negation, self.node_selector));
+        self.open_terms().next().is_some() && !nodes.negations().iter().any(leaves)
     }
 
     /// The nodes that the pod names, if every term asks for `metadata.name`.
     pub fn named_nodes(&self) -> Option<BTreeSet<&'a str>> {
         let mut names = BTreeSet::new();
-        for clause in &self.clauses {
-            let (_, term) = clause.origin?;
+        for term in &self.terms {
+            let (_, term) = term.origin?;
             if !term.is_empty() {
                 let list = term.match_fields.iter().find(|field| lists(field, NAME_FIELD))?;
                 names.extend(list.values.iter().map(|name| &**name));
@@ -101,75 +100,75 @@ impl<'a> NodeFilter<'a> {
     /// Whether it lists its nodes by hostname, so that no new node will widen its choice.
     pub fn lists_hostnames(&self) -> bool {
         self.node_selector.contains_key(HOSTNAME_LABEL)
-            || self.open_clauses().all(|clause| clause.labels().any(|r| lists(r, HOSTNAME_LABEL)))
+            || self.open_terms().all(|term| term.labels().any(|r| lists(r, HOSTNAME_LABEL)))
     }
 
     /// Its `nodeSelector` entries, terms, requirements and values, counted together.
     fn entries(&self) -> usize {
-        self.node_selector.len() + self.clauses.iter().map(|clause| clause.entries).sum::<usize>()
+        self.node_selector.len() + self.terms.iter().map(|term| term.entries).sum::<usize>()
     }
 
     /// Keeps the pod to the selected nodes, unless that would take too many entries.
     pub fn confine(&mut self, nodes: &'a LabelSelector) {
         let each: usize = nodes.requirements().iter().map(Requirement::entries).sum();
-        if self.entries() + each * self.open_clauses().count() > MAX_SELECTOR_ENTRIES {
+        if self.entries() + each * self.open_terms().count() > MAX_SELECTOR_ENTRIES {
             return;
         }
-        for clause in self.clauses.iter_mut().filter(|clause| clause.is_open) {
-            let stays_open = clause.allows(nodes.requirements(), self.node_selector);
+        for term in self.terms.iter_mut().filter(|term| term.is_open) {
+            let stays_open = term.allows(nodes.requirements(), self.node_selector);
             let missing: Vec<_> = (nodes.requirements().iter().zip(nodes.negations()))
-                .filter(|(_, negation)| clause.allows_one(negation, self.node_selector))
+                .filter(|(_, negation)| term.allows_one(negation, self.node_selector))
                 .map(|(requirement, _)| requirement)
                 .collect();
-            clause.entries += missing.iter().map(|one| one.entries()).sum::<usize>();
-            clause.added.extend(missing);
-            clause.is_open = stays_open;
+            term.entries += missing.iter().map(|one| one.entries()).sum::<usize>();
+            term.added.extend(missing);
+            term.is_open = stays_open;
         }
     }
 
     /// The filter that also keeps the pod off the selected nodes.
     pub fn without(&self, nodes: &'a LabelSelector) -> Result<Self, FenceError> {
-        let (mut clauses, mut entries) = (Vec::with_capacity(self.clauses.len()), self.entries());
-        for clause in &self.clauses {
-            if !clause.is_open || !clause.allows(nodes.requirements(), self.node_selector) {
-                clauses.push(clause.clone());
+        let (mut terms, mut entries) = (Vec::with_capacity(self.terms.len()), self.entries());
+        for term in &self.terms {
+            if !term.is_open || !term.allows(nodes.requirements(), self.node_selector) {
+                terms.push(term.clone());
                 continue;
             }
-            let before = clauses.len();
+            let before = terms.len();
             let exits =
-                nodes.negations().iter().filter(|exit| clause.allows_one(exit, self.node_selector));
-            clauses.extend(exits.map(|exit| clause.and(exit, true)));
-            if clauses.len() == before {
+                nodes.negations().iter().filter(|exit| term.allows_one(exit, self.node_selector));
+            terms.extend(exits.map(|exit| term.and(exit, true)));
+            if terms.len() == before {
                 // The term lies wholly inside. It is closed, not removed, so indices stay true.
-                clauses.extend(nodes.negations().first().map(|exit| clause.and(exit, false)));
+                terms.extend(nodes.negations().first().map(|exit| term.and(exit, false)));
             }
-            entries += clauses
+            entries += terms
                 .get(before..)
                 .unwrap_or_default()
                 .iter()
                 .map(|own| own.entries)
                 .sum::<usize>();
-            entries = entries.saturating_sub(clause.entries);
-            if clauses.len() > MAX_FENCED_TERMS.max(self.clauses.len())
+            entries = entries.saturating_sub(term.entries);
+            if terms.len() > MAX_FENCED_TERMS.max(self.terms.len())
                 || entries >= MAX_SELECTOR_ENTRIES
             {
                 return Err(FenceError::TooManyTerms);
             }
         }
-        let fenced = Self { node_selector: self.node_selector, clauses };
-        if fenced.open_clauses().next().is_none() {
+        let fenced = Self { node_selector: self.node_selector, terms };
+        if fenced.open_terms().next().is_none() {
             return Err(FenceError::NoNodeLeft);
         }
         Ok(fenced)
     }
 
-    fn open_clauses(&self) -> impl Iterator<Item = &Clause<'a>> {
-        self.clauses.iter().filter(|clause| clause.is_open)
+    fn open_terms(&self) -> impl Iterator<Item = &ExtendedTerm<'a>> {
+        self.terms.iter().filter(|term| term.is_open)
     }
 }
 
-impl<'a> Clause<'a> {
-    fn new(origin: Option<(usize, &'a Term<'a>)>, node_selector: &Labels<'_>) -> Self {
+impl<'a> ExtendedTerm<'a> {
+    fn new(origin: Option<(usize, &'a NodeSelectorTerm<'a>)>, node_selector: &Labels<'_>) -> Self {
         let is_open = origin.is_none_or(|(_, term)| {
             let mut sorted: Vec<_> =
                 term.match_expressions.iter().filter(|r| r.is_understood()).collect();
@@ -187,7 +186,7 @@ impl<'a> Clause<'a> {
     }
 
     /// The clause written out as a term.
-    pub fn to_term(&self) -> Term<'a> {
+    pub fn to_term(&self) -> NodeSelectorTerm<'a> {
         let mut term = self.origin.map(|(_, term)| term.clone()).unwrap_or_default();
         term.match_expressions.extend(self.added.iter().copied().cloned());
         term

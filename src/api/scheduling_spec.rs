@@ -6,21 +6,23 @@ use std::fmt;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::resources::Resources;
-use super::{Amounts, Labels, PodTerms, Quantity, SpreadConstraint, Text, nullable};
+use super::resources::ResourceRequirements;
+use super::{
+    Labels, PodAffinity, Quantity, ResourceList, Text, TopologySpreadConstraint, nullable,
+};
 
 const ANY_ADDRESS: &str = "0.0.0.0";
 
 /// Read from a pod's `spec`.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(from = "Spec<'a>", bound(deserialize = "'de: 'a"))]
-pub struct Needs<'a> {
+pub struct SchedulingSpec<'a> {
     /// All that the pod takes from its node. None is zero.
-    pub requests: Amounts<'a>,
+    pub requests: ResourceList<'a>,
     pub host_ports: Vec<HostPort<'a>>,
-    pub spread: Vec<SpreadConstraint<'a>>,
-    pub affinity: PodTerms<'a>,
-    pub anti_affinity: PodTerms<'a>,
+    pub spread: Vec<TopologySpreadConstraint<'a>>,
+    pub affinity: PodAffinity<'a>,
+    pub anti_affinity: PodAffinity<'a>,
     pub scheduler_name: Text<'a>,
     /// `None` until the API server has looked up `priority_class_name`.
     pub priority: Option<i32>,
@@ -52,7 +54,7 @@ impl fmt::Display for HostPort<'_> {
     }
 }
 
-impl<'a> Needs<'a> {
+impl<'a> SchedulingSpec<'a> {
     /// Folds `matchLabelKeys` into the selectors, as the API server does when it creates a pod.
     pub fn merge_label_keys(&mut self, labels: &Labels<'a>) {
         self.affinity.merge_label_keys(labels);
@@ -60,7 +62,7 @@ impl<'a> Needs<'a> {
     }
 
     /// Adds what a RuntimeClass costs.
-    pub fn add_overhead(&mut self, overhead: &Amounts<'a>) {
+    pub fn add_overhead(&mut self, overhead: &ResourceList<'a>) {
         for (name, quantity) in overhead {
             *self.requests.entry(name.clone()).or_default() += *quantity;
         }
@@ -79,12 +81,12 @@ struct Spec<'a> {
     #[serde(borrow, deserialize_with = "nullable")]
     init_containers: Vec<Container<'a>>,
     #[serde(borrow, deserialize_with = "nullable")]
-    resources: Resources<'a>,
+    resources: ResourceRequirements<'a>,
     #[serde(borrow, deserialize_with = "nullable")]
-    overhead: Amounts<'a>,
+    overhead: ResourceList<'a>,
     host_network: Option<bool>,
     #[serde(borrow, deserialize_with = "nullable")]
-    topology_spread_constraints: Vec<SpreadConstraint<'a>>,
+    topology_spread_constraints: Vec<TopologySpreadConstraint<'a>>,
     #[serde(borrow, deserialize_with = "nullable")]
     affinity: Affinity<'a>,
     #[serde(borrow)]
@@ -102,16 +104,16 @@ struct Spec<'a> {
 #[serde(default, rename_all = "camelCase")]
 struct Affinity<'a> {
     #[serde(borrow, deserialize_with = "nullable")]
-    pod_affinity: PodTerms<'a>,
+    pod_affinity: PodAffinity<'a>,
     #[serde(borrow, deserialize_with = "nullable")]
-    pod_anti_affinity: PodTerms<'a>,
+    pod_anti_affinity: PodAffinity<'a>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Container<'a> {
     #[serde(borrow, deserialize_with = "nullable")]
-    resources: Resources<'a>,
+    resources: ResourceRequirements<'a>,
     #[serde(borrow, deserialize_with = "nullable")]
     ports: Vec<Port<'a>>,
     #[serde(borrow)]
@@ -144,8 +146,8 @@ impl Container<'_> {
 
 impl<'a> Spec<'a> {
     /// The most that runs at once: an init container with the sidecars before it, or all the rest.
-    fn requests(&self) -> Amounts<'a> {
-        let (mut lasting, mut peaks) = (Amounts::new(), Vec::new());
+    fn requests(&self) -> ResourceList<'a> {
+        let (mut lasting, mut peaks) = (ResourceList::new(), Vec::new());
         for container in &self.init_containers {
             if container.is_sidecar() {
                 container.resources.add_to(&mut lasting);
@@ -179,9 +181,9 @@ impl<'a> Spec<'a> {
     }
 }
 
-impl<'a> From<Spec<'a>> for Needs<'a> {
+impl<'a> From<Spec<'a>> for SchedulingSpec<'a> {
     fn from(spec: Spec<'a>) -> Self {
-        let mut needs = Self {
+        let mut scheduling = Self {
             requests: spec.requests(),
             host_ports: spec.host_ports(),
             spread: spec.topology_spread_constraints,
@@ -193,7 +195,7 @@ impl<'a> From<Spec<'a>> for Needs<'a> {
             claims_volumes: spec.volumes.iter().any(|own| own.persistent_volume_claim.is_some()),
             is_gated: !spec.scheduling_gates.is_empty(),
         };
-        needs.add_overhead(&spec.overhead);
-        needs
+        scheduling.add_overhead(&spec.overhead);
+        scheduling
     }
 }

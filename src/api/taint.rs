@@ -46,7 +46,7 @@ pub fn is_transient_key(key: &str) -> bool {
 
 /// What a taint does to pods that do not tolerate it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
-pub enum Effect {
+pub enum TaintEffect {
     NoSchedule,
     PreferNoSchedule,
     NoExecute,
@@ -55,14 +55,14 @@ pub enum Effect {
     Unknown,
 }
 
-impl Effect {
+impl TaintEffect {
     /// Whether the scheduler refuses the node to a pod without the toleration.
     pub fn blocks(self) -> bool {
         matches!(self, Self::NoSchedule | Self::NoExecute)
     }
 }
 
-impl FromStr for Effect {
+impl FromStr for TaintEffect {
     type Err = TaintSyntaxError;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
@@ -70,7 +70,7 @@ impl FromStr for Effect {
             "NoSchedule" => Ok(Self::NoSchedule),
             "PreferNoSchedule" => Ok(Self::PreferNoSchedule),
             "NoExecute" => Ok(Self::NoExecute),
-            _ => Err(TaintSyntaxError::Effect(text.to_owned().into())),
+            _ => Err(TaintSyntaxError::TaintEffect(text.to_owned().into())),
         }
     }
 }
@@ -81,7 +81,7 @@ pub struct Taint {
     pub key: String,
     #[serde(default)]
     pub value: String,
-    pub effect: Effect,
+    pub effect: TaintEffect,
 }
 
 /// Why some text is not a taint.
@@ -90,7 +90,7 @@ pub enum TaintSyntaxError {
     #[error("the taint \"{0}\" has no effect. Write it as key=value:NoSchedule or key:NoSchedule")]
     NoEffect(Text<'static>),
     #[error("\"{0}\" is not an effect. Use NoSchedule, PreferNoSchedule or NoExecute")]
-    Effect(Text<'static>),
+    TaintEffect(Text<'static>),
     #[error("\"{0}\" is not a taint key. Write it like a label key, such as example.com/gpu")]
     Key(Text<'static>),
     #[error("\"{0}\" is not a taint value. Use up to 63 letters, digits, '-', '_' and '.'")]
@@ -144,7 +144,7 @@ pub struct TaintPattern<'a> {
     /// `None` stands for any value.
     pub value: Option<&'a str>,
     /// `None` stands for either blocking effect.
-    pub effect: Option<Effect>,
+    pub effect: Option<TaintEffect>,
 }
 
 impl TaintPattern<'_> {
@@ -155,7 +155,7 @@ impl TaintPattern<'_> {
             && self.has_effect(taint.effect)
     }
 
-    pub(super) fn has_effect(self, effect: Effect) -> bool {
+    pub(super) fn has_effect(self, effect: TaintEffect) -> bool {
         self.effect.map_or(effect.blocks(), |own| own == effect)
     }
 }
@@ -175,7 +175,7 @@ mod tests {
     fn each_bad_part_is_named() {
         let error = |text: &str| text.parse::<Taint>().unwrap_err();
         assert_eq!(error("a=b"), TaintSyntaxError::NoEffect("a=b".into()));
-        assert_eq!(error("a:NoSchedule-"), TaintSyntaxError::Effect("NoSchedule-".into()));
+        assert_eq!(error("a:NoSchedule-"), TaintSyntaxError::TaintEffect("NoSchedule-".into()));
         assert_eq!(error("=b:NoExecute"), TaintSyntaxError::Key("".into()));
         assert_eq!(error("a=b=c:NoExecute"), TaintSyntaxError::Value("b=c".into()));
     }

@@ -5,7 +5,7 @@ use std::fmt;
 
 use serde::{Deserialize, Deserializer, Serialize};
 
-use super::{Effect, Taint, TaintPattern, Text, nullable};
+use super::{Taint, TaintEffect, TaintPattern, Text, nullable};
 
 /// How a toleration compares its value with a taint's.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -34,7 +34,7 @@ pub struct Toleration<'a> {
     pub value: Text<'a>,
     /// `None` matches any effect.
     #[serde(deserialize_with = "effect_or_any", skip_serializing_if = "Option::is_none")]
-    pub effect: Option<Effect>,
+    pub effect: Option<TaintEffect>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub toleration_seconds: Option<i64>,
 }
@@ -117,9 +117,11 @@ fn canonical_integer(text: &str) -> Option<i64> {
     text.parse().ok().filter(|number: &i64| number.to_string() == text)
 }
 
-fn effect_or_any<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Effect>, D::Error> {
+fn effect_or_any<'de, D: Deserializer<'de>>(
+    deserializer: D,
+) -> Result<Option<TaintEffect>, D::Error> {
     let text = Text::deserialize(deserializer)?;
-    Ok((!text.is_empty()).then(|| text.parse().unwrap_or(Effect::Unknown)))
+    Ok((!text.is_empty()).then(|| text.parse().unwrap_or(TaintEffect::Unknown)))
 }
 
 #[cfg(test)]

@@ -9,12 +9,12 @@ use tokio::sync::{Notify, SetOnce};
 
 use super::lookup::Lookups;
 use super::watch;
-use crate::admission::match_conditions::Prefilter;
-use crate::admission::{Facts, Snapshot};
+use crate::admission::match_conditions::MatchConditions;
+use crate::admission::{ClusterView, ObjectStore};
 use crate::policy::Policy;
 
 /// Everything that a verdict is made from.
-pub struct Knowledge {
+pub struct ClusterCache {
     pub(super) current: RwLock<Current>,
     pub(super) synced: SetOnce<()>,
     policy_changes: Notify,
@@ -26,7 +26,7 @@ pub struct Knowledge {
 pub(super) struct Current {
     pub policy: Arc<Policy>,
     revision: Option<Revision>,
-    pub snapshot: Snapshot,
+    pub store: ObjectStore,
 }
 
 /// Which state of which ConfigMap a policy came from.
@@ -37,25 +37,25 @@ pub struct Revision {
     pub number: u64,
 }
 
-impl Knowledge {
+impl ClusterCache {
     /// Starts the watches, which retry for as long as the process runs.
     pub fn start(policy: Policy, revision: Option<Revision>, client: Option<Client>) -> Arc<Self> {
         let current = RwLock::new(Current {
             policy: Arc::new(policy),
             revision,
-            snapshot: Snapshot::default(),
+            store: ObjectStore::default(),
         });
         let synced = SetOnce::new_with(client.is_none().then_some(()));
-        let knowledge = Arc::new(Self {
+        let cache = Arc::new(Self {
             current,
             synced,
             policy_changes: Notify::new(),
             client: client.clone(),
         });
         if let Some(client) = client {
-            tokio::spawn(watch::all(client, knowledge.clone()));
+            tokio::spawn(watch::all(client, cache.clone()));
         }
-        knowledge
+        cache
     }
 
     /// Returns once every watch has finished its first listing.
@@ -68,10 +68,10 @@ impl Knowledge {
         let policy = Arc::new(policy);
         // Reviews go on while the nodes are sorted anew.
         let current = self.current.upgradable_read();
-        let inventory =
-            current.snapshot.inventory.as_ref().and_then(|nodes| nodes.resorted(&policy));
+        let node_index =
+            current.store.node_index.as_ref().and_then(|nodes| nodes.reindexed(&policy));
         let mut current = RwLockUpgradableReadGuard::upgrade(current);
-        (current.snapshot.inventory, current.revision) = (inventory, revision);
+        (current.store.node_index, current.revision) = (node_index, revision);
         self.policy_changes.notify_one();
         std::mem::replace(&mut current.policy, policy)
     }
@@ -83,27 +83,27 @@ impl Knowledge {
 
     /// The filter for the policy in force. `None` until the nodes are listed, or if the policy is
     /// not from a ConfigMap.
-    pub fn prefilter(&self) -> Option<(Prefilter, Revision)> {
+    pub fn conditions(&self) -> Option<(MatchConditions, Revision)> {
         let current = self.current.read();
         Some((
-            Prefilter::new(&current.policy, current.snapshot.inventory.as_ref()?),
+            MatchConditions::new(&current.policy, current.store.node_index.as_ref()?),
             current.revision.clone()?,
         ))
     }
 
     /// Asks from the caches, and again after looking up whatever they lacked.
-    pub async fn consult<T>(&self, ask: impl Fn(&Policy, &Facts<'_>) -> T) -> T {
+    pub async fn consult<T>(&self, ask: impl Fn(&Policy, &ClusterView<'_>) -> T) -> T {
         let Some(client) = &self.client else {
-            return ask(&self.current.read().policy, &Facts::default());
+            return ask(&self.current.read().policy, &ClusterView::default());
         };
         let mut lookups = Lookups::default();
         loop {
             let wanted: BTreeSet<_> = {
                 let current = self.current.read();
-                let snapshots = [&current.snapshot, &lookups.found];
-                let facts = Facts::new(&snapshots, &lookups.unanswered);
-                let answer = ask(&current.policy, &facts);
-                let misses = facts.into_misses();
+                let stores = [&current.store, &lookups.found];
+                let cluster = ClusterView::new(&stores, &lookups.unanswered);
+                let answer = ask(&current.policy, &cluster);
+                let misses = cluster.into_misses();
                 if misses.is_subset(&lookups.tried) {
                     return answer;
                 }

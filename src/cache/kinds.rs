@@ -11,7 +11,7 @@ use kube::core::{DynamicResourceScope, ObjectMeta};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer};
 
-use crate::admission::{DeviceClasses, ObjectName, RuntimeClass, Snapshot};
+use crate::admission::{DeviceClasses, ObjectName, ObjectStore, RuntimeClass};
 use crate::api::labels;
 use crate::api::{Labels, Node, Taint, Toleration, nullable};
 
@@ -20,10 +20,10 @@ pub trait Kind: DeserializeOwned + Default + Clone + Debug + Send + 'static {
     /// Lends its group, version and plural.
     type Full: Resource<DynamicType = ()> + k8s_openapi::Resource;
 
-    fn store(self, name: ObjectName, labels: Labels<'static>, snapshot: &mut Snapshot);
-    fn forget(name: &ObjectName, snapshot: &mut Snapshot);
+    fn store(self, name: ObjectName, labels: Labels<'static>, store: &mut ObjectStore);
+    fn forget(name: &ObjectName, store: &mut ObjectStore);
     /// Trades every object of this kind between two snapshots.
-    fn exchange(a: &mut Snapshot, b: &mut Snapshot);
+    fn exchange(a: &mut ObjectStore, b: &mut ObjectStore);
 }
 
 /// An object with no status, annotations or managed fields, which are most of its bytes.
@@ -55,9 +55,9 @@ impl<K: Kind> Slim<K> {
         self
     }
 
-    pub fn store(self, snapshot: &mut Snapshot) {
+    pub fn store(self, store: &mut ObjectStore) {
         let name = self.name();
-        self.spec.store(name, labels::kept(self.metadata.labels.unwrap_or_default()), snapshot);
+        self.spec.store(name, labels::kept(self.metadata.labels.unwrap_or_default()), store);
     }
 }
 
@@ -113,22 +113,22 @@ pub struct NodeSpec {
 impl Kind for NodeSpec {
     type Full = core::Node;
 
-    fn store(self, name: ObjectName, labels: Labels<'static>, snapshot: &mut Snapshot) {
+    fn store(self, name: ObjectName, labels: Labels<'static>, store: &mut ObjectStore) {
         let node = Node { name: name.name.clone(), labels, taints: self.taints };
-        match &mut snapshot.inventory {
-            Some(inventory) => inventory.insert(node),
-            None => drop(snapshot.nodes.insert(name, node)),
+        match &mut store.node_index {
+            Some(node_index) => node_index.insert(node),
+            None => drop(store.nodes.insert(name, node)),
         }
     }
 
-    fn forget(name: &ObjectName, snapshot: &mut Snapshot) {
-        if let Some(inventory) = &mut snapshot.inventory {
-            inventory.remove(&name.name);
+    fn forget(name: &ObjectName, store: &mut ObjectStore) {
+        if let Some(node_index) = &mut store.node_index {
+            node_index.remove(&name.name);
         }
     }
 
-    fn exchange(a: &mut Snapshot, b: &mut Snapshot) {
-        swap(&mut a.inventory, &mut b.inventory);
+    fn exchange(a: &mut ObjectStore, b: &mut ObjectStore) {
+        swap(&mut a.node_index, &mut b.node_index);
     }
 }
 
@@ -138,16 +138,16 @@ macro_rules! tabled_kind {
         impl Kind for $spec {
             type Full = $full;
 
-            fn store(self, name: ObjectName, labels: Labels<'static>, snapshot: &mut Snapshot) {
+            fn store(self, name: ObjectName, labels: Labels<'static>, store: &mut ObjectStore) {
                 let view: fn(Self, Labels<'static>) -> _ = $view;
-                snapshot.$table.insert(name, view(self, labels));
+                store.$table.insert(name, view(self, labels));
             }
 
-            fn forget(name: &ObjectName, snapshot: &mut Snapshot) {
-                snapshot.$table.remove(name);
+            fn forget(name: &ObjectName, store: &mut ObjectStore) {
+                store.$table.remove(name);
             }
 
-            fn exchange(a: &mut Snapshot, b: &mut Snapshot) {
+            fn exchange(a: &mut ObjectStore, b: &mut ObjectStore) {
                 swap(&mut a.$table, &mut b.$table);
             }
         }

@@ -11,8 +11,8 @@ use kube::{Client, Resource};
 use tokio::sync::Semaphore;
 use tokio::time::{Duration, Instant, timeout_at};
 
-use super::Knowledge;
-use crate::admission::{Fact, ObjectName, Snapshot};
+use super::ClusterCache;
+use crate::admission::{Lookup, ObjectName, ObjectStore};
 use crate::api::names;
 use crate::cache::kinds::{
     ClaimSpec, Kind, NamespaceSpec, NodeSpec, Scheduling, Slim, TemplateSpec,
@@ -29,29 +29,34 @@ static IN_FLIGHT: Semaphore = Semaphore::const_new(64);
 /// The look-ups of one review.
 #[derive(Default)]
 pub struct Lookups {
-    pub found: Snapshot,
-    pub tried: BTreeSet<Fact>,
-    pub unanswered: BTreeSet<Fact>,
+    pub found: ObjectStore,
+    pub tried: BTreeSet<Lookup>,
+    pub unanswered: BTreeSet<Lookup>,
     deadline: Option<Instant>,
 }
 
 /// Stores what was found. It stores nothing if the object does not exist.
-type Found = Box<dyn FnOnce(&mut Snapshot) + Send>;
+type Found = Box<dyn FnOnce(&mut ObjectStore) + Send>;
 
 impl Lookups {
     /// Afterwards each of the facts has been tried, and is found, unanswered, or does not exist.
-    pub async fn fetch(&mut self, client: &Client, knowledge: &Knowledge, facts: BTreeSet<Fact>) {
-        let mut wanted: Vec<_> = facts.difference(&self.tried).cloned().collect();
+    pub async fn fetch(
+        &mut self,
+        client: &Client,
+        cache: &ClusterCache,
+        lookups: BTreeSet<Lookup>,
+    ) {
+        let mut wanted: Vec<_> = lookups.difference(&self.tried).cloned().collect();
         let budget = MAX_PER_REVIEW.saturating_sub(self.tried.len()).min(wanted.len());
-        self.tried.extend(facts);
+        self.tried.extend(lookups);
         self.unanswered.extend(wanted.split_off(budget));
 
         let deadline = *self.deadline.get_or_insert_with(|| Instant::now() + MAX_TIME);
         let replies = join_all(
-            wanted.iter().map(|fact| timeout_at(deadline, fetch(client, knowledge, fact))),
+            wanted.iter().map(|lookup| timeout_at(deadline, fetch(client, cache, lookup))),
         )
         .await;
-        for (fact, reply) in wanted.into_iter().zip(replies) {
+        for (lookup, reply) in wanted.into_iter().zip(replies) {
             let reply = reply.map_err(anyhow::Error::from).flatten();
             METRICS
                 .lookups
@@ -60,28 +65,28 @@ impl Lookups {
             match reply {
                 Ok(store) => store(&mut self.found),
                 Err(error) => {
-                    tracing::warn!(%fact, error = format!("{error:#}"), "look-up failed");
-                    self.unanswered.insert(fact);
+                    tracing::warn!(fact = %lookup, error = format!("{error:#}"), "look-up failed");
+                    self.unanswered.insert(lookup);
                 }
             }
         }
     }
 }
 
-async fn fetch(client: &Client, knowledge: &Knowledge, fact: &Fact) -> Result<Found> {
-    match fact {
-        Fact::AllNodes => {
-            knowledge.synced().await;
+async fn fetch(client: &Client, cache: &ClusterCache, lookup: &Lookup) -> Result<Found> {
+    match lookup {
+        Lookup::AllNodes => {
+            cache.synced().await;
             Ok(Box::new(|_| ()))
         }
-        Fact::Node(name) => slim::<NodeSpec>(client, name).await,
-        Fact::Namespace(name) => slim::<NamespaceSpec>(client, name).await,
-        Fact::RuntimeClass(name) => slim::<Scheduling>(client, name).await,
-        Fact::Claim(name) => slim::<ClaimSpec>(client, name).await,
-        Fact::ClaimTemplate(name) => slim::<TemplateSpec>(client, name).await,
-        Fact::Pod(name) => {
+        Lookup::Node(name) => slim::<NodeSpec>(client, name).await,
+        Lookup::Namespace(name) => slim::<NamespaceSpec>(client, name).await,
+        Lookup::RuntimeClass(name) => slim::<Scheduling>(client, name).await,
+        Lookup::Claim(name) => slim::<ClaimSpec>(client, name).await,
+        Lookup::ClaimTemplate(name) => slim::<TemplateSpec>(client, name).await,
+        Lookup::Pod(name) => {
             let entry = json::<Pod>(client, name).await?.map(|json| (name.clone(), json));
-            Ok(Box::new(|snapshot| snapshot.pods.extend(entry)))
+            Ok(Box::new(|store| store.pods.extend(entry)))
         }
     }
 }
@@ -89,7 +94,7 @@ async fn fetch(client: &Client, knowledge: &Knowledge, fact: &Fact) -> Result<Fo
 async fn slim<K: Kind>(client: &Client, name: &ObjectName) -> Result<Found> {
     let json = json::<K::Full>(client, name).await?;
     let object: Option<Slim<K>> = json.as_deref().map(serde_json::from_str).transpose()?;
-    Ok(Box::new(|snapshot| object.into_iter().for_each(|object| object.store(snapshot))))
+    Ok(Box::new(|store| object.into_iter().for_each(|object| object.store(store))))
 }
 
 async fn json<R: Resource<DynamicType = ()>>(

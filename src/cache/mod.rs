@@ -6,5 +6,5 @@ mod lookup;
 mod object_watch;
 mod watch;
 
-pub use cluster_cache::{Knowledge, Revision};
-pub use object_watch::Watched;
+pub use cluster_cache::{ClusterCache, Revision};
+pub use object_watch::ObjectWatch;

@@ -12,14 +12,14 @@ use tokio::sync::watch;
 use super::watch::Health;
 
 /// The latest state of an object.
-pub struct Watched<K> {
+pub struct ObjectWatch<K> {
     pub api: Api<K>,
     pub name: String,
     /// `None` until the first listing.
     state: watch::Receiver<Option<Option<K>>>,
 }
 
-impl<K: Resource + Clone + DeserializeOwned + Debug + Send + Sync + 'static> Watched<K> {
+impl<K: Resource + Clone + DeserializeOwned + Debug + Send + Sync + 'static> ObjectWatch<K> {
     /// `resource` names it in logs and metrics.
     pub fn start(api: Api<K>, resource: &'static str, name: &str) -> Self {
         let (sender, state) = watch::channel(None);

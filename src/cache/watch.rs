@@ -10,8 +10,8 @@ use kube::{Api, Client};
 use tokio::sync::SetOnce;
 use tokio::time::{Duration, sleep};
 
-use super::Knowledge;
-use crate::admission::{Inventory, Snapshot};
+use super::ClusterCache;
+use crate::admission::{NodeIndex, ObjectStore};
 use crate::cache::kinds::{
     ClaimSpec, Kind, NamespaceSpec, NodeSpec, Scheduling, Slim, TemplateSpec,
 };
@@ -24,24 +24,24 @@ const RETRY_AFTER: Duration = Duration::from_secs(2);
 /// How often to see whether a cluster has begun to serve a kind.
 const RETRY_UNSERVED_AFTER: Duration = Duration::from_secs(60);
 
-pub async fn all(client: Client, knowledge: Arc<Knowledge>) {
+pub async fn all(client: Client, cache: Arc<ClusterCache>) {
     let listed: [SetOnce<()>; 5] = Default::default();
     let [nodes, namespaces, classes, claims, templates] = &listed;
     let announce = async {
         join_all(listed.iter().map(SetOnce::wait)).await;
-        knowledge.synced.set(()).ok();
+        cache.synced.set(()).ok();
     };
     tokio::join!(
-        one::<NodeSpec>(&client, &knowledge, nodes),
-        one::<NamespaceSpec>(&client, &knowledge, namespaces),
-        one::<Scheduling>(&client, &knowledge, classes),
-        one::<ClaimSpec>(&client, &knowledge, claims),
-        one::<TemplateSpec>(&client, &knowledge, templates),
+        one::<NodeSpec>(&client, &cache, nodes),
+        one::<NamespaceSpec>(&client, &cache, namespaces),
+        one::<Scheduling>(&client, &cache, classes),
+        one::<ClaimSpec>(&client, &cache, claims),
+        one::<TemplateSpec>(&client, &cache, templates),
         announce,
     );
 }
 
-async fn one<K: Kind>(client: &Client, knowledge: &Knowledge, listed: &SetOnce<()>) {
+async fn one<K: Kind>(client: &Client, cache: &ClusterCache, listed: &SetOnce<()>) {
     let mut events =
         pin!(watcher(Api::<Slim<K>>::all(client.clone()), Config::default().page_size(PAGE_SIZE)));
     let health = Health::of(<K::Full as k8s_openapi::Resource>::URL_PATH_SEGMENT);
@@ -50,20 +50,20 @@ async fn one<K: Kind>(client: &Client, knowledge: &Knowledge, listed: &SetOnce<(
         listed.set(()).ok();
     };
     // A listing replaces the cache only once it is whole.
-    let mut listing = Snapshot::default();
+    let mut listing = ObjectStore::default();
     while let Some(event) = events.next().await {
         match event {
-            Ok(Event::Apply(object)) => object.store(&mut knowledge.current.write().snapshot),
+            Ok(Event::Apply(object)) => object.store(&mut cache.current.write().store),
             Ok(Event::Delete(object)) => {
-                K::forget(&object.name(), &mut knowledge.current.write().snapshot)
+                K::forget(&object.name(), &mut cache.current.write().store)
             }
             Ok(Event::Init) => {
-                let inventory = Some(Inventory::new(knowledge.current.read().policy.clone()));
-                listing = Snapshot { inventory, ..Snapshot::default() };
+                let node_index = Some(NodeIndex::new(cache.current.read().policy.clone()));
+                listing = ObjectStore { node_index, ..ObjectStore::default() };
             }
             Ok(Event::InitApply(object)) => object.store(&mut listing),
             Ok(Event::InitDone) => {
-                publish::<K>(std::mem::take(&mut listing), knowledge);
+                publish::<K>(std::mem::take(&mut listing), cache);
                 mark_listed();
             }
             // A cluster that does not serve a kind, such as claims, has no objects of it.
@@ -76,12 +76,12 @@ async fn one<K: Kind>(client: &Client, knowledge: &Knowledge, listed: &SetOnce<(
     }
 }
 
-fn publish<K: Kind>(mut listing: Snapshot, knowledge: &Knowledge) {
-    let mut current = knowledge.current.write();
+fn publish<K: Kind>(mut listing: ObjectStore, cache: &ClusterCache) {
+    let mut current = cache.current.write();
     // The policy may have changed since the listing began.
-    listing.inventory =
-        listing.inventory.map(|nodes| nodes.resorted(&current.policy).unwrap_or(nodes));
-    K::exchange(&mut listing, &mut current.snapshot);
+    listing.node_index =
+        listing.node_index.map(|nodes| nodes.reindexed(&current.policy).unwrap_or(nodes));
+    K::exchange(&mut listing, &mut current.store);
 }
 
 /// Reports how one watch is doing.

@@ -5,35 +5,37 @@ use std::sync::Arc;
 use anyhow::Result;
 use itertools::Itertools;
 
-use super::Ending;
-use super::input::{ClusterSource, PolicySource};
+use super::ExitStatus;
+use super::input::{ClusterArguments, PolicyArguments};
 use super::output::{BAD, BOLD, DIM, GOOD, Output, PLAIN, Page, WARY};
 use crate::api::ObjectKind;
 use crate::policy::Mode;
-use crate::reports::audit::{Audit, Finding, FindingKind, Fix, Means, PoolRow, audit};
+use crate::reports::audit::{
+    AuditFinding, AuditReport, FindingKind, Fix, FixMethod, PoolRow, audit,
+};
 use crate::reports::phrasing::count;
 
 #[derive(clap::Args)]
 pub struct Arguments {
     #[command(flatten)]
-    policy: PolicySource,
+    policy: PolicyArguments,
 
     #[command(flatten)]
     output: Output,
 
     #[command(flatten)]
-    cluster: ClusterSource,
+    cluster: ClusterArguments,
 }
 
-pub fn run(arguments: &Arguments) -> Result<(Page, Ending)> {
+pub fn run(arguments: &Arguments) -> Result<(Page, ExitStatus)> {
     let written = arguments.policy.load()?;
     let is_milder = written.modes() != [Mode::Enforce];
     let policy = Arc::new(written.enforced());
-    let mut census = arguments.cluster.read(&Vec::from_iter(ObjectKind::all()))?;
-    census.sort_nodes(&policy);
+    let mut snapshot = arguments.cluster.read(&Vec::from_iter(ObjectKind::all()))?;
+    snapshot.index_nodes(&policy);
     let (implied, only) =
-        (&arguments.policy.home.poolguard_namespace, arguments.cluster.only(&census)?);
-    let report = audit(&policy, &census, implied, only);
+        (&arguments.policy.home.poolguard_namespace, arguments.cluster.only(&snapshot)?);
+    let report = audit(&policy, &snapshot, implied, only);
     let page = arguments.output.page(&report, |page, report| {
         describe(page, report);
         if is_milder {
@@ -43,10 +45,10 @@ pub fn run(arguments: &Arguments) -> Result<(Page, Ending)> {
             );
         }
     })?;
-    Ok((page, Ending::with_findings(!report.findings.is_empty())))
+    Ok((page, ExitStatus::with_findings(!report.findings.is_empty())))
 }
 
-fn describe(page: &mut Page, Audit { pools, findings }: &Audit) {
+fn describe(page: &mut Page, AuditReport { pools, findings }: &AuditReport) {
     let heading = ["POOL", "NODES", "PODS", "ACCELERATORS"].map(String::from);
     page.table(&[heading].into_iter().chain(pools.iter().map(row)).collect_vec());
     for group in findings.chunk_by(|a, b| a.workload == b.workload) {
@@ -66,13 +68,13 @@ fn describe(page: &mut Page, Audit { pools, findings }: &Audit) {
 }
 
 /// A fix that mends several of a workload's findings is given with the first.
-fn describe_one<'f>(page: &mut Page, finding: &'f Finding, given: &mut Vec<&'f Fix>) {
+fn describe_one<'f>(page: &mut Page, finding: &'f AuditFinding, given: &mut Vec<&'f Fix>) {
     let style = if finding.kind <= FindingKind::Denied { BAD } else { WARY };
     page.put(style, format_args!("  {}: ", label(finding.kind))).line(PLAIN, &finding.message);
     let fresh = finding.fixes.iter().filter(|fix| !given.contains(fix)).collect_vec();
     for (index, fix) in fresh.iter().enumerate() {
         page.put(DIM, if index == 0 { "    fix: " } else { "    or:  " }).line(PLAIN, &fix.action);
-        if let Some(Means::Policy(text) | Means::Command(text)) = &fix.means {
+        if let Some(FixMethod::Policy(text) | FixMethod::Command(text)) = &fix.means {
             for line in text.lines() {
                 page.line(GOOD, format_args!("           {line}"));
             }

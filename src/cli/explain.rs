@@ -6,15 +6,17 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
 
-use super::Ending;
-use super::input::{ClusterSource, PolicySource, read_manifests};
-use super::output::{BAD, BOLD, DIM, Differ, GOOD, Output, PLAIN, Page, WARY, write_refusals};
+use super::ExitStatus;
+use super::input::{ClusterArguments, PolicyArguments, read_manifests};
+use super::output::{
+    BAD, BOLD, DIM, Differ, GOOD, Output, PLAIN, Page, WARY, write_rejected_nodes,
+};
 use crate::api::ObjectKind;
 use crate::api::WorkloadKind;
-use crate::reports::explain::{Explanation, Fit, Replicas, Subject, explain};
+use crate::reports::explain::{ExplainTarget, Explanation, Fit, Replicas, explain};
 use crate::reports::phrasing::{count, some_of};
 use crate::snapshot::files::Entry;
-use crate::snapshot::{Census, Manifest, Reference};
+use crate::snapshot::{ClusterSnapshot, Manifest, Reference};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -27,16 +29,16 @@ pub struct Arguments {
     filename: Option<PathBuf>,
 
     #[command(flatten)]
-    policy: PolicySource,
+    policy: PolicyArguments,
 
     #[command(flatten)]
     output: Output,
 
     #[command(flatten)]
-    cluster: ClusterSource,
+    cluster: ClusterArguments,
 }
 
-pub fn run(arguments: &Arguments) -> Result<(Page, Ending)> {
+pub fn run(arguments: &Arguments) -> Result<(Page, ExitStatus)> {
     let policy = arguments
         .policy
         .policy
@@ -60,33 +62,37 @@ pub fn run(arguments: &Arguments) -> Result<(Page, Ending)> {
     });
     kinds.extend(live.into_iter().chain(go_between).map(ObjectKind::Workload));
 
-    let mut census = arguments.cluster.read(&kinds)?;
+    let mut snapshot = arguments.cluster.read(&kinds)?;
     let manifest = arguments
         .filename
         .as_ref()
-        .map(|path| manifest_in(path, arguments, &mut census))
+        .map(|path| manifest_in(path, arguments, &mut snapshot))
         .transpose()?;
-    policy.iter().for_each(|policy| census.sort_nodes(policy));
+    policy.iter().for_each(|policy| snapshot.index_nodes(policy));
     let subject = match (&manifest, &arguments.target) {
-        (Some(manifest), _) => Subject::of_manifest(&census, manifest)?,
+        (Some(manifest), _) => ExplainTarget::of_manifest(&snapshot, manifest)?,
         (None, target) => {
             let (kind, name) = target.as_ref().context("name a pod or a workload")?;
-            let namespace = census.default_namespace.as_str().into();
-            Subject::of_live(
-                &census,
+            let namespace = snapshot.default_namespace.as_str().into();
+            ExplainTarget::of_live(
+                &snapshot,
                 &Reference { namespace, kind: kind.name().into(), name: name.as_str().into() },
             )?
         }
     };
-    let report = explain(&census, policy.as_deref(), &subject)?;
-    Ok((arguments.output.page(&report, describe)?, Ending::with_findings(!report.is_fine())))
+    let report = explain(&snapshot, policy.as_deref(), &subject)?;
+    Ok((arguments.output.page(&report, describe)?, ExitStatus::with_findings(!report.is_fine())))
 }
 
 /// The file's other objects are taken as facts.
-fn manifest_in(path: &PathBuf, arguments: &Arguments, census: &mut Census) -> Result<Manifest> {
+fn manifest_in(
+    path: &PathBuf,
+    arguments: &Arguments,
+    snapshot: &mut ClusterSnapshot,
+) -> Result<Manifest> {
     let (mut found, mut problems) = (Vec::new(), Vec::new());
     read_manifests(std::slice::from_ref(path), |place, entry| match entry {
-        Entry::Object(object) => match census.propose(object) {
+        Entry::Object(object) => match snapshot.propose(object) {
             Ok(manifest) => found.extend(manifest),
             Err(error) => problems.push(format!("{place}: {error}")),
         },
@@ -215,5 +221,5 @@ fn describe_fit(page: &mut Page, Fit { feasible, scores, summary, rejected }: &F
             },
         );
     }
-    write_refusals(page, "  ", rejected);
+    write_rejected_nodes(page, "  ", rejected);
 }

@@ -2,8 +2,8 @@
 
 use anyhow::Result;
 
-use super::Ending;
-use super::input::{ClusterSource, Home};
+use super::ExitStatus;
+use super::input::{ClusterArguments, InstallNamespace};
 use super::output::Page;
 use crate::api::ObjectKind;
 use crate::reports::init::init;
@@ -11,14 +11,14 @@ use crate::reports::init::init;
 #[derive(clap::Args)]
 pub struct Arguments {
     #[command(flatten)]
-    home: Home,
+    home: InstallNamespace,
 
     /// How to write the policy. JSON has no comments
     #[arg(short, long, value_name = "FORMAT", default_value = "yaml")]
     output: Format,
 
     #[command(flatten)]
-    cluster: ClusterSource,
+    cluster: ClusterArguments,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -27,12 +27,12 @@ enum Format {
     Json,
 }
 
-pub fn run(arguments: &Arguments) -> Result<(Page, Ending)> {
-    let mut census = arguments.cluster.read(&Vec::from_iter(ObjectKind::all()))?;
-    let policy = init(&mut census, &arguments.home.poolguard_namespace)?;
+pub fn run(arguments: &Arguments) -> Result<(Page, ExitStatus)> {
+    let mut snapshot = arguments.cluster.read(&Vec::from_iter(ObjectKind::all()))?;
+    let policy = init(&mut snapshot, &arguments.home.poolguard_namespace)?;
     let page = match arguments.output {
         Format::Yaml => Page::verbatim(policy),
         Format::Json => Page::json(&serde_saphyr::from_str::<serde_json::Value>(&policy)?)?,
     };
-    Ok((page, Ending::Fine))
+    Ok((page, ExitStatus::Fine))
 }

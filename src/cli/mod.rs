@@ -46,7 +46,7 @@ enum Command {
     Explain(explain::Arguments),
     /// Show what a change would do, without making it
     #[command(subcommand)]
-    Preview(preview::Change),
+    Preview(preview::PreviewCommand),
     /// Print the policy's JSON Schema
     Schema,
     /// Print a script that completes poolguard's arguments
@@ -58,13 +58,13 @@ enum Command {
 
 /// How a command ended. The value is its exit code.
 #[derive(Clone, Copy)]
-enum Ending {
+enum ExitStatus {
     Fine = 0,
     Findings = 1,
     CouldNotRun = 2,
 }
 
-impl Ending {
+impl ExitStatus {
     fn with_findings(any: bool) -> Self {
         if any { Self::Findings } else { Self::Fine }
     }
@@ -82,29 +82,29 @@ pub fn run() -> ExitCode {
     let parser = if is_plugin { command().bin_name("kubectl poolguard") } else { command() };
     let arguments =
         Arguments::from_arg_matches(&parser.get_matches()).unwrap_or_else(|error| error.exit());
-    let ending = dispatch(arguments.command).unwrap_or_else(|error| {
+    let status = dispatch(arguments.command).unwrap_or_else(|error| {
         let lines =
             format!("{error:#}").lines().map(output::printable).collect::<Vec<_>>().join("\n");
         writeln!(io::stderr(), "error: {lines}").ok();
-        Ending::CouldNotRun
+        ExitStatus::CouldNotRun
     });
-    ExitCode::from(ending as u8)
+    ExitCode::from(status as u8)
 }
 
-fn dispatch(chosen: Command) -> Result<Ending> {
-    let (page, ending) = match chosen {
-        Command::Serve(arguments) => return serve::run(arguments).map(|()| Ending::Fine),
+fn dispatch(chosen: Command) -> Result<ExitStatus> {
+    let (page, status) = match chosen {
+        Command::Serve(arguments) => return serve::run(arguments).map(|()| ExitStatus::Fine),
         Command::Check(arguments) => check::run(&arguments)?,
         Command::Init(arguments) => init::run(&arguments)?,
         Command::Audit(arguments) => audit::run(&arguments)?,
         Command::Explain(arguments) => explain::run(&arguments)?,
-        Command::Preview(preview::Change::Taint(arguments)) => preview::run(&arguments)?,
-        Command::Schema => (Page::json(&Policy::schema())?, Ending::Fine),
+        Command::Preview(preview::PreviewCommand::Taint(arguments)) => preview::run(&arguments)?,
+        Command::Schema => (Page::json(&Policy::schema())?, ExitStatus::Fine),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut command(), env!("CARGO_PKG_NAME"), &mut script);
-            (Page::verbatim(String::from_utf8(script)?), Ending::Fine)
+            (Page::verbatim(String::from_utf8(script)?), ExitStatus::Fine)
         }
     };
-    page.print().map(|()| ending)
+    page.print().map(|()| status)
 }

@@ -3,19 +3,21 @@
 use anyhow::{Result, ensure};
 use itertools::Itertools;
 
-use super::Ending;
-use super::input::ClusterSource;
-use super::output::{BAD, BOLD, DIM, GOOD, Output, PLAIN, Page, WARY, write_refusals};
+use super::ExitStatus;
+use super::input::ClusterArguments;
+use super::output::{BAD, BOLD, DIM, GOOD, Output, PLAIN, Page, WARY, write_rejected_nodes};
 use crate::api::LabelSelector;
 use crate::api::ObjectKind;
 use crate::api::WorkloadKind;
 use crate::reports::phrasing::{count, some_of};
-use crate::reports::preview::{Evicted, Placed, Preview, Replacement, Shelter, TaintEdit, preview};
+use crate::reports::preview::{
+    Evicted, Placed, Preview, Replacement, StayReason, TaintEdit, preview,
+};
 
 const NODE_TYPES: [&str; 3] = ["nodes", "node", "no"];
 
 #[derive(clap::Subcommand)]
-pub enum Change {
+pub enum PreviewCommand {
     /// Show what `kubectl taint` with the same arguments would evict, and where those pods could go
     Taint(Arguments),
 }
@@ -42,24 +44,24 @@ pub struct Arguments {
     output: Output,
 
     #[command(flatten)]
-    cluster: ClusterSource,
+    cluster: ClusterArguments,
 }
 
-pub fn run(arguments: &Arguments) -> Result<(Page, Ending)> {
+pub fn run(arguments: &Arguments) -> Result<(Page, ExitStatus)> {
     let edit = edit(arguments)?;
     let workloads = WorkloadKind::ALL.map(ObjectKind::Workload);
-    let census = arguments.cluster.read(
+    let snapshot = arguments.cluster.read(
         &[&[ObjectKind::Node, ObjectKind::Namespace, ObjectKind::Pod], &workloads[..]].concat(),
     )?;
-    let mut report = preview(&census, &edit)?;
-    if let Some(only) = arguments.cluster.only(&census)? {
+    let mut report = preview(&snapshot, &edit)?;
+    if let Some(only) = arguments.cluster.only(&snapshot)? {
         report.evicted.retain(|one| one.pod.namespace == *only);
         report.staying.retain(|one| one.pod.namespace == *only);
         report.unblocked.retain(|one| one.namespace == *only);
     }
     Ok((
         arguments.output.page(&report, describe)?,
-        Ending::with_findings(!report.evicted.is_empty()),
+        ExitStatus::with_findings(!report.evicted.is_empty()),
     ))
 }
 
@@ -112,7 +114,7 @@ fn describe(page: &mut Page, Preview { nodes, evicted, staying, unblocked, unmod
                     != Some((&one.pod.workload, summary))
             {
                 page.line(PLAIN, format_args!("    {summary}"));
-                write_refusals(page, "    ", rejected);
+                write_rejected_nodes(page, "    ", rejected);
             }
         }
     }
@@ -126,10 +128,10 @@ fn describe(page: &mut Page, Preview { nodes, evicted, staying, unblocked, unmod
         put_pod(page, &one.pod, "on").line(
             DIM,
             match one.because {
-                Shelter::Tolerates => "tolerates it",
-                Shelter::NothingEvicts => "only NoExecute evicts",
-                Shelter::Reprieved => "no longer due for eviction",
-                Shelter::Static => "a static pod",
+                StayReason::Tolerates => "tolerates it",
+                StayReason::NothingEvicts => "only NoExecute evicts",
+                StayReason::Reprieved => "no longer due for eviction",
+                StayReason::Static => "a static pod",
             },
         );
     }

@@ -1,6 +1,6 @@
 //! What marks a node as part of the control plane.
 
-use super::{Guard, OnTrespass};
+use super::{OnTrespass, Protection};
 use crate::api::{LabelOperator, LabelSelector, Node, TaintPattern};
 
 /// Each is used as a label and as a taint key: by kubeadm, by OpenShift, and the last two by RKE.
@@ -22,13 +22,13 @@ pub fn is_control_plane_key(key: &str) -> bool {
 /// The built-in pool that nothing is routed to.
 #[derive(Debug)]
 pub struct ControlPlane {
-    pub guard: Guard,
-    pub roles: Vec<Role>,
+    pub protection: Protection,
+    pub roles: Vec<ControlPlaneRole>,
 }
 
 /// One of the labels that control-plane nodes carry.
 #[derive(Debug)]
-pub struct Role {
+pub struct ControlPlaneRole {
     pub label: &'static str,
     /// The nodes with that label, whatever its value.
     pub nodes: LabelSelector,
@@ -36,7 +36,7 @@ pub struct Role {
     pub taint: Option<TaintPattern<'static>>,
 }
 
-impl Role {
+impl ControlPlaneRole {
     fn new(label: &'static str) -> Self {
         let mut nodes = LabelSelector::default();
         nodes.require(label, LabelOperator::Exists, &[]);
@@ -46,10 +46,14 @@ impl Role {
 }
 
 impl ControlPlane {
-    pub(super) fn new(guard: Guard) -> Self {
+    pub(super) fn new(protection: Protection) -> Self {
         Self {
-            guard,
-            roles: ROLE_KEYS.into_iter().chain([MICROK8S_LABEL]).map(Role::new).collect(),
+            protection,
+            roles: ROLE_KEYS
+                .into_iter()
+                .chain([MICROK8S_LABEL])
+                .map(ControlPlaneRole::new)
+                .collect(),
         }
     }
 
@@ -58,18 +62,18 @@ impl ControlPlane {
         self.roles_of(node).next().is_some()
             || node.taints.iter().any(|taint| {
                 is_control_plane_key(&taint.key)
-                    || self.guard.taints.iter().any(|listed| listed.pattern().describes(taint))
+                    || self.protection.taints.iter().any(|listed| listed.pattern().describes(taint))
             })
     }
 
     /// Whether outsiders are kept off the node. An untainted one is open, as on a one-node cluster.
     pub fn protects(&self, node: &Node) -> bool {
-        let is_tainted = node.barriers().next().is_some();
-        self.includes(node) && (is_tainted || self.guard.on_trespass == OnTrespass::Fence)
+        let is_tainted = node.blocking_taints().next().is_some();
+        self.includes(node) && (is_tainted || self.protection.on_trespass == OnTrespass::Fence)
     }
 
     /// The roles whose labels the node carries.
-    pub fn roles_of(&self, node: &Node) -> impl Iterator<Item = &Role> {
+    pub fn roles_of(&self, node: &Node) -> impl Iterator<Item = &ControlPlaneRole> {
         self.roles.iter().filter(|role| node.labels.contains_key(role.label))
     }
 }

@@ -14,8 +14,8 @@ use serde_saphyr::Spanned;
 use super::{MAX_POLICY_BYTES, Mode, OnTrespass, Problem};
 use crate::api::{LabelOperator, nullable};
 
-pub type Word = Spanned<String>;
-pub type Words = Spanned<Vec<Word>>;
+pub type SpannedName = Spanned<String>;
+pub type SpannedNames = Spanned<Vec<SpannedName>>;
 
 /// Which pods are sent to which nodes, and who is kept off them.
 #[derive(Deserialize, JsonSchema)]
@@ -31,7 +31,7 @@ pub struct Document {
     /// Namespaces that are never looked at; * is a wildcard. kube-system and poolguard's own always are.
     #[serde(default, deserialize_with = "nullable")]
     #[schemars(with = "Option<Vec<String>>")]
-    pub exempt: Vec<Word>,
+    pub exempt: Vec<SpannedName>,
     /// The built-in pool of control-plane nodes, which nothing is routed to.
     pub control_plane: Option<ControlPlane>,
     /// Their order decides a pod's affinity when it belongs to several.
@@ -75,7 +75,7 @@ pub struct ControlPlane {
 pub struct Pool {
     /// Appears in denials, logs and metrics.
     #[schemars(with = "String")]
-    pub name: Word,
+    pub name: SpannedName,
     /// The labels of its nodes. Only a pool that allows every namespace may leave this out.
     #[serde(default, deserialize_with = "written")]
     #[schemars(with = "Selector")]
@@ -125,7 +125,7 @@ pub struct Rule {
     /// The pod's namespace.
     #[serde(deserialize_with = "written")]
     #[schemars(with = "Vec<String>")]
-    pub namespaces: Option<Words>,
+    pub namespaces: Option<SpannedNames>,
     /// The labels of the pod's namespace.
     #[serde(deserialize_with = "written")]
     #[schemars(with = "Selector")]
@@ -133,7 +133,7 @@ pub struct Rule {
     /// The pod's service account. Needs namespaces or namespaceSelector.
     #[serde(deserialize_with = "written")]
     #[schemars(with = "Vec<String>")]
-    pub service_accounts: Option<Words>,
+    pub service_accounts: Option<SpannedNames>,
     /// In route only: the pod's labels. Needs namespaces or namespaceSelector.
     #[serde(deserialize_with = "written")]
     #[schemars(with = "Selector")]
@@ -141,19 +141,19 @@ pub struct Rule {
     /// In route only: a resource that any container asks for, such as nvidia.com/gpu.
     #[serde(deserialize_with = "written")]
     #[schemars(with = "Vec<String>")]
-    pub resources: Option<Words>,
+    pub resources: Option<SpannedNames>,
     /// In route only: a device class in one of the pod's claims, such as gpu.nvidia.com.
     #[serde(deserialize_with = "written")]
     #[schemars(with = "Vec<String>")]
-    pub device_classes: Option<Words>,
+    pub device_classes: Option<SpannedNames>,
     /// In allow only: whoever sends the pod. Controllers send a workload's pods.
     #[serde(deserialize_with = "written")]
     #[schemars(with = "Vec<String>")]
-    pub users: Option<Words>,
+    pub users: Option<SpannedNames>,
     /// In allow only: a group of whoever sends the pod.
     #[serde(deserialize_with = "written")]
     #[schemars(with = "Vec<String>")]
-    pub groups: Option<Words>,
+    pub groups: Option<SpannedNames>,
 }
 
 /// A Kubernetes label selector. All of its parts must hold.
@@ -170,11 +170,11 @@ pub struct Selector {
 #[serde(deny_unknown_fields)]
 pub struct Expression {
     #[schemars(with = "String")]
-    pub key: Word,
+    pub key: SpannedName,
     pub operator: LabelOperator,
     #[serde(default, deserialize_with = "nullable")]
     #[schemars(with = "Option<Vec<String>>")]
-    pub values: Vec<Word>,
+    pub values: Vec<SpannedName>,
 }
 
 #[derive(JsonSchema)]

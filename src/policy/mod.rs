@@ -8,11 +8,11 @@ mod pool;
 mod rule;
 mod validation;
 
-pub use control_plane::{ControlPlane, Role, is_control_plane_key};
+pub use control_plane::{ControlPlane, ControlPlaneRole, is_control_plane_key};
 pub use error::{PolicyError, Problem};
-pub use index::{Index, Traits};
-pub use pool::{Area, Guard, Mode, OnTrespass, Placement, Pool, PoolTaint};
-pub use rule::{Names, Rule};
+pub use index::{PodAttributes, PoolIndex};
+pub use pool::{Mode, OnTrespass, Placement, Pool, PoolTaint, ProtectedNodes, Protection};
+pub use rule::{NamePatterns, Rule};
 
 use schemars::Schema;
 use schemars::generate::SchemaSettings;
@@ -34,8 +34,8 @@ pub struct Policy {
     /// `None` when the policy says `enabled: false`.
     pub control_plane: Option<ControlPlane>,
     pub pools: Vec<Pool>,
-    index: Index,
-    exempt: Names,
+    index: PoolIndex,
+    exempt: NamePatterns,
     /// The modes in use, strictest first.
     modes: Vec<Mode>,
 }
@@ -66,9 +66,10 @@ impl Policy {
 
     /// The same policy with every mode set to `Enforce`.
     pub fn enforced(mut self) -> Self {
-        let pools = self.pools.iter_mut().map(|pool| &mut pool.guard);
-        for guard in pools.chain(self.control_plane.iter_mut().map(|own| &mut own.guard)) {
-            guard.mode = Mode::Enforce;
+        let pools = self.pools.iter_mut().map(|pool| &mut pool.protection);
+        for protection in pools.chain(self.control_plane.iter_mut().map(|own| &mut own.protection))
+        {
+            protection.mode = Mode::Enforce;
         }
         Self { mode: Mode::Enforce, modes: vec![Mode::Enforce], ..self }
     }
@@ -84,7 +85,7 @@ impl Policy {
     }
 
     /// The namespaces that are never looked at.
-    pub fn exempt_namespaces(&self) -> &Names {
+    pub fn exempt_namespaces(&self) -> &NamePatterns {
         &self.exempt
     }
 
@@ -94,18 +95,23 @@ impl Policy {
     }
 
     /// The control plane, then every pool.
-    pub fn all_areas(&self) -> impl Iterator<Item = Area<'_>> {
-        self.control_plane.iter().map(Area::ControlPlane).chain(self.pools.iter().map(Area::Pool))
+    pub fn all_node_sets(&self) -> impl Iterator<Item = ProtectedNodes<'_>> {
+        self.control_plane
+            .iter()
+            .map(ProtectedNodes::ControlPlane)
+            .chain(self.pools.iter().map(ProtectedNodes::Pool))
     }
 
     /// Everywhere that outsiders are kept from: the reserved pools, then the control plane.
-    pub fn areas(&self) -> impl Iterator<Item = Area<'_>> {
+    pub fn protected_nodes(&self) -> impl Iterator<Item = ProtectedNodes<'_>> {
         let reserved = self.pools.iter().filter(|pool| pool.is_reserved());
-        reserved.map(Area::Pool).chain(self.control_plane.iter().map(Area::ControlPlane))
+        reserved
+            .map(ProtectedNodes::Pool)
+            .chain(self.control_plane.iter().map(ProtectedNodes::ControlPlane))
     }
 
     /// The pools that `find` looks up in the index, each once and in the policy's order.
-    pub fn pools_found(&self, find: impl FnOnce(&Index, &mut Vec<usize>)) -> Vec<&Pool> {
+    pub fn pools_found(&self, find: impl FnOnce(&PoolIndex, &mut Vec<usize>)) -> Vec<&Pool> {
         let mut positions = Vec::new();
         find(&self.index, &mut positions);
         positions.sort_unstable();
@@ -117,12 +123,12 @@ impl Policy {
     pub fn unexplained_taints<'n>(
         &self,
         node: &'n Node,
-        is_welcome: impl Fn(&Pool) -> bool,
+        is_allowed: impl Fn(&Pool) -> bool,
     ) -> Vec<&'n Taint> {
         let near = self.pools_found(|index, found| index.around(node, found));
         let by_labels = |taint| near.iter().any(|pool| pool.lists(taint) && pool.selects(node));
-        let by_welcome =
-            |taint| self.pools.iter().any(|pool| pool.lists(taint) && is_welcome(pool));
-        node.barriers().filter(|taint| !by_labels(taint) && !by_welcome(taint)).collect()
+        let by_allowance =
+            |taint| self.pools.iter().any(|pool| pool.lists(taint) && is_allowed(pool));
+        node.blocking_taints().filter(|taint| !by_labels(taint) && !by_allowance(taint)).collect()
     }
 }

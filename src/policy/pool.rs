@@ -59,16 +59,16 @@ impl PoolTaint {
 
 /// How a set of nodes keeps outsiders away.
 #[derive(Debug)]
-pub struct Guard {
+pub struct Protection {
     pub mode: Mode,
     pub on_trespass: OnTrespass,
     pub taints: Vec<PoolTaint>,
     pub allow: Vec<Rule>,
 }
 
-impl Guard {
+impl Protection {
     /// The listed taints that stop a pod.
-    pub fn barriers(&self) -> impl Iterator<Item = TaintPattern<'_>> + Clone {
+    pub fn blocking_taints(&self) -> impl Iterator<Item = TaintPattern<'_>> + Clone {
         self.taints.iter().filter(|listed| listed.taint.effect.blocks()).map(PoolTaint::pattern)
     }
 }
@@ -81,7 +81,7 @@ pub struct Pool {
     pub name: String,
     /// `None` for a pool that is open to all and only adds tolerations.
     pub nodes: Option<LabelSelector>,
-    pub guard: Guard,
+    pub protection: Protection,
     pub route: Vec<Rule>,
     pub placement: Placement,
     pub extra_tolerations: Vec<Toleration<'static>>,
@@ -92,8 +92,8 @@ pub struct Pool {
 impl Pool {
     /// Whether anyone is kept out.
     pub fn is_reserved(&self) -> bool {
-        let has_barrier = self.guard.barriers().next().is_some();
-        !self.is_open && (has_barrier || self.guard.on_trespass == OnTrespass::Fence)
+        let has_blocking_taint = self.protection.blocking_taints().next().is_some();
+        !self.is_open && (has_blocking_taint || self.protection.on_trespass == OnTrespass::Fence)
     }
 
     /// Whether the node has the pool's labels.
@@ -103,23 +103,29 @@ impl Pool {
 
     /// Whether the taint is one of the pool's barriers.
     pub fn lists(&self, taint: &Taint) -> bool {
-        self.guard.barriers().any(|barrier| barrier.describes(taint))
+        self.protection.blocking_taints().any(|blocking_taint| blocking_taint.describes(taint))
     }
 
     /// Whether the node is tainted as this pool's but lacks its labels, so that no affinity can
     /// tell it apart. `unexplained` comes from [`super::Policy::unexplained_taints`].
-    pub fn has_stray(&self, node: &Node, unexplained: &[&Taint]) -> bool {
+    pub fn is_unlabelled_node(&self, node: &Node, unexplained: &[&Taint]) -> bool {
         unexplained.iter().any(|taint| self.lists(taint)) && self.taints(node)
     }
 
     /// Whether the node carries all of the pool's barriers.
     pub fn taints(&self, node: &Node) -> bool {
-        self.guard.barriers().all(|barrier| node.barriers().any(|taint| barrier.describes(taint)))
+        self.protection.blocking_taints().all(|blocking_taint| {
+            node.blocking_taints().any(|taint| blocking_taint.describes(taint))
+        })
     }
 
     /// Every toleration that a routed pod gets.
     pub fn tolerations(&self) -> impl Iterator<Item = &Toleration<'static>> {
-        self.guard.taints.iter().map(|listed| &listed.toleration).chain(&self.extra_tolerations)
+        self.protection
+            .taints
+            .iter()
+            .map(|listed| &listed.toleration)
+            .chain(&self.extra_tolerations)
     }
 }
 
@@ -131,12 +137,12 @@ impl PartialEq for Pool {
 
 /// The control plane or a pool.
 #[derive(Clone, Copy, Debug)]
-pub enum Area<'p> {
+pub enum ProtectedNodes<'p> {
     ControlPlane(&'p ControlPlane),
     Pool(&'p Pool),
 }
 
-impl<'p> Area<'p> {
+impl<'p> ProtectedNodes<'p> {
     /// The name that the control plane goes by, which no pool may take.
     pub const CONTROL_PLANE: &'static str = "controlPlane";
 
@@ -149,21 +155,21 @@ impl<'p> Area<'p> {
     }
 
     /// How it keeps outsiders away.
-    pub fn guard(self) -> &'p Guard {
+    pub fn protection(self) -> &'p Protection {
         match self {
-            Self::ControlPlane(control_plane) => &control_plane.guard,
-            Self::Pool(pool) => &pool.guard,
+            Self::ControlPlane(control_plane) => &control_plane.protection,
+            Self::Pool(pool) => &pool.protection,
         }
     }
 }
 
-impl PartialEq for Area<'_> {
+impl PartialEq for ProtectedNodes<'_> {
     fn eq(&self, other: &Self) -> bool {
         self.name() == other.name()
     }
 }
 
-impl fmt::Display for Area<'_> {
+impl fmt::Display for ProtectedNodes<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::ControlPlane(_) => f.write_str("control-plane nodes"),

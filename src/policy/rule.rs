@@ -11,19 +11,19 @@ use crate::api::LabelSelector;
 pub struct Rule {
     /// Where it is in the policy's file.
     pub line: u64,
-    pub namespaces: Option<Names>,
+    pub namespaces: Option<NamePatterns>,
     pub namespace_selector: Option<LabelSelector>,
-    pub service_accounts: Option<Names>,
+    pub service_accounts: Option<NamePatterns>,
     pub pod_selector: Option<LabelSelector>,
-    pub resources: Option<Names>,
-    pub device_classes: Option<Names>,
-    pub users: Option<Names>,
-    pub groups: Option<Names>,
+    pub resources: Option<NamePatterns>,
+    pub device_classes: Option<NamePatterns>,
+    pub users: Option<NamePatterns>,
+    pub groups: Option<NamePatterns>,
 }
 
 impl Rule {
     /// Whether it asks who sent the pod, which no stored pod tells.
-    pub fn names_callers(&self) -> bool {
+    pub fn names_users(&self) -> bool {
         self.users.is_some() || self.groups.is_some()
     }
 
@@ -36,7 +36,7 @@ impl Rule {
             &self.users,
             &self.groups,
         ];
-        self.namespaces.as_ref().is_some_and(Names::is_everything)
+        self.namespaces.as_ref().is_some_and(NamePatterns::is_everything)
             && names.into_iter().all(Option::is_none)
             && self.namespace_selector.is_none()
             && self.pod_selector.is_none()
@@ -48,12 +48,12 @@ type Glob = WildMatchPattern<'*', '\0'>;
 
 /// Names, some of which may be globs.
 #[derive(Debug, Default)]
-pub struct Names {
+pub struct NamePatterns {
     exact: BTreeSet<String>,
     globs: Vec<Glob>,
 }
 
-impl Names {
+impl NamePatterns {
     /// Whether the name is listed or matches a glob.
     pub fn contains(&self, name: &str) -> bool {
         self.exact.contains(name) || self.globs.iter().any(|glob| glob.matches(name))
@@ -88,7 +88,7 @@ impl Names {
     }
 }
 
-impl<'a> FromIterator<&'a str> for Names {
+impl<'a> FromIterator<&'a str> for NamePatterns {
     fn from_iter<I: IntoIterator<Item = &'a str>>(patterns: I) -> Self {
         let mut names = Self::default();
         patterns.into_iter().for_each(|pattern| names.insert(pattern));

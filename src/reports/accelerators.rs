@@ -3,15 +3,16 @@
 use std::sync::LazyLock;
 
 use crate::api::Quantity;
-use crate::policy::Names;
-use crate::scheduler::Host;
+use crate::policy::NamePatterns;
+use crate::scheduler::NodeInfo;
 
 /// Vendors that give each size of a device its own name.
 const FAMILIES: [&str; 4] =
     ["nvidia.com/mig-*", "aws.amazon.com/neuron*", "gpu.intel.com/*", "huawei.com/Ascend*"];
 const OTHERS: [&str; 3] = ["*/*gpu*", "google.com/tpu", "habana.ai/gaudi"];
 
-static NAMES: LazyLock<Names> = LazyLock::new(|| FAMILIES.into_iter().chain(OTHERS).collect());
+static NAMES: LazyLock<NamePatterns> =
+    LazyLock::new(|| FAMILIES.into_iter().chain(OTHERS).collect());
 
 pub fn is_accelerator(resource: &str) -> bool {
     NAMES.contains(resource)
@@ -24,7 +25,7 @@ pub fn family_of(resource: &str) -> &str {
 }
 
 /// The resources of which the node has some.
-pub fn advertised(host: &Host) -> impl Iterator<Item = (&str, Quantity)> {
+pub fn advertised(host: &NodeInfo) -> impl Iterator<Item = (&str, Quantity)> {
     let extended = host
         .allocatable
         .iter()

@@ -4,11 +4,11 @@ use serde::Serialize;
 use serde_json::Value;
 
 use crate::admission::{
-    Caller, Facts, Ground, Objection, Patch, Rehearsal, Setting, Severity, Verdict,
+    ClusterView, Context, DryRun, Finding, Patch, Reason, Severity, UserInfo, Verdict,
 };
 use crate::api::is_transient_key;
 use crate::policy::Policy;
-use crate::snapshot::{Invalid, Manifest, Reference};
+use crate::snapshot::{Manifest, ParseError, Reference};
 
 /// The verdict on a pod or a workload.
 #[derive(Serialize)]
@@ -25,11 +25,12 @@ pub struct Checked {
 /// What admission says and does.
 #[derive(Serialize)]
 pub struct Admission {
-    pub verdict: Ruling,
+    pub verdict: Decision,
     pub exempt: bool,
     pub routed: Vec<String>,
     pub fenced: Vec<String>,
-    pub objections: Vec<Objection>,
+    #[serde(rename = "objections")]
+    pub findings: Vec<Finding>,
     /// For each pod, once it has the API server's defaults.
     pub patch: Patch,
     /// The patched fields, before and after.
@@ -40,19 +41,18 @@ pub struct Admission {
 /// Whether it gets in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Ruling {
+pub enum Decision {
     Allowed,
     /// Only a missing fact stands in its way.
     Undecided,
     Denied,
 }
 
-impl Ruling {
+impl Decision {
     pub(super) fn of(verdict: &Verdict) -> Self {
         if verdict.is_allowed() {
             Self::Allowed
-        } else if verdict.objections_of(Severity::Deny).all(|one| one.ground == Ground::MissingFact)
-        {
+        } else if verdict.findings_of(Severity::Deny).all(|one| one.reason == Reason::MissingFact) {
             Self::Undecided
         } else {
             Self::Denied
@@ -61,12 +61,12 @@ impl Ruling {
 }
 
 impl Admission {
-    pub(super) fn of(setting: Setting<'_>, rehearsal: Rehearsal<'_>) -> Self {
-        let verdict = Ruling::of(&rehearsal.verdict);
-        let (Verdict { patch, routed, fenced, objections }, change) = rehearsal.finish();
-        let exempt = setting.policy.exempts(setting.namespace);
-        let admitted = Self { verdict, exempt, routed, fenced, objections, patch, change };
-        if verdict != Ruling::Denied {
+    pub(super) fn of(context: Context<'_>, dry_run: DryRun<'_>) -> Self {
+        let verdict = Decision::of(&dry_run.verdict);
+        let (Verdict { patch, routed, fenced, findings }, change) = dry_run.finish();
+        let exempt = context.policy.exempts(context.namespace);
+        let admitted = Self { verdict, exempt, routed, fenced, findings, patch, change };
+        if verdict != Decision::Denied {
             return admitted;
         }
         Self {
@@ -82,15 +82,15 @@ impl Admission {
 /// Fails if the manifest is one that the API server could not read either.
 pub fn check(
     policy: &Policy,
-    facts: &Facts<'_>,
-    caller: &Caller<'_>,
+    facts: &ClusterView<'_>,
+    user: &UserInfo<'_>,
     manifest: &Manifest,
-) -> Result<Checked, Invalid> {
-    let setting = Setting { policy, facts, namespace: &manifest.reference.namespace };
-    let pod = manifest.sketch.pod()?;
+) -> Result<Checked, ParseError> {
+    let context = Context { policy, cluster: facts, namespace: &manifest.reference.namespace };
+    let pod = manifest.interned.pod()?;
     Ok(Checked {
         reference: manifest.reference.clone(),
-        admission: Admission::of(setting, Rehearsal::of(setting, caller, manifest.kind, &pod)?),
+        admission: Admission::of(context, DryRun::of(context, user, manifest.kind, &pod)?),
         has_tolerations: pod.spec.tolerations.iter().any(|one| !is_transient_key(&one.key)),
     })
 }

@@ -7,21 +7,21 @@ use itertools::Itertools;
 use serde::Serialize;
 
 use super::phrasing::count;
-use crate::api::{NAME_FIELD, Node, PodSpec, PodTerm, Text};
-use crate::scheduler::{Cluster, HostId, Misfit, Shortage};
+use crate::api::{NAME_FIELD, Node, PodAffinityTerm, PodSpec, Text};
+use crate::scheduler::{Cluster, FilterFailure, InsufficientResource, NodeId};
 
 const MAX_TERMS_SHOWN: usize = 3;
 
 /// Nodes that refuse for one reason.
 #[derive(Clone, Serialize)]
-pub struct Refusal {
+pub struct RejectedNodes {
     pub reason: String,
     pub count: usize,
-    pub nodes: Vec<Refuser>,
+    pub nodes: Vec<RejectedNode>,
 }
 
 #[derive(Clone, Serialize)]
-pub struct Refuser {
+pub struct RejectedNode {
     pub name: String,
     /// What is particular to this node: its label, its room, its domain's count, or a pod on it.
     pub detail: Option<String>,
@@ -31,37 +31,42 @@ pub struct Refuser {
 pub(super) fn sample(
     cluster: &Cluster<'_>,
     spec: &PodSpec<'_>,
-    refused: &[(HostId, Misfit<'_>)],
+    refused: &[(NodeId, FilterFailure<'_>)],
     most: usize,
-) -> Vec<Refusal> {
+) -> Vec<RejectedNodes> {
     let mut groups = IndexMap::<_, (usize, Vec<_>)>::new();
-    for (id, misfit) in refused {
+    for (id, failure) in refused {
         let Some(host) = cluster.host(*id) else { continue };
-        let (reason, detail) = describe(spec, &host.node, misfit);
+        let (reason, detail) = describe(spec, &host.node, failure);
         let (count, nodes) = groups.entry(reason).or_default();
         *count += 1;
-        nodes
-            .extend((nodes.len() < most).then(|| Refuser { name: host.node.name.clone(), detail }));
+        nodes.extend(
+            (nodes.len() < most).then(|| RejectedNode { name: host.node.name.clone(), detail }),
+        );
     }
     let groups =
-        groups.into_iter().map(|(reason, (count, nodes))| Refusal { reason, count, nodes });
+        groups.into_iter().map(|(reason, (count, nodes))| RejectedNodes { reason, count, nodes });
     groups.sorted_by_key(|group| Reverse(group.count)).collect()
 }
 
-fn describe(spec: &PodSpec<'_>, node: &Node, misfit: &Misfit<'_>) -> (String, Option<String>) {
-    let beside = |key: &str, occupant| Some(format!("{occupant} is in {}", label(node, key)));
-    match misfit {
-        Misfit::NotNamed => ("not among the nodes that it names".into(), None),
-        Misfit::Cordoned => ("cordoned".into(), None),
-        Misfit::Taint(_) => {
+fn describe(
+    spec: &PodSpec<'_>,
+    node: &Node,
+    failure: &FilterFailure<'_>,
+) -> (String, Option<String>) {
+    let beside = |key: &str, pod_ref| Some(format!("{pod_ref} is in {}", label(node, key)));
+    match failure {
+        FilterFailure::NotNamed => ("not among the nodes that it names".into(), None),
+        FilterFailure::Cordoned => ("cordoned".into(), None),
+        FilterFailure::UntoleratedTaint(_) => {
             (format!("untolerated taint {}", spec.untolerated(node).format(" and ")), None)
         }
-        Misfit::Selectors => selectors(spec, node),
-        Misfit::Port(port, holder) => {
+        FilterFailure::NodeAffinity => selectors(spec, node),
+        FilterFailure::HostPortTaken(port, holder) => {
             (format!("host port {port} is taken"), Some(format!("by {holder}")))
         }
-        Misfit::Resources(shortages) => {
-            let want = |one: &Shortage<'_>| match one.is_of_pods() {
+        FilterFailure::InsufficientResources(shortages) => {
+            let want = |one: &InsufficientResource<'_>| match one.is_of_pods() {
                 true => "no room for another pod".to_owned(),
                 false => {
                     format!("not enough {} (it asks for {})", Text::from(one.resource), one.wanted)
@@ -71,10 +76,10 @@ fn describe(spec: &PodSpec<'_>, node: &Node, misfit: &Misfit<'_>) -> (String, Op
                 shortages.iter().filter(|one| !one.is_of_pods()).map(|one| one.free).join(" and ");
             (shortages.iter().map(want).join(", "), (!free.is_empty()).then(|| free + " free"))
         }
-        Misfit::NoDomain(constraint) => {
+        FilterFailure::MissingTopologyLabel(constraint) => {
             (format!("no label {}, by which it spreads", constraint.topology_key), None)
         }
-        Misfit::Skew { constraint, here, least, domains } => {
+        FilterFailure::MaxSkew { constraint, here, least, domains } => {
             let emptiest = match constraint.min_domains.filter(|wanted| wanted > domains) {
                 Some(wanted) => format!(
                     "with {} and minDomains {wanted}, the emptiest counts as 0",
@@ -88,16 +93,16 @@ fn describe(spec: &PodSpec<'_>, node: &Node, misfit: &Misfit<'_>) -> (String, Op
             );
             (reason, Some(format!("{} has {here}", label(node, &constraint.topology_key))))
         }
-        Misfit::Affinity(term) => (
+        FilterFailure::PodAffinity(term) => (
             format!("pod affinity: it needs a pod with {}", peers(term)),
             Some(label(node, &term.topology_key)),
         ),
-        Misfit::AntiAffinity(term, occupant) => (
+        FilterFailure::PodAntiAffinity(term, pod_ref) => (
             format!("pod anti-affinity: it avoids pods with {}", peers(term)),
-            beside(&term.topology_key, occupant),
+            beside(&term.topology_key, pod_ref),
         ),
-        Misfit::Repelled(key, occupant) => {
-            ("another pod's anti-affinity keeps it away".into(), beside(key, occupant))
+        FilterFailure::ExistingPodAntiAffinity(key, pod_ref) => {
+            ("another pod's anti-affinity keeps it away".into(), beside(key, pod_ref))
         }
     }
 }
@@ -128,7 +133,7 @@ fn label(node: &Node, key: &str) -> String {
     }
 }
 
-fn peers(term: &PodTerm<'_>) -> String {
+fn peers(term: &PodAffinityTerm<'_>) -> String {
     let labels =
         term.label_selector.as_ref().map_or("no labelSelector".into(), ToString::to_string);
     format!("{labels} in the same {}", term.topology_key)

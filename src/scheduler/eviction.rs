@@ -1,6 +1,6 @@
 //! What the eviction controller does to a running pod, given its node's taints.
 
-use crate::api::{Effect, Taint, Toleration};
+use crate::api::{Taint, TaintEffect, Toleration};
 
 /// A pod's removal from its node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -20,7 +20,7 @@ impl<'t> Eviction<'t> {
             };
             Some(Self { after_seconds: seconds.try_into().unwrap_or(0), taint })
         };
-        let evicting = taints.iter().filter(|taint| taint.effect == Effect::NoExecute);
+        let evicting = taints.iter().filter(|taint| taint.effect == TaintEffect::NoExecute);
         evicting.filter_map(by_one).min_by_key(|eviction| eviction.after_seconds)
     }
 }

@@ -4,68 +4,68 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 
-use super::Occupant;
-use crate::api::{HostPort, PodTerm, Quantity, SpreadConstraint, Taint};
+use super::PodRef;
+use crate::api::{HostPort, PodAffinityTerm, Quantity, Taint, TopologySpreadConstraint};
 
 /// The name under which a node says how many pods it takes.
 pub(super) const POD_COUNT: &str = "pods";
 
 /// In the order of the scheduler's filters.
 #[derive(Clone, Debug)]
-pub enum Misfit<'a> {
+pub enum FilterFailure<'a> {
     /// The pod's affinity lists nodes by name, and not this one.
     NotNamed,
     Cordoned,
-    Taint(&'a Taint),
-    Selectors,
-    Port(&'a HostPort<'a>, Occupant<'a>),
-    Resources(Vec<Shortage<'a>>),
+    UntoleratedTaint(&'a Taint),
+    NodeAffinity,
+    HostPortTaken(&'a HostPort<'a>, PodRef<'a>),
+    InsufficientResources(Vec<InsufficientResource<'a>>),
     /// The node lacks the constraint's label.
-    NoDomain(&'a SpreadConstraint<'a>),
+    MissingTopologyLabel(&'a TopologySpreadConstraint<'a>),
     /// Its domain holds `here` of the pods, and the emptiest `least`.
-    Skew {
-        constraint: &'a SpreadConstraint<'a>,
+    MaxSkew {
+        constraint: &'a TopologySpreadConstraint<'a>,
         here: u32,
         least: u32,
         domains: usize,
     },
-    Affinity(&'a PodTerm<'a>),
-    AntiAffinity(&'a PodTerm<'a>, Occupant<'a>),
+    PodAffinity(&'a PodAffinityTerm<'a>),
+    PodAntiAffinity(&'a PodAffinityTerm<'a>, PodRef<'a>),
     /// Another pod's anti-affinity, by this topology key.
-    Repelled(&'a str, Occupant<'a>),
+    ExistingPodAntiAffinity(&'a str, PodRef<'a>),
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Shortage<'a> {
+pub struct InsufficientResource<'a> {
     pub resource: &'a str,
     pub wanted: Quantity,
     pub free: Quantity,
 }
 
-impl Shortage<'_> {
+impl InsufficientResource<'_> {
     /// Whether the node holds as many pods as it may.
     pub fn is_of_pods(&self) -> bool {
         self.resource == POD_COUNT
     }
 }
 
-impl Misfit<'_> {
+impl FilterFailure<'_> {
     fn reasons(&self) -> Vec<String> {
         let reason = match self {
             Self::NotNamed => "didn't satisfy plugin(s) [NodeAffinity]",
             Self::Cordoned => "were unschedulable",
-            Self::Taint(_) => "had untolerated taint(s)",
-            Self::Selectors => "didn't match Pod's node affinity/selector",
-            Self::Port(..) => "didn't have free ports for the requested pod ports",
-            Self::NoDomain(_) => {
+            Self::UntoleratedTaint(_) => "had untolerated taint(s)",
+            Self::NodeAffinity => "didn't match Pod's node affinity/selector",
+            Self::HostPortTaken(..) => "didn't have free ports for the requested pod ports",
+            Self::MissingTopologyLabel(_) => {
                 "didn't match pod topology spread constraints (missing required label)"
             }
-            Self::Skew { .. } => "didn't match pod topology spread constraints",
-            Self::Affinity(_) => "didn't match pod affinity rules",
-            Self::AntiAffinity(..) => "didn't match pod anti-affinity rules",
-            Self::Repelled(..) => "didn't satisfy existing pods anti-affinity rules",
-            Self::Resources(shortages) => {
-                let reason = |one: &Shortage<'_>| match one.is_of_pods() {
+            Self::MaxSkew { .. } => "didn't match pod topology spread constraints",
+            Self::PodAffinity(_) => "didn't match pod affinity rules",
+            Self::PodAntiAffinity(..) => "didn't match pod anti-affinity rules",
+            Self::ExistingPodAntiAffinity(..) => "didn't satisfy existing pods anti-affinity rules",
+            Self::InsufficientResources(shortages) => {
+                let reason = |one: &InsufficientResource<'_>| match one.is_of_pods() {
                     true => "Too many pods".to_owned(),
                     false => format!("Insufficient {}", one.resource),
                 };
@@ -77,9 +77,11 @@ impl Misfit<'_> {
 }
 
 /// The scheduler's sentence, from every node's first misfit.
-pub(super) fn summary<'m>(misfits: impl ExactSizeIterator<Item = &'m Misfit<'m>>) -> String {
-    let (nodes, mut counts) = (misfits.len(), BTreeMap::<_, usize>::new());
-    for reason in misfits.flat_map(Misfit::reasons) {
+pub(super) fn summary<'m>(
+    failures: impl ExactSizeIterator<Item = &'m FilterFailure<'m>>,
+) -> String {
+    let (nodes, mut counts) = (failures.len(), BTreeMap::<_, usize>::new());
+    for reason in failures.flat_map(FilterFailure::reasons) {
         *counts.entry(reason).or_default() += 1;
     }
     let entries = counts.into_iter().map(|(reason, count)| format!("{count} {reason}"));

@@ -3,33 +3,34 @@
 use std::collections::BTreeMap;
 
 use super::topology::PerDomain;
-use super::{Cluster, HostId, Misfit, Occupant, Profile, Resident};
-use crate::api::PodTerm;
+use super::{AssignedPod, Cluster, FilterFailure, NodeId, PodInfo, PodRef};
+use crate::api::PodAffinityTerm;
 
 /// What a resident's required affinity for the applicant adds to the score.
 const REQUIRED_AFFINITY_WEIGHT: i64 = 1;
 
 /// In each domain, a pod that keeps the applicant out.
-type Blockers<'a> = PerDomain<Option<Occupant<'a>>>;
+type Blockers<'a> = PerDomain<Option<PodRef<'a>>>;
 
-pub(super) struct Company<'a, 'c> {
+pub(super) struct InterPodAffinity<'a, 'c> {
     cluster: &'a Cluster<'c>,
-    own: &'a Profile<'a>,
+    own: &'a PodInfo<'a>,
     /// For each required affinity term, the domains with a pod that matches all of those terms.
-    sought: Vec<(&'a PodTerm<'a>, PerDomain<bool>)>,
+    sought: Vec<(&'a PodAffinityTerm<'a>, PerDomain<bool>)>,
     /// With nobody to join anywhere, a pod that matches its own terms may start the group.
     may_be_first: bool,
-    shunned: Vec<(&'a PodTerm<'a>, Blockers<'a>)>,
+    shunned: Vec<(&'a PodAffinityTerm<'a>, Blockers<'a>)>,
     /// By topology key.
     repelling: BTreeMap<&'a str, Blockers<'a>>,
     scores: BTreeMap<&'a str, PerDomain<i64>>,
 }
 
-impl<'a, 'c: 'a> Company<'a, 'c> {
-    pub fn new(cluster: &'a Cluster<'c>, own: &'a Profile<'a>) -> Self {
-        let topology = |term: &PodTerm<'_>| cluster.topology(&term.topology_key);
-        let (sought, shunned) = (&own.needs.affinity.required, &own.needs.anti_affinity.required);
-        let mut company = Self {
+impl<'a, 'c: 'a> InterPodAffinity<'a, 'c> {
+    pub fn new(cluster: &'a Cluster<'c>, own: &'a PodInfo<'a>) -> Self {
+        let topology = |term: &PodAffinityTerm<'_>| cluster.topology(&term.topology_key);
+        let (sought, shunned) =
+            (&own.scheduling.affinity.required, &own.scheduling.anti_affinity.required);
+        let mut inter_pod_affinity = Self {
             cluster,
             own,
             sought: sought.iter().map(|term| (term, PerDomain::new(topology(term)))).collect(),
@@ -38,62 +39,58 @@ impl<'a, 'c: 'a> Company<'a, 'c> {
             repelling: BTreeMap::new(),
             scores: BTreeMap::new(),
         };
-        let terms = own.needs.affinity.all().chain(own.needs.anti_affinity.all());
+        let terms = own.scheduling.affinity.all().chain(own.scheduling.anti_affinity.all());
         let selected = terms.flat_map(|term| cluster.selected_by(term, own.namespace));
-        let relevant = selected.chain(cluster.watching(own.namespace).filter(|cohort| {
-            let Profile { namespace, needs, .. } = &cohort.profile;
-            needs
+        let relevant = selected.chain(cluster.watching(own.namespace).filter(|group| {
+            let PodInfo { namespace, scheduling, .. } = &group.info;
+            scheduling
                 .affinity
                 .all()
-                .chain(needs.anti_affinity.all())
+                .chain(scheduling.anti_affinity.all())
                 .any(|term| cluster.selects(term, namespace, own))
         }));
-        for cohort in
-            itertools::Itertools::unique_by(relevant, |cohort| std::ptr::from_ref(*cohort))
-        {
-            company.meet(&cohort.profile, &cohort.residents);
+        for group in itertools::Itertools::unique_by(relevant, |group| std::ptr::from_ref(*group)) {
+            inter_pod_affinity.meet(&group.info, &group.assigned_pods);
         }
-        company
+        inter_pod_affinity
     }
 
     /// Counts one more of the applicant's kind.
-    pub fn place(&mut self, host: HostId) {
-        self.meet(self.own, &[Resident { name: None, host, is_terminating: false }]);
+    pub fn place(&mut self, host: NodeId) {
+        self.meet(self.own, &[AssignedPod { name: None, host, is_terminating: false }]);
     }
 
-    pub fn misfits(&self, host: HostId) -> impl Iterator<Item = Misfit<'a>> {
+    pub fn failures(&self, host: NodeId) -> impl Iterator<Item = FilterFailure<'a>> {
         let alone = self.sought.iter().filter(move |(_, found)| match found.at(host) {
             Some(is_there) => !is_there && !self.may_be_first,
             None => true,
         });
-        let shunned = self
-            .shunned
-            .iter()
-            .filter_map(move |(term, found)| Some(Misfit::AntiAffinity(term, (*found.at(host)?)?)));
-        let repelled = self
-            .repelling
-            .iter()
-            .filter_map(move |(key, found)| Some(Misfit::Repelled(key, (*found.at(host)?)?)));
-        alone.map(|(term, _)| Misfit::Affinity(term)).chain(shunned).chain(repelled)
+        let shunned = self.shunned.iter().filter_map(move |(term, found)| {
+            Some(FilterFailure::PodAntiAffinity(term, (*found.at(host)?)?))
+        });
+        let repelled = self.repelling.iter().filter_map(move |(key, found)| {
+            Some(FilterFailure::ExistingPodAntiAffinity(key, (*found.at(host)?)?))
+        });
+        alone.map(|(term, _)| FilterFailure::PodAffinity(term)).chain(shunned).chain(repelled)
     }
 
     /// The sum of the weights of every preference that the node meets, less those that it breaks.
-    pub fn score(&self, host: HostId) -> i64 {
+    pub fn score(&self, host: NodeId) -> i64 {
         self.scores.values().filter_map(|scores| scores.at(host)).sum()
     }
 
-    fn meet(&mut self, other: &'a Profile<'a>, residents: &[Resident<'a>]) {
+    fn meet(&mut self, other: &'a PodInfo<'a>, assigned_pods: &[AssignedPod<'a>]) {
         let (cluster, own) = (self.cluster, self.own);
         let block = |blockers: &mut Blockers<'a>| {
-            for Resident { name, host, .. } in residents {
-                let occupant = Occupant { namespace: other.namespace, name: *name };
-                blockers.at_mut(*host).map(|blocker| blocker.get_or_insert(occupant));
+            for AssignedPod { name, host, .. } in assigned_pods {
+                let pod_ref = PodRef { namespace: other.namespace, name: *name };
+                blockers.at_mut(*host).map(|blocker| blocker.get_or_insert(pod_ref));
             }
         };
         if self.sought.iter().all(|(term, _)| cluster.selects(term, own.namespace, other)) {
             for (_, found) in &mut self.sought {
-                for resident in residents {
-                    if let Some(is_there) = found.at_mut(resident.host) {
+                for assigned_pod in assigned_pods {
+                    if let Some(is_there) = found.at_mut(assigned_pod.host) {
                         (*is_there, self.may_be_first) = (true, false);
                     }
                 }
@@ -104,9 +101,9 @@ impl<'a, 'c: 'a> Company<'a, 'c> {
                 block(blockers);
             }
         }
-        let selects_us = |term: &&PodTerm<'_>| cluster.selects(term, other.namespace, own);
-        for PodTerm { topology_key: key, .. } in
-            other.needs.anti_affinity.required.iter().filter(selects_us)
+        let selects_us = |term: &&PodAffinityTerm<'_>| cluster.selects(term, other.namespace, own);
+        for PodAffinityTerm { topology_key: key, .. } in
+            other.scheduling.anti_affinity.required.iter().filter(selects_us)
         {
             block(
                 self.repelling.entry(key).or_insert_with(|| PerDomain::new(cluster.topology(key))),
@@ -115,21 +112,21 @@ impl<'a, 'c: 'a> Company<'a, 'c> {
 
         let ours = preferences(own).filter(|(term, _)| cluster.selects(term, own.namespace, other));
         let required =
-            other.needs.affinity.required.iter().map(|term| (term, REQUIRED_AFFINITY_WEIGHT));
+            other.scheduling.affinity.required.iter().map(|term| (term, REQUIRED_AFFINITY_WEIGHT));
         let theirs = preferences(other).chain(required).filter(|(term, _)| selects_us(term));
-        for (PodTerm { topology_key: key, .. }, weight) in ours.chain(theirs) {
+        for (PodAffinityTerm { topology_key: key, .. }, weight) in ours.chain(theirs) {
             let scores =
                 self.scores.entry(key).or_insert_with(|| PerDomain::new(cluster.topology(key)));
-            for resident in residents {
-                scores.at_mut(resident.host).into_iter().for_each(|score| *score += weight);
+            for assigned_pod in assigned_pods {
+                scores.at_mut(assigned_pod.host).into_iter().for_each(|score| *score += weight);
             }
         }
     }
 }
 
 /// Anti-affinity weighs against a node.
-fn preferences<'a>(pod: &'a Profile<'a>) -> impl Iterator<Item = (&'a PodTerm<'a>, i64)> {
-    let signed = [(&pod.needs.affinity, 1), (&pod.needs.anti_affinity, -1)];
+fn preferences<'a>(pod: &'a PodInfo<'a>) -> impl Iterator<Item = (&'a PodAffinityTerm<'a>, i64)> {
+    let signed = [(&pod.scheduling.affinity, 1), (&pod.scheduling.anti_affinity, -1)];
     signed.into_iter().flat_map(|(terms, sign)| {
         terms.preferred.iter().map(move |one| (&one.term, sign * i64::from(one.weight)))
     })

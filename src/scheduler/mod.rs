@@ -11,8 +11,8 @@ mod score;
 mod topology;
 mod topology_spread;
 
-pub use cluster::{Applicant, Cluster, HostId, Occupant, Profile, Resident};
-pub use cycle::{Attempt, Survey};
+pub use cluster::{AssignedPod, Cluster, NodeId, PendingPod, PodInfo, PodRef};
+pub use cycle::{FilterResult, SchedulingCycle};
 pub use eviction::Eviction;
-pub use failure::{Misfit, Shortage};
-pub use node_info::Host;
+pub use failure::{FilterFailure, InsufficientResource};
+pub use node_info::NodeInfo;

@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use crate::api::{Amounts, Node};
+use crate::api::{Node, ResourceList};
 
 /// A node with what the scheduler needs beside: its room, and whether it is cordoned.
 #[derive(Clone, Debug)]
-pub struct Host {
+pub struct NodeInfo {
     pub node: Arc<Node>,
     pub is_cordoned: bool,
-    pub allocatable: Amounts<'static>,
+    pub allocatable: ResourceList<'static>,
 }

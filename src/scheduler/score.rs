@@ -9,7 +9,7 @@ const POD_AFFINITY_WEIGHT: i64 = 2;
 
 /// What one node offers, before it is compared with the others.
 #[derive(Clone, Copy)]
-pub(super) struct Appeal {
+pub(super) struct RawScores {
     /// Untolerated `PreferNoSchedule` taints.
     pub taints: i64,
     pub node_affinity: i64,
@@ -17,15 +17,15 @@ pub(super) struct Appeal {
 }
 
 /// A score for each node, in the same order. Each part is scaled to the range that the nodes span.
-pub(super) fn scores(appeals: &[Appeal]) -> impl Iterator<Item = i64> {
-    let range = |part: fn(&Appeal) -> i64| {
-        appeals.iter().map(part).minmax().into_option().unwrap_or_default()
+pub(super) fn scores(raw: &[RawScores]) -> impl Iterator<Item = i64> {
+    let range = |part: fn(&RawScores) -> i64| {
+        raw.iter().map(part).minmax().into_option().unwrap_or_default()
     };
     let ((_, most_taints), (_, most_liked)) =
         (range(|own| own.taints), range(|own| own.node_affinity));
     let (worst_company, best_company) = range(|own| own.pod_affinity);
     let share = |part: i64, whole: i64| (FULL_MARKS * part).checked_div(whole).unwrap_or(0);
-    appeals.iter().map(move |own| {
+    raw.iter().map(move |own| {
         TAINT_WEIGHT * (FULL_MARKS - share(own.taints, most_taints))
             + NODE_AFFINITY_WEIGHT * share(own.node_affinity, most_liked)
             + POD_AFFINITY_WEIGHT

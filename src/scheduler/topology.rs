@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::rc::Rc;
 
-use super::HostId;
+use super::NodeId;
 use crate::api::Node;
 
 pub(super) struct Topology {
@@ -23,11 +23,11 @@ impl Topology {
         Self { domains, count: numbers.len() }
     }
 
-    pub fn has(&self, host: HostId) -> bool {
+    pub fn has(&self, host: NodeId) -> bool {
         self.domain_of(host).is_some()
     }
 
-    fn domain_of(&self, host: HostId) -> Option<usize> {
+    fn domain_of(&self, host: NodeId) -> Option<usize> {
         self.domains.get(host).copied().flatten()
     }
 }
@@ -44,11 +44,11 @@ impl<T: Clone + Default> PerDomain<T> {
     }
 
     /// `None` for a node without the label.
-    pub fn at(&self, host: HostId) -> Option<&T> {
+    pub fn at(&self, host: NodeId) -> Option<&T> {
         self.values.get(self.topology.domain_of(host)?)
     }
 
-    pub fn at_mut(&mut self, host: HostId) -> Option<&mut T> {
+    pub fn at_mut(&mut self, host: NodeId) -> Option<&mut T> {
         self.values.get_mut(self.topology.domain_of(host)?)
     }
 

@@ -1,12 +1,14 @@
 //! Topology spread: no domain may get more than `maxSkew` ahead of the emptiest.
 
 use super::topology::PerDomain;
-use super::{Applicant, Cluster, HostId, Misfit};
-use crate::api::{NodeFilter, NodePolicy, SpreadConstraint, WhenUnsatisfiable};
+use super::{Cluster, FilterFailure, NodeId, PendingPod};
+use crate::api::{
+    NodeInclusionPolicy, RequiredNodeAffinity, TopologySpreadConstraint, WhenUnsatisfiable,
+};
 
 /// The counts for one `DoNotSchedule` constraint.
-pub(super) struct Spread<'a> {
-    constraint: &'a SpreadConstraint<'a>,
+pub(super) struct TopologySpread<'a> {
+    constraint: &'a TopologySpreadConstraint<'a>,
     /// `None` for a domain with no node that counts.
     counts: PerDomain<Option<u32>>,
     /// By host: whether the pods there count.
@@ -17,31 +19,30 @@ pub(super) struct Spread<'a> {
     least: u32,
 }
 
-impl<'a> Spread<'a> {
+impl<'a> TopologySpread<'a> {
     pub fn all(
         cluster: &'a Cluster<'_>,
-        applicant: &'a Applicant<'a>,
-        filter: &NodeFilter<'_>,
+        pending_pod: &'a PendingPod<'a>,
+        affinity: &RequiredNodeAffinity<'_>,
     ) -> Vec<Self> {
-        let Applicant { profile, spec } = applicant;
+        let PendingPod { info, spec } = pending_pod;
         let hard = || {
-            profile
-                .needs
+            info.scheduling
                 .spread
                 .iter()
                 .filter(|one| one.when_unsatisfiable == WhenUnsatisfiable::DoNotSchedule)
         };
         let topologies: Vec<_> = hard().map(|one| cluster.topology(&one.topology_key)).collect();
-        let count = |constraint: &'a SpreadConstraint<'a>| {
-            let counts_there = |(id, host): (HostId, &crate::scheduler::Host)| {
+        let count = |constraint: &'a TopologySpreadConstraint<'a>| {
+            let counts_there = |(id, host): (NodeId, &crate::scheduler::NodeInfo)| {
                 topologies.iter().all(|topology| topology.has(id))
-                    && (constraint.node_affinity_policy == Some(NodePolicy::Ignore)
-                        || filter.matches(&host.node))
-                    && (constraint.node_taints_policy != Some(NodePolicy::Honor)
+                    && (constraint.node_affinity_policy == Some(NodeInclusionPolicy::Ignore)
+                        || affinity.matches(&host.node))
+                    && (constraint.node_taints_policy != Some(NodeInclusionPolicy::Honor)
                         || spec.untolerated(&host.node).next().is_none())
             };
-            let peers = constraint.peers(&profile.labels);
-            let selects_itself = peers.as_ref().is_some_and(|peers| peers.matches(&profile.labels));
+            let peers = constraint.peers(&info.labels);
+            let selects_itself = peers.as_ref().is_some_and(|peers| peers.matches(&info.labels));
             // An empty selector matches the pod itself, but counts no other.
             let peers = peers.filter(|peers| !peers.is_empty());
             let mut spread = Self {
@@ -54,14 +55,14 @@ impl<'a> Spread<'a> {
                 least: 0,
             };
             (0..cluster.hosts.len()).for_each(|host| spread.add(host, 0));
-            let cohorts = cluster.cohorts_in(profile.namespace);
-            let matching = cohorts.filter(|cohort| {
-                peers.as_ref().is_some_and(|peers| peers.matches(&cohort.profile.labels))
+            let groups = cluster.groups_in(info.namespace);
+            let matching = groups.filter(|group| {
+                peers.as_ref().is_some_and(|peers| peers.matches(&group.info.labels))
             });
-            for resident in
-                matching.flat_map(|cohort| &cohort.residents).filter(|one| !one.is_terminating)
+            for assigned_pod in
+                matching.flat_map(|group| &group.assigned_pods).filter(|one| !one.is_terminating)
             {
-                spread.add(resident.host, 1);
+                spread.add(assigned_pod.host, 1);
             }
             spread.domains = spread.counts.values().iter().flatten().count();
             spread.find_least();
@@ -70,16 +71,23 @@ impl<'a> Spread<'a> {
         hard().map(count).collect()
     }
 
-    pub fn misfit(&self, host: HostId) -> Option<Misfit<'a>> {
+    pub fn failure(&self, host: NodeId) -> Option<FilterFailure<'a>> {
         let Self { constraint, least, domains, .. } = *self;
-        let Some(here) = self.counts.at(host) else { return Some(Misfit::NoDomain(constraint)) };
+        let Some(here) = self.counts.at(host) else {
+            return Some(FilterFailure::MissingTopologyLabel(constraint));
+        };
         let here = here.unwrap_or(0);
         let skew = (here + u32::from(self.selects_itself)).saturating_sub(least);
-        (skew > constraint.max_skew).then_some(Misfit::Skew { constraint, here, least, domains })
+        (skew > constraint.max_skew).then_some(FilterFailure::MaxSkew {
+            constraint,
+            here,
+            least,
+            domains,
+        })
     }
 
     /// Counts one more of the applicant's kind.
-    pub fn place(&mut self, host: HostId) {
+    pub fn place(&mut self, host: NodeId) {
         let was_least = self.counts.at(host) == Some(&Some(self.least));
         self.add(host, u32::from(self.counts_itself));
         if was_least && !self.counts.values().contains(&Some(self.least)) {
@@ -87,7 +95,7 @@ impl<'a> Spread<'a> {
         }
     }
 
-    fn add(&mut self, host: HostId, pods: u32) {
+    fn add(&mut self, host: NodeId, pods: u32) {
         if self.is_counted.get(host) == Some(&true)
             && let Some(count) = self.counts.at_mut(host)
         {

@@ -22,11 +22,11 @@ pub use lifecycle::Lifecycle;
 pub use policy_loader::PolicyLocation;
 pub use reconcile::{Install, Webhooks};
 
-use crate::cache::Knowledge;
+use crate::cache::ClusterCache;
 use http::{Listener, admin, webhook};
 use lifecycle::Step;
-use policy_loader::PolicySource;
-use reconcile::Keeper;
+use policy_loader::PolicyLoader;
+use reconcile::Reconciler;
 use tls::TlsFiles;
 
 /// How to run the server.
@@ -47,7 +47,7 @@ pub struct Settings {
 
 /// Serves until a signal. The first one drains, and a second one stops at once.
 pub async fn run(settings: Settings) -> Result<()> {
-    let mut policies = PolicySource::open(settings.policy, settings.own_namespace)?;
+    let mut policies = PolicyLoader::open(settings.policy, settings.own_namespace)?;
     let tls = settings.tls_files.follow()?;
     let mut signals = Signals {
         terminate: signal(SignalKind::terminate())?,
@@ -80,18 +80,18 @@ pub async fn run(settings: Settings) -> Result<()> {
         _ = signals.next() => return Ok(()),
     };
     lifecycle.complete(Step::Policy);
-    let knowledge = Knowledge::start(policy, revision, settings.client);
-    tokio::spawn(policies.follow(knowledge.clone()));
-    let keeper = settings
+    let cache = ClusterCache::start(policy, revision, settings.client);
+    tokio::spawn(policies.follow(cache.clone()));
+    let reconciler = settings
         .install
-        .map(|install| Keeper::new(install, tls.clone(), lifecycle.clone(), knowledge.clone()));
+        .map(|install| Reconciler::new(install, tls.clone(), lifecycle.clone(), cache.clone()));
     let listener = Listener {
-        router: webhook::router(knowledge.clone()),
+        router: webhook::router(cache.clone()),
         tls: Some(tls),
         lifecycle: lifecycle.clone(),
     };
     let served = tokio::spawn(listener.serve(reviews));
-    tokio::spawn(once_synced(knowledge, lifecycle.clone(), keeper));
+    tokio::spawn(once_synced(cache, lifecycle.clone(), reconciler));
 
     // Whoever presses Ctrl-C has no Service to leave.
     let drain_time = if signals.next().await == SignalKind::terminate() {
@@ -112,11 +112,15 @@ pub async fn run(settings: Settings) -> Result<()> {
     }
 }
 
-async fn once_synced(knowledge: Arc<Knowledge>, lifecycle: Arc<Lifecycle>, keeper: Option<Keeper>) {
-    knowledge.synced().await;
+async fn once_synced(
+    cache: Arc<ClusterCache>,
+    lifecycle: Arc<Lifecycle>,
+    reconciler: Option<Reconciler>,
+) {
+    cache.synced().await;
     lifecycle.complete(Step::Watches);
-    if let Some(keeper) = keeper {
-        keeper.run().await;
+    if let Some(reconciler) = reconciler {
+        reconciler.run().await;
     }
 }
 

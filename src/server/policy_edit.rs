@@ -4,21 +4,21 @@ use k8s_openapi::api::core::v1::ConfigMap;
 use kube::ResourceExt;
 
 use super::policy_loader::policy_in;
-use super::review::{Change, Identity};
+use super::review::{ReviewIdentity, TypedReview};
 use super::version;
-use crate::admission::{Ground, Objection, Severity, Verdict};
+use crate::admission::{Finding, Reason, Severity, Verdict};
 
 /// The chart puts both on the ConfigMap.
 const VERSION_LABEL: &str = "app.kubernetes.io/version";
 const IMAGE_ANNOTATION: &str = "poolguard.dev/image";
 
-pub fn judge(body: &[u8]) -> serde_json::Result<(Identity<'_>, Verdict)> {
-    let change = Change::<ConfigMap>::parse(body)?;
-    let objection = change.objects.and_then(|(new, old)| objection(&new, old.as_ref()));
-    Ok((change.identity, Verdict { objections: Vec::from_iter(objection), ..Verdict::default() }))
+pub fn judge(body: &[u8]) -> serde_json::Result<(ReviewIdentity<'_>, Verdict)> {
+    let change = TypedReview::<ConfigMap>::parse(body)?;
+    let finding = change.objects.and_then(|(new, old)| finding(&new, old.as_ref()));
+    Ok((change.identity, Verdict { findings: Vec::from_iter(finding), ..Verdict::default() }))
 }
 
-fn objection(new: &ConfigMap, old: Option<&ConfigMap>) -> Option<Objection> {
+fn finding(new: &ConfigMap, old: Option<&ConfigMap>) -> Option<Finding> {
     let error = format!("{:#}", policy_in(new).err()?);
     let is_for_a_later_version =
         new.labels().get(VERSION_LABEL).is_some_and(|version| version::is_later(version));
@@ -33,5 +33,5 @@ fn objection(new: &ConfigMap, old: Option<&ConfigMap>) -> Option<Objection> {
     } else {
         (Severity::Deny, format!("{error}."), "The policy in force is unchanged.")
     };
-    Some(Objection { ground: Ground::Other, severity, pool: None, problem, fix: fix.to_owned() })
+    Some(Finding { reason: Reason::Other, severity, pool: None, problem, fix: fix.to_owned() })
 }

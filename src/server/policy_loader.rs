@@ -10,8 +10,8 @@ use kube::{Api, ResourceExt};
 
 use super::polled_files::PolledFiles;
 use crate::admission::Outcome;
-use crate::cache::{Knowledge, Revision, Watched};
-use crate::metrics::{Decision, METRICS};
+use crate::cache::{ClusterCache, ObjectWatch, Revision};
+use crate::metrics::{DecisionLabels, METRICS};
 use crate::policy::Policy;
 
 /// The policy's key in its ConfigMap.
@@ -26,7 +26,7 @@ pub enum PolicyLocation {
 
 type Loaded = (Policy, Option<Revision>);
 
-pub struct PolicySource {
+pub struct PolicyLoader {
     feed: Feed,
     /// The policy that was read at start-up, until it is taken.
     initial: Option<Loaded>,
@@ -36,10 +36,10 @@ pub struct PolicySource {
 enum Feed {
     Fixed,
     File(String, PolledFiles<1>),
-    ConfigMap(Box<Watched<ConfigMap>>),
+    ConfigMap(Box<ObjectWatch<ConfigMap>>),
 }
 
-impl PolicySource {
+impl PolicyLoader {
     /// A bad file stops start-up here. A bad ConfigMap is waited out, since it can be mended live.
     pub fn open(location: PolicyLocation, own_namespace: Option<String>) -> Result<Self> {
         let (feed, initial) = match location {
@@ -51,7 +51,7 @@ impl PolicySource {
                 (Feed::File(origin, files), Some(policy))
             }
             PolicyLocation::ConfigMap(api, name) => {
-                (Feed::ConfigMap(Box::new(Watched::start(*api, "configmaps", &name))), None)
+                (Feed::ConfigMap(Box::new(ObjectWatch::start(*api, "configmaps", &name))), None)
             }
         };
         Ok(Self { feed, initial: initial.map(|policy| (policy, None)), own_namespace })
@@ -79,11 +79,11 @@ impl PolicySource {
     }
 
     /// Puts each later valid policy in force.
-    pub async fn follow(mut self, knowledge: Arc<Knowledge>) {
+    pub async fn follow(mut self, cache: Arc<ClusterCache>) {
         loop {
             let (policy, revision) = self.next().await;
             let kept: HashSet<_> = policy.pools.iter().map(|pool| pool.name.clone()).collect();
-            let old = knowledge.replace_policy(policy, revision);
+            let old = cache.replace_policy(policy, revision);
             old.pools
                 .iter()
                 .filter(|pool| !kept.contains(&pool.name))
@@ -137,7 +137,7 @@ pub fn policy_in(map: &ConfigMap) -> Result<Policy> {
 /// Keeps the number of series bounded by the policy in force.
 fn forget_decisions(pool: &str) {
     for (webhook, outcome) in itertools::iproduct!(["mutate", "validate"], Outcome::ALL) {
-        METRICS.decisions.remove(&Decision {
+        METRICS.decisions.remove(&DecisionLabels {
             webhook,
             outcome: outcome.name(),
             pool: pool.to_owned(),

@@ -8,27 +8,28 @@ use itertools::Itertools;
 use serde::Deserialize;
 
 use super::interned_pod::Interner;
-use super::records::Written;
+use super::records::ParsedWorkload;
 use super::{
-    Habits, Invalid, Object, ObjectKind, Owner, PodRecord, Reference, Sketch, WorkloadRecord, parse,
+    ControllerSettings, InternedPod, Object, ObjectKind, Owner, ParseError, PodRecord, Reference,
+    WorkloadRecord, parse,
 };
-use crate::admission::{Inventory, ObjectName, Snapshot};
+use crate::admission::{NodeIndex, ObjectName, ObjectStore};
 use crate::api::WorkloadKind;
 use crate::api::labels;
-use crate::api::{Amounts, Labels, Node, Taint, Text, nullable};
+use crate::api::{Labels, Node, ResourceList, Taint, Text, nullable};
 use crate::cache::kinds::{ClaimSpec, Kind, Scheduling, Slim, TemplateSpec};
 use crate::policy::Policy;
-use crate::scheduler::Host;
+use crate::scheduler::NodeInfo;
 
 /// The API server puts it on every namespace.
 const NAMESPACE_NAME_LABEL: &str = "kubernetes.io/metadata.name";
 
 /// An object that is read twice replaces its earlier self.
 #[derive(Debug)]
-pub struct Census {
-    /// Its inventory is filled by [`Self::sort_nodes`].
-    pub snapshot: Snapshot,
-    pub hosts: BTreeMap<String, Host>,
+pub struct ClusterSnapshot {
+    /// Its inventory is filled by [`Self::index_nodes`].
+    pub store: ObjectStore,
+    pub hosts: BTreeMap<String, NodeInfo>,
     /// Those that have not finished.
     pub pods: BTreeMap<Reference, PodRecord>,
     /// Those that may still make a pod.
@@ -44,8 +45,8 @@ pub struct Manifest {
     pub reference: Reference,
     /// `None` for a pod.
     pub kind: Option<WorkloadKind>,
-    pub sketch: Sketch,
-    pub habits: Habits,
+    pub interned: InternedPod,
+    pub controller_settings: ControllerSettings,
 }
 
 /// The fields of the kinds that are in no namespace.
@@ -56,9 +57,9 @@ struct Global<'a> {
     #[serde(default, deserialize_with = "nullable")]
     spec: NodeSpec,
     #[serde(default, deserialize_with = "nullable")]
-    status: Room<'a>,
+    status: Allocatable<'a>,
     #[serde(default, deserialize_with = "nullable")]
-    overhead: Room<'a>,
+    overhead: Allocatable<'a>,
 }
 
 #[derive(Deserialize)]
@@ -77,24 +78,24 @@ struct NodeSpec {
 
 #[derive(Default, Deserialize)]
 #[serde(bound(deserialize = "'de: 'a"))]
-struct Room<'a> {
+struct Allocatable<'a> {
     #[serde(alias = "podFixed")]
-    allocatable: Option<Amounts<'a>>,
-    capacity: Option<Amounts<'a>>,
+    allocatable: Option<ResourceList<'a>>,
+    capacity: Option<ResourceList<'a>>,
 }
 
-impl Room<'_> {
+impl Allocatable<'_> {
     /// The API server copies a node's capacity where it has no `allocatable`.
-    fn into_amounts(self) -> Amounts<'static> {
+    fn into_amounts(self) -> ResourceList<'static> {
         let amounts = self.allocatable.or(self.capacity).unwrap_or_default();
         amounts.into_iter().map(|(name, quantity)| (name.into_owned(), quantity)).collect()
     }
 }
 
-impl Census {
+impl ClusterSnapshot {
     pub fn new(default_namespace: &str) -> Self {
         Self {
-            snapshot: Snapshot::default(),
+            store: ObjectStore::default(),
             hosts: BTreeMap::new(),
             pods: BTreeMap::new(),
             workloads: BTreeMap::new(),
@@ -104,9 +105,9 @@ impl Census {
     }
 
     /// Takes an object as part of the cluster.
-    pub fn add(&mut self, Object { kind, json }: Object<'_>) -> Result<(), Invalid> {
+    pub fn add(&mut self, Object { kind, json }: Object<'_>) -> Result<(), ParseError> {
         match kind {
-            ObjectKind::Pod | ObjectKind::Workload(_) => self.add_written(kind, json),
+            ObjectKind::Pod | ObjectKind::Workload(_) => self.add_pod_or_workload(kind, json),
             ObjectKind::Claim => self.add_claim::<ClaimSpec>(json),
             ObjectKind::ClaimTemplate => self.add_claim::<TemplateSpec>(json),
             ObjectKind::Node | ObjectKind::Namespace | ObjectKind::RuntimeClass => {
@@ -116,39 +117,39 @@ impl Census {
     }
 
     /// Returns a pod or a workload without taking it as part of the cluster. Adds anything else.
-    pub fn propose(&mut self, object: Object<'_>) -> Result<Option<Manifest>, Invalid> {
+    pub fn propose(&mut self, object: Object<'_>) -> Result<Option<Manifest>, ParseError> {
         if object.kind == ObjectKind::Namespace {
             // Applying it keeps the labels that others have set.
             let key = ObjectName::global(&parse::<Global<'_>>("", object.json)?.metadata.name);
-            let earlier = self.snapshot.namespaces.remove(&key).unwrap_or_default();
+            let earlier = self.store.namespaces.remove(&key).unwrap_or_default();
             self.add(object)?;
-            let labels = self.snapshot.namespaces.entry(key).or_default();
+            let labels = self.store.namespaces.entry(key).or_default();
             *labels = earlier.into_iter().chain(std::mem::take(labels)).collect();
             return Ok(None);
         }
         if ObjectKind::FACTS.contains(&object.kind) {
             return self.add(object).map(|()| None);
         }
-        let written = Written::read(object.kind, object.json)?;
+        let parsed = ParsedWorkload::read(object.kind, object.json)?;
         Ok(Some(Manifest {
-            reference: written.reference(&self.default_namespace, &mut self.texts),
+            reference: parsed.reference(&self.default_namespace, &mut self.texts),
             kind: object.kind.workload(),
-            habits: written.habits.clone(),
-            sketch: written.into_sketch(&mut self.texts)?,
+            controller_settings: parsed.controller_settings.clone(),
+            interned: parsed.into_interned(&mut self.texts)?,
         }))
     }
 
     /// Makes the nodes, if there are any, facts for verdicts under this policy.
-    pub fn sort_nodes(&mut self, policy: &Arc<Policy>) {
-        let mut inventory = Inventory::new(policy.clone());
-        self.hosts.values().for_each(|host| inventory.insert(host.node.clone()));
-        self.snapshot.inventory = (!self.hosts.is_empty()).then_some(inventory);
+    pub fn index_nodes(&mut self, policy: &Arc<Policy>) {
+        let mut node_index = NodeIndex::new(policy.clone());
+        self.hosts.values().for_each(|host| node_index.insert(host.node.clone()));
+        self.store.node_index = (!self.hosts.is_empty()).then_some(node_index);
     }
 
     /// Every namespace that is known or has something in it. A name may repeat.
     pub fn namespaces(&self) -> impl Iterator<Item = &str> {
         let used = self.pods.keys().chain(self.workloads.keys()).map(|own| &*own.namespace);
-        self.snapshot.namespaces.keys().map(|own| &*own.name).chain(used.dedup())
+        self.store.namespaces.keys().map(|own| &*own.name).chain(used.dedup())
     }
 
     /// Whether the pod is known to come from an earlier template than its workload now has.
@@ -156,19 +157,21 @@ impl Census {
         let Some(maker) = pod.owner.controller().and_then(|name| self.workloads.get(name)) else {
             return false;
         };
-        let Some(revision) = &maker.habits.revision else { return false };
+        let Some(revision) = &maker.controller_settings.revision else { return false };
         match self.parent_of(maker).and_then(|name| self.workloads.get(name)) {
-            Some(parent) => {
-                parent.habits.revision.as_ref().is_some_and(|latest| latest != revision)
-            }
-            None => pod.sketch.labels().is_ok_and(|labels| {
+            Some(parent) => parent
+                .controller_settings
+                .revision
+                .as_ref()
+                .is_some_and(|latest| latest != revision),
+            None => pod.interned.labels().is_ok_and(|labels| {
                 labels.get("controller-revision-hash").is_some_and(|own| **own != **revision)
             }),
         }
     }
 
     /// The workload that a person would name: the Deployment, not its ReplicaSet.
-    pub fn top_of(&self, controller: &Reference, pod: &Sketch) -> Reference {
+    pub fn top_of(&self, controller: &Reference, pod: &InternedPod) -> Reference {
         match self.workloads.get(controller) {
             Some(workload) => self.parent_of(workload).unwrap_or(controller).clone(),
             None => deployment_of(controller, pod).unwrap_or_else(|| controller.clone()),
@@ -188,36 +191,36 @@ impl Census {
                 return (name.clone(), name, pod);
             };
             let top =
-                tops.entry(controller).or_insert_with(|| self.top_of(controller, &pod.sketch));
+                tops.entry(controller).or_insert_with(|| self.top_of(controller, &pod.interned));
             (top.clone(), name, pod)
         })
     }
 
-    fn add_written(&mut self, kind: ObjectKind, json: &str) -> Result<(), Invalid> {
-        let written = Written::read(kind, json)?;
-        if written.is_finished {
+    fn add_pod_or_workload(&mut self, kind: ObjectKind, json: &str) -> Result<(), ParseError> {
+        let parsed = ParsedWorkload::read(kind, json)?;
+        if parsed.is_finished {
             return Ok(());
         }
-        let name = written.reference(&self.default_namespace, &mut self.texts);
+        let name = parsed.reference(&self.default_namespace, &mut self.texts);
         let Some(kind) = kind.workload() else {
-            let pod = written.into_pod(&name, &mut self.texts)?;
+            let pod = parsed.into_pod(&name, &mut self.texts)?;
             self.pods.insert(name, pod);
             return Ok(());
         };
         // A Deployment keeps ten old ReplicaSets.
-        if !(kind == WorkloadKind::ReplicaSet && written.habits.replicas == 0) {
-            let workload = written.into_workload(kind, &name, &mut self.texts)?;
+        if !(kind == WorkloadKind::ReplicaSet && parsed.controller_settings.replicas == 0) {
+            let workload = parsed.into_workload(kind, &name, &mut self.texts)?;
             self.workloads.insert(name, workload);
         }
         Ok(())
     }
 
-    fn add_claim<K: Kind>(&mut self, json: &str) -> Result<(), Invalid> {
-        parse::<Slim<K>>("", json)?.within(&self.default_namespace).store(&mut self.snapshot);
+    fn add_claim<K: Kind>(&mut self, json: &str) -> Result<(), ParseError> {
+        parse::<Slim<K>>("", json)?.within(&self.default_namespace).store(&mut self.store);
         Ok(())
     }
 
-    fn add_global(&mut self, kind: ObjectKind, json: &str) -> Result<(), Invalid> {
+    fn add_global(&mut self, kind: ObjectKind, json: &str) -> Result<(), ParseError> {
         let Global { metadata: Named { name, labels }, spec, status, overhead } = parse("", json)?;
         let mut labels = labels::kept(labels);
         let key = ObjectName::global(&name);
@@ -228,21 +231,22 @@ impl Census {
                 taints: spec.taints.unwrap_or_default(),
             });
             let is_cordoned = spec.unschedulable == Some(true);
-            self.hosts.insert(name, Host { node, is_cordoned, allocatable: status.into_amounts() });
+            self.hosts
+                .insert(name, NodeInfo { node, is_cordoned, allocatable: status.into_amounts() });
         } else if kind == ObjectKind::Namespace {
             labels.insert(NAMESPACE_NAME_LABEL.into(), Text::from(name));
-            self.snapshot.namespaces.insert(key, labels);
+            self.store.namespaces.insert(key, labels);
         } else {
             let mut class = parse::<Slim<Scheduling>>("", json)?.into_spec().view();
             class.overhead = overhead.into_amounts();
-            self.snapshot.runtime_classes.insert(key, class);
+            self.store.runtime_classes.insert(key, class);
         }
         Ok(())
     }
 }
 
 /// A Deployment names its ReplicaSets after itself and a hash, which their pods carry as a label.
-fn deployment_of(controller: &Reference, pod: &Sketch) -> Option<Reference> {
+fn deployment_of(controller: &Reference, pod: &InternedPod) -> Option<Reference> {
     let (name, hash) = controller.name.rsplit_once('-')?;
     let is_hashed = *controller.kind == *WorkloadKind::ReplicaSet.name()
         && **pod.labels().ok()?.get("pod-template-hash")? == *hash;

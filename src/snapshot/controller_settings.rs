@@ -9,7 +9,7 @@ const DEFAULT_MAX_UNAVAILABLE_PERCENT: u64 = 25;
 const DEFAULT_BACKOFF_LIMIT: u32 = 6;
 
 #[derive(Clone, Debug)]
-pub struct Habits {
+pub struct ControllerSettings {
     /// How many pods it wants at once. A DaemonSet and a bare pod say one.
     pub replicas: u32,
     /// Which template it is at, if it keeps count.
@@ -22,7 +22,7 @@ pub struct Habits {
     pub has_no_retry_left: bool,
 }
 
-impl Default for Habits {
+impl Default for ControllerSettings {
     fn default() -> Self {
         Self {
             replicas: 1,
@@ -80,13 +80,13 @@ impl Share {
 
 impl Settings<'_> {
     /// `succeeded` and `failed` count a Job's pods so far.
-    pub fn habits(
+    pub fn controller_settings(
         &self,
         kind: WorkloadKind,
         revision: &str,
         succeeded: u32,
         failed: u32,
-    ) -> Habits {
+    ) -> ControllerSettings {
         let at_once = self.replicas.unwrap_or(1);
         // A Job with no number of completions starts no more pods once one has succeeded.
         let replicas = at_once.min(self.completions.unwrap_or(at_once).saturating_sub(succeeded));
@@ -97,7 +97,7 @@ impl Settings<'_> {
             .and_then(|own| own.max_surge.as_ref())
             .is_none_or(|share| share.of(replicas) > 0);
         let is_job = matches!(kind, WorkloadKind::Job | WorkloadKind::CronJob);
-        Habits {
+        ControllerSettings {
             replicas,
             revision: (!revision.is_empty()).then(|| revision.into()),
             must_surge: kind == WorkloadKind::Deployment

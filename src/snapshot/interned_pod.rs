@@ -8,30 +8,30 @@ use std::rc::Rc;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::{Invalid, parse};
-use crate::api::{Labels, Needs, Pod, Text, nullable};
+use super::{ParseError, parse};
+use crate::api::{Labels, Pod, SchedulingSpec, Text, nullable};
 
 /// A pod's labels and spec, each as JSON for a view to borrow from.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Sketch {
+pub struct InternedPod {
     labels: Rc<str>,
     spec: Rc<str>,
     /// Where the spec is in its object, for errors.
     place: &'static str,
 }
 
-impl Sketch {
+impl InternedPod {
     /// The view that admission takes.
-    pub fn pod(&self) -> Result<Pod<'_>, Invalid> {
+    pub fn pod(&self) -> Result<Pod<'_>, ParseError> {
         Ok(Pod::new(self.labels()?, parse(self.place, &self.spec)?))
     }
 
     /// The rest of what the scheduler reads.
-    pub fn needs(&self) -> Result<Needs<'_>, Invalid> {
+    pub fn scheduling(&self) -> Result<SchedulingSpec<'_>, ParseError> {
         parse(self.place, &self.spec)
     }
 
-    pub fn labels(&self) -> Result<Labels<'_>, Invalid> {
+    pub fn labels(&self) -> Result<Labels<'_>, ParseError> {
         parse("metadata.labels", &self.labels)
     }
 
@@ -59,14 +59,14 @@ impl Interner {
         })
     }
 
-    pub fn sketch(
+    pub fn interned(
         &mut self,
         labels: Raw<'_>,
         mut spec: Spec<'_>,
         place: &'static str,
-    ) -> Result<Sketch, Invalid> {
+    ) -> Result<InternedPod, ParseError> {
         spec.volumes.retain(|volume| volume.persistent_volume_claim.is_some());
-        Ok(Sketch {
+        Ok(InternedPod {
             labels: self.share_json(labels.map_or("{}", RawValue::get)),
             spec: self.share_json(&serde_json::to_string(&spec)?),
             place,

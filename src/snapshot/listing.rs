@@ -9,7 +9,7 @@ use serde_json::value::RawValue;
 use tokio::time::{Duration, timeout};
 
 use crate::api::ObjectKind;
-use crate::snapshot::{Census, Object};
+use crate::snapshot::{ClusterSnapshot, Object};
 
 /// As kubectl asks for. A page is held whole while it is read.
 const PAGE_SIZE: u32 = 500;
@@ -28,7 +28,7 @@ struct Page<'a> {
 pub async fn list(
     client: &Client,
     kind: ObjectKind,
-    census: &mut Census,
+    snapshot: &mut ClusterSnapshot,
     progress: impl Fn(usize),
 ) -> Result<()> {
     let plural = kind.plural();
@@ -53,7 +53,7 @@ pub async fn list(
         let Page { metadata, items } =
             serde_json::from_str(&json).context("the answer is not a Kubernetes list")?;
         let items = items.unwrap_or_default();
-        items.iter().try_for_each(|item| census.add(Object { kind, json: item.get() }))?;
+        items.iter().try_for_each(|item| snapshot.add(Object { kind, json: item.get() }))?;
         progress(items.len());
         parameters.continue_token = metadata.continue_.filter(|token| !token.is_empty());
         if parameters.continue_token.is_none() {

@@ -11,9 +11,9 @@ use serde::Deserialize;
 
 use crate::api::ObjectKind;
 
-pub use cluster_snapshot::{Census, Manifest};
-pub use controller_settings::Habits;
-pub use interned_pod::Sketch;
+pub use cluster_snapshot::{ClusterSnapshot, Manifest};
+pub use controller_settings::ControllerSettings;
+pub use interned_pod::InternedPod;
 pub use listing::list;
 pub use records::{Owner, PodRecord, Reference, WorkloadRecord};
 
@@ -27,9 +27,9 @@ pub struct Object<'a> {
 /// Which field of an object cannot be read, and why.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
-pub struct Invalid(String);
+pub struct ParseError(String);
 
-impl From<serde_json::Error> for Invalid {
+impl From<serde_json::Error> for ParseError {
     /// Leaves out the line and column, which are those of JSON that the user never saw.
     fn from(error: serde_json::Error) -> Self {
         let text = error.to_string();
@@ -40,16 +40,16 @@ impl From<serde_json::Error> for Invalid {
 }
 
 /// `place` says where the JSON is in its object, and is empty for the object itself.
-fn parse<'a, T: Deserialize<'a>>(place: &str, json: &'a str) -> Result<T, Invalid> {
+fn parse<'a, T: Deserialize<'a>>(place: &str, json: &'a str) -> Result<T, ParseError> {
     serde_json::from_str(json).map_err(|error| {
         // Tracking the path costs time, so it is done only once there is an error to place.
         let again = &mut serde_json::Deserializer::from_str(json);
         let path =
             serde_path_to_error::deserialize::<_, T>(again).err().map(|own| own.path().to_string());
         let path = format!("{place}.{}", path.unwrap_or_default());
-        match (path.trim_matches('.'), Invalid::from(error)) {
+        match (path.trim_matches('.'), ParseError::from(error)) {
             ("", cause) => cause,
-            (path, cause) => Invalid(format!("{path}: {cause}")),
+            (path, cause) => ParseError(format!("{path}: {cause}")),
         }
     })
 }

@@ -6,9 +6,9 @@ use std::rc::Rc;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
-use super::controller_settings::{Habits, Settings, Strategy};
+use super::controller_settings::{ControllerSettings, Settings, Strategy};
 use super::interned_pod::{Interner, Raw, Spec};
-use super::{Invalid, ObjectKind, Sketch, parse};
+use super::{InternedPod, ObjectKind, ParseError, parse};
 use crate::api::WorkloadKind;
 use crate::api::{Text, nullable};
 
@@ -40,7 +40,7 @@ pub enum Owner {
 #[derive(Debug)]
 pub struct PodRecord {
     /// Without its `nodeName`, and for a DaemonSet's running pod without the affinity that pins it.
-    pub sketch: Sketch,
+    pub interned: InternedPod,
     pub node: Option<Rc<str>>,
     pub owner: Owner,
     pub is_terminating: bool,
@@ -49,18 +49,18 @@ pub struct PodRecord {
 #[derive(Debug)]
 pub struct WorkloadRecord {
     pub kind: WorkloadKind,
-    pub template: Sketch,
-    pub habits: Habits,
+    pub template: InternedPod,
+    pub controller_settings: ControllerSettings,
     pub owner: Option<Reference>,
 }
 
 /// A pod or a workload, read once.
-pub(super) struct Written<'a> {
+pub(super) struct ParsedWorkload<'a> {
     metadata: Metadata<'a>,
     labels: Raw<'a>,
     spec: Spec<'a>,
     kind: ObjectKind,
-    pub habits: Habits,
+    pub controller_settings: ControllerSettings,
     pub is_finished: bool,
 }
 
@@ -148,9 +148,9 @@ impl Status<'_> {
     }
 }
 
-impl<'a> Written<'a> {
+impl<'a> ParsedWorkload<'a> {
     /// Any kind but a workload is read as a pod.
-    pub fn read(kind: ObjectKind, json: &'a str) -> Result<Self, Invalid> {
+    pub fn read(kind: ObjectKind, json: &'a str) -> Result<Self, ParseError> {
         let Some(workload) = kind.workload() else {
             let Whole { metadata, spec, status } = parse("", json)?;
             let (labels, is_finished) = (metadata.labels, status.is_finished());
@@ -159,7 +159,7 @@ impl<'a> Written<'a> {
                 labels,
                 spec,
                 kind,
-                habits: Habits::default(),
+                controller_settings: ControllerSettings::default(),
                 is_finished,
             });
         };
@@ -184,7 +184,7 @@ impl<'a> Written<'a> {
             metadata.annotations.as_ref().map(|own| &own.revision).filter(|own| !own.is_empty());
         let revision = annotated.unwrap_or(&status.update_revision);
         Ok(Self {
-            habits: settings.habits(
+            controller_settings: settings.controller_settings(
                 workload,
                 revision,
                 status.succeeded.unwrap_or(0),
@@ -211,7 +211,11 @@ impl<'a> Written<'a> {
         }
     }
 
-    pub fn into_pod(mut self, own: &Reference, texts: &mut Interner) -> Result<PodRecord, Invalid> {
+    pub fn into_pod(
+        mut self,
+        own: &Reference,
+        texts: &mut Interner,
+    ) -> Result<PodRecord, ParseError> {
         let node = Some(std::mem::take(&mut self.spec.node_name)).filter(|name| !name.is_empty());
         let owner = match self.controller(own, texts) {
             None => Owner::Nobody,
@@ -228,7 +232,7 @@ impl<'a> Written<'a> {
             node: node.map(|name| texts.share(&name)),
             owner,
             is_terminating: self.metadata.deletion_timestamp.is_some(),
-            sketch: self.into_sketch(texts)?,
+            interned: self.into_interned(texts)?,
         })
     }
 
@@ -237,14 +241,20 @@ impl<'a> Written<'a> {
         kind: WorkloadKind,
         own: &Reference,
         texts: &mut Interner,
-    ) -> Result<WorkloadRecord, Invalid> {
-        let (habits, owner) = (self.habits.clone(), self.controller(own, texts));
-        Ok(WorkloadRecord { kind, habits, owner, template: self.into_sketch(texts)? })
+    ) -> Result<WorkloadRecord, ParseError> {
+        let (controller_settings, owner) =
+            (self.controller_settings.clone(), self.controller(own, texts));
+        Ok(WorkloadRecord {
+            kind,
+            controller_settings,
+            owner,
+            template: self.into_interned(texts)?,
+        })
     }
 
-    pub fn into_sketch(self, texts: &mut Interner) -> Result<Sketch, Invalid> {
+    pub fn into_interned(self, texts: &mut Interner) -> Result<InternedPod, ParseError> {
         let place = self.kind.workload().map_or("spec", WorkloadKind::spec_path);
-        texts.sketch(self.labels, self.spec, place)
+        texts.interned(self.labels, self.spec, place)
     }
 
     fn controller(&self, own: &Reference, texts: &mut Interner) -> Option<Reference> {

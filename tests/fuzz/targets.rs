@@ -4,16 +4,16 @@
 
 use std::sync::{Arc, LazyLock};
 
-use poolguard::admission::match_conditions::Prefilter;
-use poolguard::admission::{self, Facts, Inventory};
+use poolguard::admission::match_conditions::MatchConditions;
+use poolguard::admission::{self, ClusterView, NodeIndex};
 use poolguard::api::{LabelSelector, Quantity, Taint};
 use poolguard::policy::Policy;
 use poolguard::reports::audit::audit;
-use poolguard::reports::explain::{Subject, explain};
+use poolguard::reports::explain::{ExplainTarget, explain};
 use poolguard::reports::init::init;
 use poolguard::reports::preview::TaintChange;
 use poolguard::server::review::{self, Review};
-use poolguard::snapshot::Census;
+use poolguard::snapshot::ClusterSnapshot;
 use poolguard::snapshot::files::{self, Entry};
 
 const GPU_POD: &[u8] = include_bytes!("../../examples/reviews/gpu-pod.json");
@@ -39,7 +39,7 @@ fn judge(policy: &Policy, body: &[u8]) {
         return drop(review::uid_of(body));
     };
     for judge in [admission::mutate, admission::validate] {
-        review::answer(&identity.uid, &judge(policy, &Facts::default(), &request)).unwrap();
+        review::answer(&identity.uid, &judge(policy, &ClusterView::default(), &request)).unwrap();
     }
 }
 
@@ -47,7 +47,7 @@ fn policy(bytes: &[u8]) {
     match Policy::parse("policy", bytes).map(Arc::new) {
         Ok(policy) => {
             [GPU_POD, TOLERANT_POD].into_iter().for_each(|body| judge(&policy, body));
-            Prefilter::new(&policy, &Inventory::new(policy.clone()));
+            MatchConditions::new(&policy, &NodeIndex::new(policy.clone()));
         }
         Err(error) => assert!(!error.to_string().contains(|c: char| c.is_control() && c != '\n')),
     }
@@ -70,19 +70,19 @@ fn quantity(text: &str) {
 }
 
 fn manifests(bytes: &[u8]) {
-    let mut census = Census::new("default");
+    let mut snapshot = ClusterSnapshot::new("default");
     let mut take = |_, entry: Entry<'_>| {
         if let Entry::Object(object) = entry {
-            census.add(object).ok();
+            snapshot.add(object).ok();
         }
     };
     files::read(bytes, &mut take).ok();
-    init(&mut census, "poolguard").ok();
-    census.sort_nodes(&POLICY);
-    audit(&POLICY, &census, "poolguard", None);
-    for name in census.pods.keys().chain(census.workloads.keys()) {
-        Subject::of_live(&census, name)
-            .and_then(|subject| explain(&census, Some(&POLICY), &subject))
+    init(&mut snapshot, "poolguard").ok();
+    snapshot.index_nodes(&POLICY);
+    audit(&POLICY, &snapshot, "poolguard", None);
+    for name in snapshot.pods.keys().chain(snapshot.workloads.keys()) {
+        ExplainTarget::of_live(&snapshot, name)
+            .and_then(|subject| explain(&snapshot, Some(&POLICY), &subject))
             .ok();
     }
 }

@@ -3,7 +3,7 @@ use std::thread;
 use std::time::{Duration, SystemTime};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use poolguard::server::tls::{Credentials, KeyPair};
+use poolguard::server::tls::{CertBundle, KeyPair};
 use serde_json::json;
 
 use super::{Installation, POOLS};
@@ -15,7 +15,7 @@ use crate::support::{eventually, until};
 pub const HOST: &str = "poolguard.poolguard.svc";
 const DAY: Duration = Duration::from_hours(24);
 
-fn stored(install: &Installation) -> Credentials {
+fn stored(install: &Installation) -> CertBundle {
     let secret = eventually("the Secret", || {
         Some(install.admin().run("get secret poolguard-tls -o json"))
             .filter(|reply| reply.succeeded)
@@ -27,14 +27,14 @@ fn stored(install: &Installation) -> Credentials {
         )
         .unwrap()
     };
-    Credentials {
+    CertBundle {
         authorities: read("ca.crt"),
         authority_key: read("ca.key"),
         server: KeyPair { certificate: read("tls.crt"), key: read("tls.key") },
     }
 }
 
-fn store(install: &Installation, own: &Credentials) {
+fn store(install: &Installation, own: &CertBundle) {
     let data = json!({"ca.crt": own.authorities, "ca.key": own.authority_key, "tls.crt": own.server.certificate, "tls.key": own.server.key});
     install
         .admin()
@@ -46,7 +46,7 @@ fn store(install: &Installation, own: &Credentials) {
 }
 
 /// Waits for a new certificate to be stored, and for each replica to serve it.
-fn next_after(install: &Installation, old: &Credentials, replicas: &[Server]) -> Credentials {
+fn next_after(install: &Installation, old: &CertBundle, replicas: &[Server]) -> CertBundle {
     let new = eventually("a new certificate", || {
         Some(stored(install)).filter(|new| new.server != old.server && new.server.is_whole())
     });
@@ -106,7 +106,7 @@ fn no_request_fails_through_a_renewal_a_rollover_a_policy_change_and_a_restart()
     let shop = install.lab.tenant("load", json!({}));
     // A CA with nine years to go, and a certificate that falls due in a few seconds.
     let old_authority =
-        Credentials::default().renewed(HOST, SystemTime::now() - 300 * DAY, false).unwrap();
+        CertBundle::default().renewed(HOST, SystemTime::now() - 300 * DAY, false).unwrap();
     let first = old_authority
         .renewed(HOST, SystemTime::now() - 60 * DAY + Duration::from_secs(8), false)
         .unwrap();
@@ -117,7 +117,7 @@ fn no_request_fails_through_a_renewal_a_rollover_a_policy_change_and_a_restart()
         let renewed = next_after(&install, &first, &replicas);
         assert_eq!(renewed.authorities, first.authorities);
 
-        store(&install, &Credentials { authority_key: String::new(), ..renewed.clone() });
+        store(&install, &CertBundle { authority_key: String::new(), ..renewed.clone() });
         let rolled = next_after(&install, &renewed, &replicas);
         assert!(
             rolled.authorities.ends_with(&first.authorities)

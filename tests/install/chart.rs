@@ -4,7 +4,7 @@ use std::time::SystemTime;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use poolguard::policy::Policy;
-use poolguard::server::tls::Credentials;
+use poolguard::server::tls::CertBundle;
 use serde_json::{Value, json};
 
 use super::certificates::HOST;
@@ -131,7 +131,7 @@ fn with_cert_manager_the_rules_wait_for_the_injected_ca() {
     install.set_policy(POOLS).ok();
 
     // What cert-manager would mount and inject.
-    let issued = Credentials::default().renewed(HOST, SystemTime::now(), false).unwrap();
+    let issued = CertBundle::default().renewed(HOST, SystemTime::now(), false).unwrap();
     let [certificate, key] =
         [("tls.crt", &issued.server.certificate), ("tls.key", &issued.server.key)].map(
             |(name, pem)| {

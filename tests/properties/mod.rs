@@ -14,7 +14,7 @@ use proptest::test_runner::{Config, RngSeed, TestRunner};
 use serde_json::{Value, json};
 
 use crate::support::objects::{pin, pod, workload};
-use crate::support::offline::{Offline, Outcome};
+use crate::support::offline::{Admission, Offline};
 use model::{World, fits, routes, selects, welcomes};
 
 struct Trial<'a> {
@@ -28,7 +28,7 @@ struct Trial<'a> {
 }
 
 impl Trial<'_> {
-    fn create(&self) -> Outcome {
+    fn create(&self) -> Admission {
         self.offline.create(self.namespace, &self.pod)
     }
 
@@ -63,7 +63,7 @@ fn check(property: impl Fn(&Trial) -> bool) {
         generate::toleration(),
     );
     let (exercised, cases) = (Cell::new(0), config.cases);
-    let outcome = TestRunner::new(config).run(
+    let admission = TestRunner::new(config).run(
         &inputs,
         |(policy, mut written, namespace, cluster, pinning, spare_toleration)| {
             let nodes = World(&policy).nodes();
@@ -93,7 +93,7 @@ fn check(property: impl Fn(&Trial) -> bool) {
             Ok(())
         },
     );
-    outcome.unwrap_or_else(|failure| panic!("{failure}"));
+    admission.unwrap_or_else(|failure| panic!("{failure}"));
     assert!(
         exercised.get() * 10 >= cases,
         "only {} of {cases} cases had anything to check",
@@ -104,9 +104,9 @@ fn check(property: impl Fn(&Trial) -> bool) {
 #[test]
 fn an_admitted_pod_fits_no_node_that_it_is_not_entitled_to() {
     check(|trial| {
-        let outcomes = [trial.create(), trial.offline.validate(trial.namespace, &trial.pod)];
-        let admitted = outcomes.iter().filter(|outcome| outcome.is_admitted());
-        admitted.inspect(|outcome| trial.assert_entitled(&outcome.object)).count() > 0
+        let admissions = [trial.create(), trial.offline.validate(trial.namespace, &trial.pod)];
+        let admitted = admissions.iter().filter(|admission| admission.is_admitted());
+        admitted.inspect(|admission| trial.assert_entitled(&admission.object)).count() > 0
     });
 }
 
@@ -125,19 +125,19 @@ fn nor_does_it_after_an_admitted_update() {
 #[test]
 fn a_pod_with_a_required_pool_fits_only_its_pools() {
     check(|trial| {
-        let outcome = trial.create();
+        let admission = trial.create();
         let is_required = |pool: &&Value| {
             pool["placement"] == "Required" && routes(pool, trial.namespace, &trial.pod)
         };
         let required: Vec<_> = trial.world.pools().iter().filter(is_required).collect();
-        if required.is_empty() || !outcome.is_admitted() {
+        if required.is_empty() || !admission.is_admitted() {
             return false;
         }
-        for node in trial.nodes_fitting(&outcome.object) {
+        for node in trial.nodes_fitting(&admission.object) {
             assert!(
                 required.iter().any(|pool| selects(pool, &node["metadata"]["labels"])),
                 "{} fits {node}",
-                outcome.object
+                admission.object
             );
         }
         true
@@ -148,9 +148,9 @@ fn a_pod_with_a_required_pool_fits_only_its_pools() {
 #[test]
 fn mutation_opens_no_node_outside_the_pods_pools() {
     check(|trial| {
-        let outcome = trial.create();
-        let mut opened = trial.nodes_fitting(&outcome.object);
-        opened.retain(|node| outcome.is_admitted() && !fits(&trial.pod, node));
+        let admission = trial.create();
+        let mut opened = trial.nodes_fitting(&admission.object);
+        opened.retain(|node| admission.is_admitted() && !fits(&trial.pod, node));
         for node in &opened {
             let mut own = trial
                 .world
@@ -163,7 +163,7 @@ fn mutation_opens_no_node_outside_the_pods_pools() {
                     |pool| pool["name"].is_string() && selects(pool, &node["metadata"]["labels"])
                 ),
                 "{} opens {node}",
-                json!(outcome.mutation.patch)
+                json!(admission.mutation.patch)
             );
         }
         !opened.is_empty()
@@ -183,8 +183,8 @@ fn each_patch_applies_and_a_second_pass_is_empty() {
 #[test]
 fn a_denial_for_trespass_has_a_witness() {
     check(|trial| {
-        let outcome = trial.create();
-        let mut unpinned = outcome.object.clone();
+        let admission = trial.create();
+        let mut unpinned = admission.object.clone();
         let pinned_to = trial
             .nodes
             .iter()
@@ -192,9 +192,9 @@ fn a_denial_for_trespass_has_a_witness() {
         if pinned_to.is_some() {
             unpinned["spec"]["affinity"].take();
         }
-        let trespasses: Vec<_> = outcome
+        let trespasses: Vec<_> = admission
             .validation
-            .objections
+            .findings
             .iter()
             .filter(|one| !one.problem.contains("must run"))
             .collect();

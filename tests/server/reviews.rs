@@ -1,7 +1,7 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use k8s_openapi::api::core::v1::Pod;
 use kube::core::admission::{AdmissionRequest, AdmissionReview};
-use poolguard::admission::Subject;
+use poolguard::admission::RequestObject;
 use poolguard::server::review::Review;
 use serde_json::{Value, json};
 
@@ -49,8 +49,8 @@ fn the_narrow_view_agrees_with_kubes_full_types() {
         let full: AdmissionRequest<Pod> =
             serde_json::from_str::<AdmissionReview<Pod>>(body).unwrap().try_into().unwrap();
         let narrow = Review::parse(body.as_bytes()).unwrap();
-        let (Subject::NewPod(pod), Some(Pod { spec: Some(spec), .. })) =
-            (&narrow.request.subject, &full.object)
+        let (RequestObject::NewPod(pod), Some(Pod { spec: Some(spec), .. })) =
+            (&narrow.request.object, &full.object)
         else {
             panic!("not a new pod");
         };
@@ -58,7 +58,7 @@ fn the_narrow_view_agrees_with_kubes_full_types() {
             (&*narrow.identity.uid, Some(&*narrow.request.namespace)),
             (&*full.uid, full.namespace.as_deref())
         );
-        assert_eq!(Some(&*narrow.request.caller.username), full.user_info.username.as_deref());
+        assert_eq!(Some(&*narrow.request.user.username), full.user_info.username.as_deref());
         assert_eq!(json!(pod.spec.tolerations), json!(spec.tolerations));
         let requests =
             spec.containers.iter().flat_map(|one| one.resources.as_ref()?.requests.as_ref());

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use poolguard::admission::{
-    self, Facts, Inventory, ObjectName, Request, Severity, Snapshot, Verdict,
+    self, ClusterView, NodeIndex, ObjectName, ObjectStore, Request, Severity, Verdict,
 };
 use poolguard::api::{Labels, Node};
 use poolguard::policy::Policy;
@@ -18,11 +18,11 @@ use super::{assert_mentions, policy_text};
 pub struct Offline {
     policy: Arc<Policy>,
     /// `None` for no cluster.
-    snapshot: Option<Snapshot>,
+    store: Option<ObjectStore>,
 }
 
 /// An object after both webhooks.
-pub struct Outcome {
+pub struct Admission {
     pub object: Value,
     pub mutation: Verdict,
     pub validation: Verdict,
@@ -37,7 +37,7 @@ impl Offline {
     }
 
     pub fn of(policy: Policy) -> Self {
-        Self { policy: Arc::new(policy), snapshot: None }
+        Self { policy: Arc::new(policy), store: None }
     }
 
     pub fn with_nodes(self, descriptions: &[&str]) -> Self {
@@ -45,20 +45,20 @@ impl Offline {
     }
 
     pub fn with_node_objects(mut self, nodes: &[Value]) -> Self {
-        let mut inventory = Inventory::new(self.policy.clone());
+        let mut node_index = NodeIndex::new(self.policy.clone());
         for node in nodes {
-            inventory.insert(Node {
+            node_index.insert(Node {
                 name: node["metadata"]["name"].as_str().unwrap().into(),
                 labels: labels(&node["metadata"]["labels"]),
                 taints: Vec::deserialize(&node["spec"]["taints"]).unwrap(),
             });
         }
-        self.facts().inventory = Some(inventory);
+        self.facts().node_index = Some(node_index);
         self
     }
 
-    pub fn facts(&mut self) -> &mut Snapshot {
-        self.snapshot.get_or_insert_default()
+    pub fn facts(&mut self) -> &mut ObjectStore {
+        self.store.get_or_insert_default()
     }
 
     pub fn store_pod(&mut self, namespace: &str, pod: &Value) {
@@ -66,52 +66,56 @@ impl Offline {
         self.facts().pods.insert(name, pod.to_string());
     }
 
-    pub fn create(&self, namespace: &str, object: &Value) -> Outcome {
+    pub fn create(&self, namespace: &str, object: &Value) -> Admission {
         self.admit(review(namespace, object, None))
     }
 
-    pub fn update(&self, namespace: &str, old: &Value, new: &Value) -> Outcome {
+    pub fn update(&self, namespace: &str, old: &Value, new: &Value) -> Admission {
         self.admit(review(namespace, new, Some(old)))
     }
 
     /// As if the mutating webhook had been skipped.
-    pub fn validate(&self, namespace: &str, object: &Value) -> Outcome {
+    pub fn validate(&self, namespace: &str, object: &Value) -> Admission {
         let validation = self.judge(admission::validate, &review(namespace, object, None));
-        Outcome { object: object.clone(), mutation: Verdict::default(), validation }
+        Admission { object: object.clone(), mutation: Verdict::default(), validation }
     }
 
-    pub fn admit(&self, mut review: Value) -> Outcome {
+    pub fn admit(&self, mut review: Value) -> Admission {
         let mutation = self.judge(admission::mutate, &review);
         mutation.patch.apply(&mut review["request"]["object"]).expect("the patch applies");
         let validation = self.judge(admission::validate, &review);
-        Outcome { object: review["request"]["object"].take(), mutation, validation }
+        Admission { object: review["request"]["object"].take(), mutation, validation }
     }
 
-    fn judge(&self, judge: fn(&Policy, &Facts, &Request) -> Verdict, review: &Value) -> Verdict {
-        let (body, snapshots, unanswered) =
-            (review.to_string(), Vec::from_iter(&self.snapshot), BTreeSet::new());
+    fn judge(
+        &self,
+        judge: fn(&Policy, &ClusterView, &Request) -> Verdict,
+        review: &Value,
+    ) -> Verdict {
+        let (body, stores, unanswered) =
+            (review.to_string(), Vec::from_iter(&self.store), BTreeSet::new());
         judge(
             &self.policy,
-            &if snapshots.is_empty() {
-                Facts::default()
+            &if stores.is_empty() {
+                ClusterView::default()
             } else {
-                Facts::new(&snapshots, &unanswered)
+                ClusterView::new(&stores, &unanswered)
             },
             &Review::parse(body.as_bytes()).unwrap().request,
         )
     }
 }
 
-impl Outcome {
+impl Admission {
     pub fn is_admitted(&self) -> bool {
         self.mutation.is_allowed() && self.validation.is_allowed()
     }
 
     pub fn said(&self, severity: Severity) -> String {
-        let objections = [&self.mutation, &self.validation]
+        let findings = [&self.mutation, &self.validation]
             .into_iter()
-            .flat_map(|one| one.objections_of(severity));
-        itertools::join(objections.map(|one| format!("{} {}", one.problem, one.fix)), "\n")
+            .flat_map(|one| one.findings_of(severity));
+        itertools::join(findings.map(|one| format!("{} {}", one.problem, one.fix)), "\n")
     }
 
     /// The stored object, which drew no warning.

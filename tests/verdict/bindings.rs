@@ -1,8 +1,8 @@
 use super::cluster;
 use crate::support::objects::*;
-use crate::support::offline::Outcome;
+use crate::support::offline::Admission;
 
-fn bind(namespace: &str, fields: &[&str], node: &str) -> Outcome {
+fn bind(namespace: &str, fields: &[&str], node: &str) -> Admission {
     let mut offline = cluster();
     let stored = offline.create(namespace, &pod(fields)).admitted();
     offline.store_pod(namespace, &stored);

@@ -52,9 +52,9 @@ fn a_claim_routes_by_its_device_class_in_its_own_namespace() {
 
 #[test]
 fn a_node_that_cannot_be_looked_up_is_protected() {
-    let outcome = cluster().create("shop", &pod(&["nodeName: ghost"]));
-    assert_eq!(outcome.validation.objections.len(), 1);
-    outcome.denied(&[
+    let admission = cluster().create("shop", &pod(&["nodeName: ghost"]));
+    assert_eq!(admission.validation.findings.len(), 1);
+    admission.denied(&[
         "spec.nodeName names node \"ghost\", which does not exist, so it is treated as protected",
     ]);
     Offline::new(POOLS)
@@ -66,7 +66,7 @@ fn a_node_that_cannot_be_looked_up_is_protected() {
 #[test]
 fn until_the_nodes_are_listed_only_pods_that_tolerate_nothing_lasting_pass() {
     let mut offline = Offline::new("");
-    offline.facts().inventory = None;
+    offline.facts().node_index = None;
     offline.create("shop", &pod(&[&tolerate("node.kubernetes.io/not-ready")])).untouched();
     offline
         .create("shop", &pod(&[&tolerate("CriticalAddonsOnly")]))

@@ -34,23 +34,23 @@ fn audit_changes_nothing_and_records_what_enforce_would_do() {
         (&[ZERO_GPUS, &tolerate("nvidia.com/gpu")], "Would be fenced"),
         (&["resourceClaims: [{name: a, resourceClaimName: b}]"], "ResourceClaim \"b\""),
     ] {
-        let outcome = in_mode("Audit").create("shop", &pod(fields));
-        assert_mentions(&outcome.said(Severity::Audit), &[record]);
-        outcome.untouched();
+        let admission = in_mode("Audit").create("shop", &pod(fields));
+        assert_mentions(&admission.said(Severity::Audit), &[record]);
+        admission.untouched();
     }
-    assert_eq!(in_mode("Audit").create("shop", &pod(&[ONE_GPU])).validation.objections, []);
+    assert_eq!(in_mode("Audit").create("shop", &pod(&[ONE_GPU])).validation.findings, []);
 }
 
 #[test]
 fn each_pool_has_its_own_mode() {
     let offline =
         Offline::new(&format!("mode: Audit\ncontrolPlane: {{mode: Enforce}}{POOLS}  mode: Warn"));
-    let outcome = offline.create("shop", &pod(&[TOLERATE_ALL]));
+    let admission = offline.create("shop", &pod(&[TOLERATE_ALL]));
     for (severity, pool) in
         [(Severity::Deny, "controlPlane"), (Severity::Warn, "payments"), (Severity::Audit, "gpu")]
     {
         let pools: Vec<_> =
-            outcome.validation.objections_of(severity).map(|one| one.pool.as_deref()).collect();
+            admission.validation.findings_of(severity).map(|one| one.pool.as_deref()).collect();
         assert_eq!(pools, [Some(pool)]);
     }
 }

@@ -59,8 +59,8 @@ fn every_way_to_ask_for_a_gpu_routes_and_zero_does_not() {
             false,
         ),
     ] {
-        let outcome = cluster().create("shop", &pod(&[resources]));
-        assert_eq!(outcome.mutation.routed == ["gpu"], is_routed, "{resources}");
+        let admission = cluster().create("shop", &pod(&[resources]));
+        assert_eq!(admission.mutation.routed == ["gpu"], is_routed, "{resources}");
     }
 }
 

@@ -130,9 +130,9 @@ fn a_toleration_that_the_author_did_not_write_is_fenced_not_denied() {
 
     let sharing = "- {name: a100, nodes: {matchLabels: {a100: 'y'}}, taints: ['nvidia.com/gpu=present:NoSchedule']}";
     let offline = Offline::new(&format!("{POOLS}{sharing}"));
-    let outcome = offline.create("shop", &pod(&[ONE_GPU]));
-    assert_eq!(outcome.mutation.fenced, ["a100"]);
-    outcome.admitted();
+    let admission = offline.create("shop", &pod(&[ONE_GPU]));
+    assert_eq!(admission.mutation.fenced, ["a100"]);
+    admission.admitted();
 }
 
 #[test]
@@ -174,9 +174,9 @@ fn fences_add_no_more_than_a_pod_may_have() {
         |n| format!("- {{name: p{n}, nodes: {{matchLabels: {{p{n}: v}}}}, onTrespass: Fence}}\n");
     let offline = Offline::new(&format!("pools:\n{}", (0..40).map(pool).collect::<String>()));
     let term = |n| format!("{{matchExpressions: [{{key: k{n}, operator: Exists}}]}}");
-    let outcome =
+    let admission =
         offline.create("shop", &pod(&[&terms(&itertools::join((0..400).map(term), ", "))]));
-    outcome.denied(&["keeping it off would take more than", "20000 entries"]);
+    admission.denied(&["keeping it off would take more than", "20000 entries"]);
 }
 
 #[test]

@@ -18,8 +18,9 @@ fn every_kind_is_denied_at_apply_with_the_path_to_its_template() {
         } else {
             "spec.template.spec"
         };
-        let outcome = cluster().create("shop", &workload(kind, &pod(&[&tolerate(CONTROL_PLANE)])));
-        outcome.denied(&[&format!("{path}.tolerations[0]"), "control-plane nodes"]);
+        let admission =
+            cluster().create("shop", &workload(kind, &pod(&[&tolerate(CONTROL_PLANE)])));
+        admission.denied(&[&format!("{path}.tolerations[0]"), "control-plane nodes"]);
     }
 }
 

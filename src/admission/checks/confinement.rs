@@ -2,48 +2,59 @@
 //!
 //! Reads `nodeSelector`, required node affinity and `nodeName`.
 
-use super::routing::{self, Candidate};
-use crate::admission::context::Case;
-use crate::admission::placement::Draft;
+use super::routing::{self, CandidatePool};
+use crate::admission::context::PodContext;
+use crate::admission::placement::MutatedPlacement;
 use crate::admission::violation::{Escape, Violation};
 use crate::policy::{Mode, Placement};
 
 /// One violation for each missing fact that a route depends on.
-pub fn check_routes<'a>(case: &Case<'a>, level: Mode) -> Vec<Violation<'a>> {
+pub fn check_routes<'a>(context: &PodContext<'a>, mode: Mode) -> Vec<Violation<'a>> {
     let mut doubts: Vec<&(_, _)> = Vec::new();
-    for doubt @ (pool, gap) in &case.undecided {
-        if pool.guard.mode >= level && !doubts.iter().any(|(_, earlier)| earlier == gap) {
+    for doubt @ (pool, error) in &context.undecided {
+        if pool.protection.mode >= mode && !doubts.iter().any(|(_, earlier)| earlier == error) {
             doubts.push(doubt);
         }
     }
-    doubts.into_iter().map(|(pool, gap)| Violation::UndecidedRoute(pool, gap.clone())).collect()
+    doubts.into_iter().map(|(pool, error)| Violation::UndecidedRoute(pool, error.clone())).collect()
 }
 
-pub fn check<'a>(case: &Case<'a>, draft: &Draft<'a>, level: Mode) -> Option<Violation<'a>> {
-    let pools = routing::required_pools(case, level);
-    if !pools.iter().any(|one| one.pool.guard.mode >= level) {
+pub fn check<'a>(
+    context: &PodContext<'a>,
+    placement: &MutatedPlacement<'a>,
+    mode: Mode,
+) -> Option<Violation<'a>> {
+    let pools = routing::required_pools(context, mode);
+    if !pools.iter().any(|one| one.pool.protection.mode >= mode) {
         return None;
     }
     // The pod may be held to a pool that a missing fact would make its own. That fact is reported.
-    let possible = case
+    let possible = context
         .undecided
         .iter()
-        .filter(|(pool, _)| pool.placement == Placement::Required && pool.guard.mode >= level);
-    let possible = possible.filter_map(|(pool, _)| Candidate::of(pool));
-    let escape = escape(case, draft, &pools.iter().copied().chain(possible).collect::<Vec<_>>())?;
+        .filter(|(pool, _)| pool.placement == Placement::Required && pool.protection.mode >= mode);
+    let possible = possible.filter_map(|(pool, _)| CandidatePool::of(pool));
+    let escape =
+        escape(context, placement, &pools.iter().copied().chain(possible).collect::<Vec<_>>())?;
     Some(Violation::Unconfined(pools, escape))
 }
 
-fn escape<'a>(case: &Case<'a>, draft: &Draft<'a>, pools: &[Candidate<'a>]) -> Option<Escape<'a>> {
-    match &draft.pin {
-        Some(pin) => pin.names().iter().find_map(|name| match case.facts.node(name) {
+fn escape<'a>(
+    context: &PodContext<'a>,
+    placement: &MutatedPlacement<'a>,
+    pools: &[CandidatePool<'a>],
+) -> Option<Escape<'a>> {
+    match &placement.pin {
+        Some(pin) => pin.names().iter().find_map(|name| match context.cluster.node(name) {
             Ok(node) => {
                 (!pools.iter().any(|one| one.pool.selects(node))).then_some(Escape::Named(node))
             }
-            Err(gap) => Some(Escape::Unknown(gap)),
+            Err(error) => Some(Escape::Unknown(error)),
         }),
-        None if pools.iter().any(|one| draft.filter.is_within(one.nodes)) => None,
-        None if pools.iter().any(|one| draft.filter.overlaps(one.nodes)) => Some(Escape::Loose),
+        None if pools.iter().any(|one| placement.affinity.is_within(one.nodes)) => None,
+        None if pools.iter().any(|one| placement.affinity.overlaps(one.nodes)) => {
+            Some(Escape::Loose)
+        }
         None => Some(Escape::RuledOut),
     }
 }

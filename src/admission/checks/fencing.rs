@@ -5,50 +5,52 @@
 
 use itertools::Itertools;
 
-use super::reach::{self, Destination, Entrance, Reach};
-use crate::admission::cluster_view::Gap;
-use crate::admission::context::Case;
-use crate::admission::placement::Draft;
-use crate::api::{Effect, FenceError, LabelSelector, Node, NodeFilter, TaintPattern};
-use crate::policy::{Area, Mode, OnTrespass, Pool};
+use super::reach::{self, AccessPath, Destination, Reach};
+use crate::admission::cluster_view::LookupError;
+use crate::admission::context::PodContext;
+use crate::admission::placement::MutatedPlacement;
+use crate::api::{
+    FenceError, LabelSelector, Node, RequiredNodeAffinity, TaintEffect, TaintPattern,
+};
+use crate::policy::{Mode, OnTrespass, Pool, ProtectedNodes};
 
 /// Why a trespasser is not fenced.
-pub enum Obstacle<'a> {
+pub enum FenceObstacle<'a> {
     /// Its author wrote the toleration, and the area says `Deny`.
     Blame,
     Affinity(FenceError),
     Unlabelled(&'a Node),
     Named(&'a Node),
-    Unknown(Gap),
+    Unknown(LookupError),
 }
 
 /// Whom to fence.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Whom {
-    TheBlameless,
+pub enum FenceScope {
+    Blameless,
     /// To show an author the affinity that would do.
     Everyone,
 }
 
 /// Fences the pod off each area down to `level` where that is the rule, and lists those areas.
 pub fn fence_all<'a>(
-    case: &Case<'a>,
-    draft: &mut Draft<'a>,
-    level: Mode,
-    whom: Whom,
-) -> Vec<Area<'a>> {
+    context: &PodContext<'a>,
+    placement: &mut MutatedPlacement<'a>,
+    mode: Mode,
+    scope: FenceScope,
+) -> Vec<ProtectedNodes<'a>> {
     let mut fenced = Vec::new();
-    if draft.pin.is_some() {
+    if placement.pin.is_some() {
         return fenced;
     }
-    for area in Reach::of(case, draft).foreign_areas(level) {
-        let entrances = Reach::of(case, draft).entrances(area);
-        if !entrances.is_empty()
-            && case.is_welcome(area) == Ok(false)
-            && let Ok(filter) = fence(case, &draft.filter, area, &entrances, whom)
+    for target in Reach::of(context, placement).candidate_targets(mode) {
+        let paths = Reach::of(context, placement).paths(target);
+        if !paths.is_empty()
+            && context.is_allowed(target) == Ok(false)
+            && let Ok(affinity) = fence(context, &placement.affinity, target, &paths, scope)
         {
-            draft.filter = filter;
-            fenced.push(area);
+            placement.affinity = affinity;
+            fenced.push(target);
         }
     }
     fenced
@@ -56,77 +58,80 @@ pub fn fence_all<'a>(
 
 /// The filter that closes all these entrances.
 pub fn fence<'a>(
-    case: &Case<'a>,
-    filter: &NodeFilter<'a>,
-    area: Area<'a>,
-    entrances: &[Entrance<'a>],
-    whom: Whom,
-) -> Result<NodeFilter<'a>, Obstacle<'a>> {
-    if whom == Whom::TheBlameless && is_to_blame(case, filter, area, entrances) {
-        return Err(Obstacle::Blame);
+    context: &PodContext<'a>,
+    affinity: &RequiredNodeAffinity<'a>,
+    target: ProtectedNodes<'a>,
+    paths: &[AccessPath<'a>],
+    scope: FenceScope,
+) -> Result<RequiredNodeAffinity<'a>, FenceObstacle<'a>> {
+    if scope == FenceScope::Blameless && is_to_blame(context, affinity, target, paths) {
+        return Err(FenceObstacle::Blame);
     }
-    for entrance in entrances {
-        match &entrance.to {
-            Destination::Labelled(_) | Destination::Exposed(_) => {}
-            Destination::Unlabelled(node) => return Err(Obstacle::Unlabelled(node)),
-            Destination::Named(node) => return Err(Obstacle::Named(node)),
-            Destination::Unknown(gap) => return Err(Obstacle::Unknown(gap.clone())),
+    for path in paths {
+        match &path.to {
+            Destination::Labelled(_) | Destination::Mistainted(_) => {}
+            Destination::Unlabelled(node) => return Err(FenceObstacle::Unlabelled(node)),
+            Destination::Named(node) => return Err(FenceObstacle::Named(node)),
+            Destination::Unknown(error) => return Err(FenceObstacle::Unknown(error.clone())),
         }
     }
-    let fenced = labels(entrances).try_fold(filter.clone(), |so_far, nodes| so_far.without(nodes));
-    let fenced = fenced.map_err(Obstacle::Affinity)?;
-    if strands(case, filter, &fenced) {
-        return Err(Obstacle::Affinity(FenceError::NoNodeLeft));
+    let fenced = labels(paths).try_fold(affinity.clone(), |so_far, nodes| so_far.without(nodes));
+    let fenced = fenced.map_err(FenceObstacle::Affinity)?;
+    if leaves_no_listed_node(context, affinity, &fenced) {
+        return Err(FenceObstacle::Affinity(FenceError::NoNodeLeft));
     }
     Ok(fenced)
 }
 
 /// The selectors to exclude, each once.
-pub fn labels<'a>(entrances: &[Entrance<'a>]) -> impl Iterator<Item = &'a LabelSelector> {
-    let selectors = entrances.iter().filter_map(|entrance| match entrance.to {
-        Destination::Labelled(nodes) | Destination::Exposed(nodes) => Some(nodes),
+pub fn labels<'a>(paths: &[AccessPath<'a>]) -> impl Iterator<Item = &'a LabelSelector> {
+    let selectors = paths.iter().filter_map(|path| match path.to {
+        Destination::Labelled(nodes) | Destination::Mistainted(nodes) => Some(nodes),
         _ => None,
     });
     selectors.unique_by(|nodes| std::ptr::from_ref(*nodes))
 }
 
 /// Whether the pod would tolerate the taint had its author written no toleration at all.
-pub fn is_imposed(case: &Case<'_>, taint: TaintPattern<'_>) -> bool {
-    let mut routed = case.pools.iter().copied().flat_map(Pool::tolerations);
-    routed.any(|toleration| toleration.tolerates(taint)) || is_for_extended_resource(case, taint)
+pub fn is_added_for_it(context: &PodContext<'_>, taint: TaintPattern<'_>) -> bool {
+    let mut routed = context.pools.iter().copied().flat_map(Pool::tolerations);
+    routed.any(|toleration| toleration.tolerates(taint)) || is_for_extended_resource(context, taint)
 }
 
 /// The ExtendedResourceToleration plugin tolerates each such name, even for a quantity of zero.
-fn is_for_extended_resource(case: &Case<'_>, taint: TaintPattern<'_>) -> bool {
+fn is_for_extended_resource(context: &PodContext<'_>, taint: TaintPattern<'_>) -> bool {
     let is_extended = taint.key.contains('/') && !taint.key.contains("kubernetes.io/");
     is_extended
-        && taint.effect == Some(Effect::NoSchedule)
-        && case.pod.spec.named_resources().contains(taint.key)
+        && taint.effect == Some(TaintEffect::NoSchedule)
+        && context.pod.spec.named_resources().contains(taint.key)
 }
 
 fn is_to_blame(
-    case: &Case<'_>,
-    filter: &NodeFilter<'_>,
-    area: Area<'_>,
-    entrances: &[Entrance<'_>],
+    context: &PodContext<'_>,
+    affinity: &RequiredNodeAffinity<'_>,
+    target: ProtectedNodes<'_>,
+    paths: &[AccessPath<'_>],
 ) -> bool {
-    let meant_to_keep_off =
-        matches!(area, Area::ControlPlane(own) if reach::excludes_a_role(filter, own));
-    let labelled =
-        entrances.iter().filter(|entrance| matches!(entrance.to, Destination::Labelled(_)));
-    let mut taints = labelled.flat_map(|entrance| &entrance.taints);
-    area.guard().on_trespass == OnTrespass::Deny
+    let meant_to_keep_off = matches!(target, ProtectedNodes::ControlPlane(own) if reach::excludes_a_role(affinity, own));
+    let labelled = paths.iter().filter(|path| matches!(path.to, Destination::Labelled(_)));
+    let mut taints = labelled.flat_map(|path| &path.taints);
+    target.protection().on_trespass == OnTrespass::Deny
         && !meant_to_keep_off
-        && !taints.all(|taint| is_imposed(case, *taint))
+        && !taints.all(|taint| is_added_for_it(context, *taint))
 }
 
 /// Whether the pod lists its nodes by hostname and the fence takes them all. Any other pod may
 /// be waiting for a node that an autoscaler is about to add.
-fn strands(case: &Case<'_>, before: &NodeFilter<'_>, after: &NodeFilter<'_>) -> bool {
+fn leaves_no_listed_node(
+    context: &PodContext<'_>,
+    before: &RequiredNodeAffinity<'_>,
+    after: &RequiredNodeAffinity<'_>,
+) -> bool {
     before.lists_hostnames()
-        && case.facts.inventory().ok().flatten().is_some_and(|inventory| {
-            let has_a_node =
-                |filter: &NodeFilter<'_>| inventory.all().any(|node| filter.matches(node));
+        && context.cluster.node_index().ok().flatten().is_some_and(|node_index| {
+            let has_a_node = |affinity: &RequiredNodeAffinity<'_>| {
+                node_index.all().any(|node| affinity.matches(node))
+            };
             has_a_node(before) && !has_a_node(after)
         })
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::api::{MAX_SELECTOR_ENTRIES, PodSpec, Term};
+use crate::api::{MAX_SELECTOR_ENTRIES, NodeSelectorTerm, PodSpec};
 
 /// Real pods have a few dozen at most.
 const MAX_TOLERATIONS: usize = 1_000;
@@ -13,17 +13,17 @@ const MAX_NAME_BYTES: usize = 32_000;
 
 /// A part of a pod that is over its limit.
 #[derive(Clone, Copy, PartialEq)]
-pub struct Oversize {
+pub struct ExceededLimit {
     pub field: &'static str,
     pub unit: &'static str,
     pub limit: usize,
 }
 
-pub fn check(spec: &PodSpec<'_>, resources: &BTreeSet<&str>) -> Result<(), Oversize> {
-    let entries =
-        spec.node_selector.len() + spec.required_terms().iter().map(Term::entries).sum::<usize>();
+pub fn check(spec: &PodSpec<'_>, resources: &BTreeSet<&str>) -> Result<(), ExceededLimit> {
+    let entries = spec.node_selector.len()
+        + spec.required_terms().iter().map(NodeSelectorTerm::entries).sum::<usize>();
     let at_most = |limit, count, field, unit| {
-        if count <= limit { Ok(()) } else { Err(Oversize { field, unit, limit }) }
+        if count <= limit { Ok(()) } else { Err(ExceededLimit { field, unit, limit }) }
     };
     let name_bytes =
         resources.iter().map(|name| name.len()).sum::<usize>() + spec.service_account().len();

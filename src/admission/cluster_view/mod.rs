@@ -7,14 +7,14 @@ use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::fmt;
 
-pub use node_index::{ControlPlaneNode, Inventory};
-pub use object_store::{DeviceClasses, ObjectName, RuntimeClass, Snapshot};
+pub use node_index::{ControlPlaneNode, NodeIndex};
+pub use object_store::{DeviceClasses, ObjectName, ObjectStore, RuntimeClass};
 
 use crate::api::{Labels, Node, Text};
 
 /// Something that a verdict can depend on.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Fact {
+pub enum Lookup {
     AllNodes,
     Node(ObjectName),
     Namespace(ObjectName),
@@ -24,7 +24,7 @@ pub enum Fact {
     Pod(ObjectName),
 }
 
-impl fmt::Display for Fact {
+impl fmt::Display for Lookup {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (kind, object) = match self {
             Self::AllNodes => return f.write_str("the list of nodes"),
@@ -41,14 +41,14 @@ impl fmt::Display for Fact {
 
 /// A fact that could not be had.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Gap {
-    pub fact: Fact,
-    pub cause: Cause,
+pub struct LookupError {
+    pub lookup: Lookup,
+    pub cause: LookupFailure,
 }
 
 /// Why a fact could not be had.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Cause {
+pub enum LookupFailure {
     NoCluster,
     NotFound,
     NoAnswer,
@@ -60,9 +60,9 @@ pub enum Cause {
 ///
 /// The default stands for no cluster at all.
 #[derive(Debug, Default)]
-pub struct Facts<'a> {
+pub struct ClusterView<'a> {
     source: Source<'a>,
-    misses: RefCell<BTreeSet<Fact>>,
+    misses: RefCell<BTreeSet<Lookup>>,
 }
 
 #[derive(Debug, Default)]
@@ -70,96 +70,99 @@ enum Source<'a> {
     #[default]
     NoCluster,
     Cluster {
-        snapshots: &'a [&'a Snapshot],
-        unanswered: &'a BTreeSet<Fact>,
+        stores: &'a [&'a ObjectStore],
+        unanswered: &'a BTreeSet<Lookup>,
     },
-    Given(&'a Snapshot),
+    Given(&'a ObjectStore),
 }
 
-impl<'a> Facts<'a> {
+impl<'a> ClusterView<'a> {
     /// The first snapshot that has an object wins. One that none has does not exist, unless it is
     /// `unanswered`.
-    pub fn new(snapshots: &'a [&'a Snapshot], unanswered: &'a BTreeSet<Fact>) -> Self {
-        Self { source: Source::Cluster { snapshots, unanswered }, ..Self::default() }
+    pub fn new(stores: &'a [&'a ObjectStore], unanswered: &'a BTreeSet<Lookup>) -> Self {
+        Self { source: Source::Cluster { stores, unanswered }, ..Self::default() }
     }
 
     /// Objects that may be only some of a cluster's. With no nodes, selectors alone decide.
-    pub fn given(snapshot: &'a Snapshot) -> Self {
-        Self { source: Source::Given(snapshot), ..Self::default() }
+    pub fn given(store: &'a ObjectStore) -> Self {
+        Self { source: Source::Given(store), ..Self::default() }
     }
 
     /// What was asked for and not found.
-    pub fn into_misses(self) -> BTreeSet<Fact> {
+    pub fn into_misses(self) -> BTreeSet<Lookup> {
         self.misses.into_inner()
     }
 
     /// `None` when there is no cluster, where selectors alone decide.
-    pub(super) fn inventory(&self) -> Result<Option<&'a Inventory>, Gap> {
-        let listed = self.snapshots().iter().find_map(|snapshot| snapshot.inventory.as_ref());
+    pub(super) fn node_index(&self) -> Result<Option<&'a NodeIndex>, LookupError> {
+        let listed = self.stores().iter().find_map(|store| store.node_index.as_ref());
         match (listed, &self.source) {
-            (None, Source::Cluster { .. }) => Err(self.miss(Fact::AllNodes)),
+            (None, Source::Cluster { .. }) => Err(self.miss(Lookup::AllNodes)),
             _ => Ok(listed),
         }
     }
 
-    pub(super) fn node(&self, name: &str) -> Result<&'a Node, Gap> {
-        self.find(Fact::Node, ObjectName::global(name), Snapshot::node)
+    pub(super) fn node(&self, name: &str) -> Result<&'a Node, LookupError> {
+        self.find(Lookup::Node, ObjectName::global(name), ObjectStore::node)
     }
 
-    pub(super) fn namespace_labels(&self, name: &str) -> Result<&'a Labels<'static>, Gap> {
-        self.find(Fact::Namespace, ObjectName::global(name), |known, name| {
+    pub(super) fn namespace_labels(&self, name: &str) -> Result<&'a Labels<'static>, LookupError> {
+        self.find(Lookup::Namespace, ObjectName::global(name), |known, name| {
             known.namespaces.get(name)
         })
     }
 
-    pub(super) fn runtime_class(&self, name: &str) -> Result<&'a RuntimeClass, Gap> {
-        self.find(Fact::RuntimeClass, ObjectName::global(name), |known, name| {
+    pub(super) fn runtime_class(&self, name: &str) -> Result<&'a RuntimeClass, LookupError> {
+        self.find(Lookup::RuntimeClass, ObjectName::global(name), |known, name| {
             known.runtime_classes.get(name)
         })
     }
 
-    pub(super) fn claim(&self, name: ObjectName) -> Result<&'a DeviceClasses, Gap> {
-        self.find(Fact::Claim, name, |known, name| known.claims.get(name))
+    pub(super) fn claim(&self, name: ObjectName) -> Result<&'a DeviceClasses, LookupError> {
+        self.find(Lookup::Claim, name, |known, name| known.claims.get(name))
     }
 
-    pub(super) fn claim_template(&self, name: ObjectName) -> Result<&'a DeviceClasses, Gap> {
-        self.find(Fact::ClaimTemplate, name, |known, name| known.claim_templates.get(name))
+    pub(super) fn claim_template(
+        &self,
+        name: ObjectName,
+    ) -> Result<&'a DeviceClasses, LookupError> {
+        self.find(Lookup::ClaimTemplate, name, |known, name| known.claim_templates.get(name))
     }
 
-    pub(super) fn pod_json(&self, name: ObjectName) -> Result<&'a String, Gap> {
-        self.find(Fact::Pod, name, |known, name| known.pods.get(name))
+    pub(super) fn pod_json(&self, name: ObjectName) -> Result<&'a String, LookupError> {
+        self.find(Lookup::Pod, name, |known, name| known.pods.get(name))
     }
 
     fn find<T>(
         &self,
-        fact: fn(ObjectName) -> Fact,
+        lookup: fn(ObjectName) -> Lookup,
         name: ObjectName,
-        get: impl Fn(&'a Snapshot, &ObjectName) -> Option<&'a T>,
-    ) -> Result<&'a T, Gap> {
-        let found = self.snapshots().iter().find_map(|snapshot| get(snapshot, &name));
-        found.ok_or_else(|| self.miss(fact(name)))
+        get: impl Fn(&'a ObjectStore, &ObjectName) -> Option<&'a T>,
+    ) -> Result<&'a T, LookupError> {
+        let found = self.stores().iter().find_map(|store| get(store, &name));
+        found.ok_or_else(|| self.miss(lookup(name)))
     }
 
-    fn snapshots(&self) -> &[&'a Snapshot] {
+    fn stores(&self) -> &[&'a ObjectStore] {
         match &self.source {
             Source::NoCluster => &[],
-            Source::Cluster { snapshots, .. } => snapshots,
-            Source::Given(snapshot) => std::slice::from_ref(snapshot),
+            Source::Cluster { stores, .. } => stores,
+            Source::Given(store) => std::slice::from_ref(store),
         }
     }
 
-    fn miss(&self, fact: Fact) -> Gap {
+    fn miss(&self, lookup: Lookup) -> LookupError {
         let cause = match self.source {
-            Source::NoCluster => Cause::NoCluster,
-            Source::Given(_) => Cause::NotGiven,
+            Source::NoCluster => LookupFailure::NoCluster,
+            Source::Given(_) => LookupFailure::NotGiven,
             Source::Cluster { unanswered, .. }
-                if fact == Fact::AllNodes || unanswered.contains(&fact) =>
+                if lookup == Lookup::AllNodes || unanswered.contains(&lookup) =>
             {
-                Cause::NoAnswer
+                LookupFailure::NoAnswer
             }
-            Source::Cluster { .. } => Cause::NotFound,
+            Source::Cluster { .. } => LookupFailure::NotFound,
         };
-        self.misses.borrow_mut().insert(fact.clone());
-        Gap { fact, cause }
+        self.misses.borrow_mut().insert(lookup.clone());
+        LookupError { lookup, cause }
     }
 }

@@ -10,21 +10,21 @@ type Nodes = BTreeMap<String, Arc<Node>>;
 
 /// Every node of a cluster. It answers only for the policy that it was made with.
 #[derive(Debug)]
-pub struct Inventory {
+pub struct NodeIndex {
     policy: Arc<Policy>,
     by_name: HashMap<String, Arc<Node>>,
     control_plane: BTreeMap<String, ControlPlaneNode>,
     /// In the order of the policy's pools.
     pools: Vec<PoolNodes>,
     /// The positions of the pools with an exposed member.
-    with_exposed: BTreeSet<usize>,
+    with_mistainted_nodes: BTreeSet<usize>,
 }
 
 #[derive(Debug, Default)]
 struct PoolNodes {
     members: Nodes,
-    exposed: Nodes,
-    strays: Nodes,
+    mistainted_nodes: Nodes,
+    unlabelled_nodes: Nodes,
 }
 
 /// A node with a control-plane label or taint.
@@ -35,7 +35,7 @@ pub struct ControlPlaneNode {
     pub peers: Option<LabelSelector>,
 }
 
-impl Inventory {
+impl NodeIndex {
     /// An inventory of no nodes.
     pub fn new(policy: Arc<Policy>) -> Self {
         let pools = policy.pools.iter().map(|_| PoolNodes::default()).collect();
@@ -44,7 +44,7 @@ impl Inventory {
             by_name: HashMap::new(),
             control_plane: BTreeMap::new(),
             pools,
-            with_exposed: BTreeSet::new(),
+            with_mistainted_nodes: BTreeSet::new(),
         }
     }
 
@@ -61,11 +61,11 @@ impl Inventory {
             if pool.selects(&node) {
                 nodes.members.insert(node.name.clone(), node.clone());
                 if !pool.taints(&node) {
-                    nodes.exposed.insert(node.name.clone(), node.clone());
-                    self.with_exposed.insert(pool.index);
+                    nodes.mistainted_nodes.insert(node.name.clone(), node.clone());
+                    self.with_mistainted_nodes.insert(pool.index);
                 }
-            } else if pool.has_stray(&node, &unexplained) {
-                nodes.strays.insert(node.name.clone(), node.clone());
+            } else if pool.is_unlabelled_node(&node, &unexplained) {
+                nodes.unlabelled_nodes.insert(node.name.clone(), node.clone());
             }
         }
         if let Some(control_plane) =
@@ -84,11 +84,11 @@ impl Inventory {
     }
 
     /// The same nodes under another policy, or `None` if it is the same policy.
-    pub fn resorted(&self, policy: &Arc<Policy>) -> Option<Self> {
+    pub fn reindexed(&self, policy: &Arc<Policy>) -> Option<Self> {
         (!Arc::ptr_eq(&self.policy, policy)).then(|| {
-            let mut resorted = Self::new(policy.clone());
-            self.by_name.values().for_each(|node| resorted.insert(node.clone()));
-            resorted
+            let mut reindexed = Self::new(policy.clone());
+            self.by_name.values().for_each(|node| reindexed.insert(node.clone()));
+            reindexed
         })
     }
 
@@ -100,11 +100,12 @@ impl Inventory {
         self.control_plane.remove(name);
         for nodes in &mut self.pools {
             nodes.members.remove(name);
-            nodes.exposed.remove(name);
-            nodes.strays.remove(name);
+            nodes.mistainted_nodes.remove(name);
+            nodes.unlabelled_nodes.remove(name);
         }
-        self.with_exposed
-            .retain(|index| self.pools.get(*index).is_some_and(|own| !own.exposed.is_empty()));
+        self.with_mistainted_nodes.retain(|index| {
+            self.pools.get(*index).is_some_and(|own| !own.mistainted_nodes.is_empty())
+        });
     }
 
     pub(super) fn get(&self, name: &str) -> Option<&Node> {
@@ -125,18 +126,18 @@ impl Inventory {
     }
 
     /// The members that lack one of the pool's barriers.
-    pub(crate) fn exposed(&self, pool: &Pool) -> impl Iterator<Item = &Node> {
-        self.of(pool, |nodes| &nodes.exposed)
+    pub(crate) fn mistainted_nodes(&self, pool: &Pool) -> impl Iterator<Item = &Node> {
+        self.of(pool, |nodes| &nodes.mistainted_nodes)
     }
 
     /// The positions of the pools that have such members.
-    pub(crate) fn pools_with_exposed(&self) -> impl Iterator<Item = usize> {
-        self.with_exposed.iter().copied()
+    pub(crate) fn pools_with_mistainted_nodes(&self) -> impl Iterator<Item = usize> {
+        self.with_mistainted_nodes.iter().copied()
     }
 
     /// The nodes with the pool's taints, and no pool's labels to account for them.
-    pub(crate) fn strays(&self, pool: &Pool) -> impl Iterator<Item = &Node> {
-        self.of(pool, |nodes| &nodes.strays)
+    pub(crate) fn unlabelled_nodes(&self, pool: &Pool) -> impl Iterator<Item = &Node> {
+        self.of(pool, |nodes| &nodes.unlabelled_nodes)
     }
 
     fn of(&self, pool: &Pool, pick: fn(&PoolNodes) -> &Nodes) -> impl Iterator<Item = &Node> {

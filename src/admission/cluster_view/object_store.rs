@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 
-use super::Inventory;
-use crate::api::{Amounts, Labels, Node, Toleration};
+use super::NodeIndex;
+use crate::api::{Labels, Node, ResourceList, Toleration};
 
 /// Which object of a kind.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -29,7 +29,7 @@ impl ObjectName {
 pub struct RuntimeClass {
     pub node_selector: Labels<'static>,
     pub tolerations: Vec<Toleration<'static>>,
-    pub overhead: Amounts<'static>,
+    pub overhead: ResourceList<'static>,
 }
 
 /// The device classes that a claim asks for, alternatives included.
@@ -37,9 +37,9 @@ pub type DeviceClasses = Vec<String>;
 
 /// Some of a cluster's objects at one moment.
 #[derive(Debug, Default)]
-pub struct Snapshot {
+pub struct ObjectStore {
     /// Every node, once they have been listed.
-    pub inventory: Option<Inventory>,
+    pub node_index: Option<NodeIndex>,
     /// Nodes that were read one by one.
     pub nodes: HashMap<ObjectName, Node>,
     pub namespaces: HashMap<ObjectName, Labels<'static>>,
@@ -50,8 +50,8 @@ pub struct Snapshot {
     pub pods: HashMap<ObjectName, String>,
 }
 
-impl Snapshot {
+impl ObjectStore {
     pub(super) fn node(&self, name: &ObjectName) -> Option<&Node> {
-        self.nodes.get(name).or_else(|| self.inventory.as_ref()?.get(&name.name))
+        self.nodes.get(name).or_else(|| self.node_index.as_ref()?.get(&name.name))
     }
 }

@@ -5,7 +5,7 @@ use std::fmt;
 use itertools::Itertools;
 use serde_json::json;
 
-use crate::policy::Names;
+use crate::policy::NamePatterns;
 
 /// A boolean expression. Constants fold away, since the API server pays for each operator.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -55,19 +55,24 @@ impl Cel {
     /// Whether the string is in any of the lists, globs included.
     pub(super) fn is_named<'n>(
         subject: &str,
-        lists: impl IntoIterator<Item = &'n Names> + Clone,
+        lists: impl IntoIterator<Item = &'n NamePatterns> + Clone,
     ) -> Self {
-        if lists.clone().into_iter().any(Names::is_everything) {
+        if lists.clone().into_iter().any(NamePatterns::is_everything) {
             return Self::Constant(true);
         }
         let as_regex = |glob: String| glob.split('*').map(regex_syntax::escape).join(".*");
-        let globs =
-            lists.clone().into_iter().flat_map(Names::globs).unique().map(as_regex).join("|");
+        let globs = lists
+            .clone()
+            .into_iter()
+            .flat_map(NamePatterns::globs)
+            .unique()
+            .map(as_regex)
+            .join("|");
         let by_glob = (!globs.is_empty()).then(|| {
             Self::new(format!("{subject}.matches({})", literal(&format!("^(?s:{globs})$"))))
         });
         Self::any(
-            [Self::is_one_of(subject, lists.into_iter().flat_map(Names::exact))]
+            [Self::is_one_of(subject, lists.into_iter().flat_map(NamePatterns::exact))]
                 .into_iter()
                 .chain(by_glob),
         )

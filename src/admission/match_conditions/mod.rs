@@ -10,7 +10,7 @@ use indexmap::IndexMap;
 
 pub use cel::Cel;
 
-use super::Inventory;
+use super::NodeIndex;
 use crate::api::{Operator, Requirement};
 use crate::policy::{Mode, Policy, Rule};
 
@@ -21,7 +21,7 @@ const MAX_LABEL_ENTRIES: usize = 16;
 
 /// When each webhook must be called.
 #[derive(Debug)]
-pub struct Prefilter {
+pub struct MatchConditions {
     /// Pods in any namespace.
     pub pods: PodConditions,
     /// Further pods, in namespaces whose labels meet a requirement. CEL cannot see those labels.
@@ -41,13 +41,13 @@ pub struct PodConditions {
     pub validate: Cel,
 }
 
-impl Prefilter {
+impl MatchConditions {
     /// The nodes matter because their real taints do.
-    pub fn new(policy: &Policy, inventory: &Inventory) -> Self {
+    pub fn new(policy: &Policy, node_index: &NodeIndex) -> Self {
         let routes = || policy.pools.iter().flat_map(|pool| &pool.route);
         let (everywhere, by_label) = split_by_namespace_label(routes());
-        let trespass = within_limit(reach::may_trespass(policy, inventory), || {
-            reach::may_reach(policy, inventory)
+        let trespass = within_limit(reach::may_trespass(policy, node_index), || {
+            reach::may_reach(policy, node_index)
         });
         let concerns = within_limit(Cel::any([trespass, rule::may_match_any(everywhere)]), || {
             Cel::Constant(true)

@@ -3,7 +3,7 @@
 use super::cel::{Cel, literal};
 use crate::admission::context::DEVICE_CLASS_RESOURCE;
 use crate::api::{Operator, Requirement};
-use crate::policy::{Names, Rule};
+use crate::policy::{NamePatterns, Rule};
 
 pub const NAMESPACE: &str = "request.namespace";
 
@@ -91,6 +91,6 @@ fn label(object: &str, requirement: &Requirement<'_>) -> String {
     format!("{object}.metadata.?labels[?{}].orValue('/')", literal(&requirement.key))
 }
 
-fn named(subject: &str, names: &Option<Names>) -> Cel {
-    names.as_ref().map_or(Cel::Constant(true), |names| Cel::is_named(subject, [names]))
+fn named(object: &str, names: &Option<NamePatterns>) -> Cel {
+    names.as_ref().map_or(Cel::Constant(true), |names| Cel::is_named(object, [names]))
 }

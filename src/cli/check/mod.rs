@@ -9,15 +9,15 @@ use anyhow::{Result, ensure};
 use indicatif::ProgressBar;
 use serde::Serialize;
 
-use super::Ending;
-use super::input::{Place, PolicySource, dns_label, read_manifests, read_snapshots};
+use super::ExitStatus;
+use super::input::{FileLocation, PolicyArguments, dns_label, read_manifests, read_snapshots};
 use super::output::{BAD, BOLD, DIM, Differ, GOOD, PLAIN, Page};
-use crate::admission::{Caller, Facts};
+use crate::admission::{ClusterView, UserInfo};
 use crate::api::ObjectKind;
 use crate::policy::{Policy, PolicyError};
-use crate::reports::check::{Checked, Ruling, check};
+use crate::reports::check::{Checked, Decision, check};
 use crate::reports::phrasing::count;
-use crate::snapshot::Census;
+use crate::snapshot::ClusterSnapshot;
 use crate::snapshot::files::Entry;
 
 #[derive(clap::Args)]
@@ -27,7 +27,7 @@ pub struct Arguments {
     paths: Vec<PathBuf>,
 
     #[command(flatten)]
-    policy: PolicySource,
+    policy: PolicyArguments,
 
     /// Take nodes, namespaces, RuntimeClasses and claims from this file too; may be repeated
     #[arg(long, value_name = "FILE")]
@@ -68,7 +68,7 @@ struct Report {
 #[derive(Serialize)]
 struct Located<T> {
     #[serde(flatten)]
-    place: Place,
+    place: FileLocation,
     #[serde(flatten)]
     found: T,
 }
@@ -89,7 +89,7 @@ struct Summary {
     skipped: usize,
 }
 
-pub fn run(arguments: &Arguments) -> Result<(Page, Ending)> {
+pub fn run(arguments: &Arguments) -> Result<(Page, ExitStatus)> {
     let mut report = Report::default();
     match (arguments.policy.load(), arguments.paths.is_empty()) {
         (policy, false) => report.check_manifests(arguments, &Arc::new(policy?))?,
@@ -101,7 +101,7 @@ pub fn run(arguments: &Arguments) -> Result<(Page, Ending)> {
             let PolicyError { origin, problems } = error.downcast()?;
             for problem in problems {
                 report.broken(
-                    Place { file: origin.as_str().into(), line: problem.line },
+                    FileLocation { file: origin.as_str().into(), line: problem.line },
                     problem.message,
                 );
             }
@@ -113,20 +113,21 @@ pub fn run(arguments: &Arguments) -> Result<(Page, Ending)> {
         Format::Sarif => Page::json(&sarif::log(&report))?,
     };
     let Summary { denied, undecided, broken, .. } = report.summary;
-    Ok((page, Ending::with_findings(denied + undecided + broken > 0)))
+    Ok((page, ExitStatus::with_findings(denied + undecided + broken > 0)))
 }
 
 impl Report {
     fn check_manifests(&mut self, arguments: &Arguments, policy: &Arc<Policy>) -> Result<()> {
-        let (mut census, mut manifests) = (Census::new(&arguments.namespace), Vec::new());
+        let (mut snapshot, mut manifests) =
+            (ClusterSnapshot::new(&arguments.namespace), Vec::new());
         read_snapshots(
             &arguments.snapshot,
             &ObjectKind::FACTS,
-            &mut census,
+            &mut snapshot,
             &ProgressBar::hidden(),
         )?;
         read_manifests(&arguments.paths, |place, entry| match entry {
-            Entry::Object(object) => match census.propose(object) {
+            Entry::Object(object) => match snapshot.propose(object) {
                 Ok(Some(manifest)) => manifests.push((place, manifest)),
                 Ok(None) => self.summary.facts += 1,
                 Err(error) => self.broken(place, error.to_string()),
@@ -138,19 +139,19 @@ impl Report {
         // A failed `helm template` pipes nothing, and that must not pass.
         ensure!(manifests.len() + facts + skipped + broken > 0, "the input holds no objects");
 
-        census.sort_nodes(policy);
-        let facts = Facts::given(&census.snapshot);
-        let caller = Caller {
+        snapshot.index_nodes(policy);
+        let facts = ClusterView::given(&snapshot.store);
+        let user = UserInfo {
             username: arguments.user.as_deref().unwrap_or_default().into(),
             groups: arguments.groups.iter().map(|group| group.as_str().into()).collect(),
         };
         for (place, manifest) in manifests {
-            match check(policy, &facts, &caller, &manifest) {
+            match check(policy, &facts, &user, &manifest) {
                 Ok(found) => self.checked(Located { place, found }),
                 Err(error) => self.broken(place, format!("{}: {error}", manifest.reference)),
             }
         }
-        if census.hosts.is_empty() && self.workloads.iter().any(|one| one.found.has_tolerations) {
+        if snapshot.hosts.is_empty() && self.workloads.iter().any(|one| one.found.has_tolerations) {
             self.notes.push("No nodes were given, so tolerations are judged by the policy alone. Real nodes' taints can change a verdict; add them with --snapshot.");
         }
         Ok(())
@@ -158,14 +159,14 @@ impl Report {
 
     fn checked(&mut self, workload: Located<Checked>) {
         *match workload.found.admission.verdict {
-            Ruling::Allowed => &mut self.summary.allowed,
-            Ruling::Undecided => &mut self.summary.undecided,
-            Ruling::Denied => &mut self.summary.denied,
+            Decision::Allowed => &mut self.summary.allowed,
+            Decision::Undecided => &mut self.summary.undecided,
+            Decision::Denied => &mut self.summary.denied,
         } += 1;
         self.workloads.push(workload);
     }
 
-    fn broken(&mut self, place: Place, message: String) {
+    fn broken(&mut self, place: FileLocation, message: String) {
         self.summary.broken += 1;
         self.errors.push(Located { place, found: Broken { message } });
     }

@@ -3,8 +3,8 @@
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
-use super::{Located, Place, Report};
-use crate::admission::{Ground, Objection, Severity};
+use super::{FileLocation, Located, Report};
+use crate::admission::{Finding, Reason, Severity};
 
 const NOT_IN_A_PATH: &AsciiSet =
     &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');
@@ -29,14 +29,14 @@ const OTHER: Rule = Rule { id: "other", description: "Something else that admiss
 const BROKEN: Rule = Rule { id: "broken", description: "A document cannot be read." };
 
 pub fn log(report: &Report) -> Value {
-    let objections = report.workloads.iter().flat_map(|Located { place, found }| {
-        found.admission.objections.iter().map(
-            move |Objection { severity, ground, problem, fix, .. }| {
-                let rule = match ground {
-                    Ground::Trespass => TRESPASS,
-                    Ground::Confinement => CONFINEMENT,
-                    Ground::MissingFact => MISSING_FACT,
-                    Ground::Other => OTHER,
+    let findings = report.workloads.iter().flat_map(|Located { place, found }| {
+        found.admission.findings.iter().map(
+            move |Finding { severity, reason, problem, fix, .. }| {
+                let rule = match reason {
+                    Reason::Trespass => TRESPASS,
+                    Reason::Confinement => CONFINEMENT,
+                    Reason::MissingFact => MISSING_FACT,
+                    Reason::Other => OTHER,
                 };
                 result(
                     rule,
@@ -58,12 +58,17 @@ pub fn log(report: &Report) -> Value {
         "version": "2.1.0",
         "runs": [{
             "tool": {"driver": {"name": env!("CARGO_PKG_NAME"), "version": env!("CARGO_PKG_VERSION"), "rules": rules}},
-            "results": objections.chain(broken).collect::<Vec<_>>(),
+            "results": findings.chain(broken).collect::<Vec<_>>(),
         }],
     })
 }
 
-fn result(rule: Rule, severity: Severity, Place { file, line }: &Place, text: &str) -> Value {
+fn result(
+    rule: Rule,
+    severity: Severity,
+    FileLocation { file, line }: &FileLocation,
+    text: &str,
+) -> Value {
     let level = match severity {
         Severity::Deny => "error",
         Severity::Warn => "warning",

@@ -10,14 +10,14 @@ use kube::{Client, Config};
 
 use super::{dns_label, read_snapshots};
 use crate::api::ObjectKind;
-use crate::snapshot::Census;
+use crate::snapshot::ClusterSnapshot;
 use crate::snapshot::list;
 
 const CONNECT_TIME: Duration = Duration::from_secs(10);
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "The cluster")]
-pub struct ClusterSource {
+pub struct ClusterArguments {
     /// The kubeconfig to use [default: $KUBECONFIG, ~/.kube/config, or the pod's own cluster]
     #[arg(long, value_name = "FILE")]
     kubeconfig: Option<PathBuf>,
@@ -35,9 +35,9 @@ pub struct ClusterSource {
     snapshot: Vec<PathBuf>,
 }
 
-impl ClusterSource {
+impl ClusterArguments {
     /// Reads every object of these kinds, showing progress on a terminal. There must be a node.
-    pub fn read(&self, kinds: &[ObjectKind]) -> Result<Census> {
+    pub fn read(&self, kinds: &[ObjectKind]) -> Result<ClusterSnapshot> {
         let style =
             ProgressStyle::with_template("{spinner} Reading {msg}: {human_pos} objects so far")?;
         let progress =
@@ -46,28 +46,32 @@ impl ClusterSource {
             let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
             return runtime.block_on(self.list(kinds, &progress));
         }
-        let mut census = Census::new(self.namespace.as_deref().unwrap_or("default"));
+        let mut snapshot = ClusterSnapshot::new(self.namespace.as_deref().unwrap_or("default"));
         progress.set_message("the snapshot");
-        read_snapshots(&self.snapshot, kinds, &mut census, &progress)?;
+        read_snapshots(&self.snapshot, kinds, &mut snapshot, &progress)?;
         let plurals = itertools::join(kinds.iter().map(|kind| kind.plural()), ",");
         ensure!(
-            !census.hosts.is_empty(),
+            !snapshot.hosts.is_empty(),
             "the snapshot holds no nodes. Take it with: kubectl get {plurals} --all-namespaces -o json"
         );
-        Ok(census)
+        Ok(snapshot)
     }
 
     /// The one namespace to report on, if one was named. A typo must not pass for an all-clear.
-    pub fn only(&self, census: &Census) -> Result<Option<&str>> {
+    pub fn only(&self, snapshot: &ClusterSnapshot) -> Result<Option<&str>> {
         let Some(only) = self.namespace.as_deref() else { return Ok(None) };
-        ensure!(census.namespaces().any(|known| known == only), "there is no namespace \"{only}\"");
+        ensure!(
+            snapshot.namespaces().any(|known| known == only),
+            "there is no namespace \"{only}\""
+        );
         Ok(Some(only))
     }
 
-    async fn list(&self, kinds: &[ObjectKind], progress: &ProgressBar) -> Result<Census> {
+    async fn list(&self, kinds: &[ObjectKind], progress: &ProgressBar) -> Result<ClusterSnapshot> {
         let mut config = self.config().await?;
         config.connect_timeout = Some(CONNECT_TIME);
-        let mut census = Census::new(self.namespace.as_ref().unwrap_or(&config.default_namespace));
+        let mut snapshot =
+            ClusterSnapshot::new(self.namespace.as_ref().unwrap_or(&config.default_namespace));
         let address = config
             .cluster_url
             .authority()
@@ -77,12 +81,13 @@ impl ClusterSource {
             .map_err(|error| anyhow!("cannot connect to the cluster at {address}: {error}"))?;
         for &kind in kinds {
             progress.set_message(kind.plural());
-            let listed = list(&client, kind, &mut census, |count| progress.inc(count as u64)).await;
+            let listed =
+                list(&client, kind, &mut snapshot, |count| progress.inc(count as u64)).await;
             listed.with_context(|| {
                 format!("cannot list {} in the cluster at {address}", kind.plural())
             })?;
         }
-        Ok(census)
+        Ok(snapshot)
     }
 
     async fn config(&self) -> Result<Config> {

@@ -12,7 +12,7 @@ use serde::Serialize;
 use walkdir::{DirEntry, WalkDir};
 
 use crate::api::ObjectKind;
-use crate::snapshot::Census;
+use crate::snapshot::ClusterSnapshot;
 use crate::snapshot::files::{self, Entry};
 
 const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
@@ -20,26 +20,30 @@ const STANDARD_INPUT: &str = "-";
 
 /// Where an object starts.
 #[derive(Clone, Serialize)]
-pub struct Place {
+pub struct FileLocation {
     pub file: Rc<str>,
     pub line: u64,
 }
 
-impl fmt::Display for Place {
+impl fmt::Display for FileLocation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}:{}", self.file, self.line)
     }
 }
 
 /// Hands on every entry of every file. Fails only if a file cannot be read at all.
-pub fn read_manifests(paths: &[PathBuf], mut take: impl FnMut(Place, Entry<'_>)) -> Result<()> {
+pub fn read_manifests(
+    paths: &[PathBuf],
+    mut take: impl FnMut(FileLocation, Entry<'_>),
+) -> Result<()> {
     for path in paths {
         for path in files_under(path)? {
             let is_piped = path == Path::new(STANDARD_INPUT);
             let file: Rc<str> =
                 if is_piped { "<stdin>".into() } else { path.to_string_lossy().into() };
-            let take =
-                &mut |line, entry: Entry<'_>| take(Place { file: file.clone(), line }, entry);
+            let take = &mut |line, entry: Entry<'_>| {
+                take(FileLocation { file: file.clone(), line }, entry)
+            };
             let read = match is_piped {
                 true => files::read(io::stdin().lock(), take),
                 false => File::open(&path).and_then(|opened| files::read(opened, take)),
@@ -54,7 +58,7 @@ pub fn read_manifests(paths: &[PathBuf], mut take: impl FnMut(Place, Entry<'_>))
 pub fn read_snapshots(
     paths: &[PathBuf],
     wanted: &[ObjectKind],
-    census: &mut Census,
+    snapshot: &mut ClusterSnapshot,
     progress: &ProgressBar,
 ) -> Result<()> {
     let mut first_problem = None;
@@ -62,7 +66,7 @@ pub fn read_snapshots(
         progress.inc(1);
         let cause = match entry {
             Entry::Object(object) if wanted.contains(&object.kind) => {
-                census.add(object).err().map(|error| error.to_string())
+                snapshot.add(object).err().map(|error| error.to_string())
             }
             Entry::Object(_) | Entry::Other => None,
             Entry::Broken(cause) => Some(cause),

@@ -9,30 +9,30 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 
-pub use cluster::{ClusterSource, read_kubeconfig};
-pub use files::{Place, read_manifests, read_snapshots};
+pub use cluster::{ClusterArguments, read_kubeconfig};
+pub use files::{FileLocation, read_manifests, read_snapshots};
 
 use crate::api::names;
 use crate::policy::{MAX_POLICY_BYTES, Policy};
 
 #[derive(clap::Args)]
-pub struct PolicySource {
+pub struct PolicyArguments {
     /// The placement policy, in YAML or JSON. check and audit default to the built-in one
     #[arg(long, value_name = "FILE")]
     pub policy: Option<PathBuf>,
 
     #[command(flatten)]
-    pub home: Home,
+    pub home: InstallNamespace,
 }
 
 #[derive(clap::Args)]
-pub struct Home {
+pub struct InstallNamespace {
     /// The namespace that poolguard is installed in, which is exempt
     #[arg(long, value_name = "NAME", value_parser = dns_label, default_value = "poolguard")]
     pub poolguard_namespace: String,
 }
 
-impl PolicySource {
+impl PolicyArguments {
     /// The built-in policy if no file is named. A bad one is a [`crate::policy::PolicyError`].
     pub fn load(&self) -> Result<Policy> {
         let mut policy = match &self.policy {

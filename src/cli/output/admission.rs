@@ -6,8 +6,8 @@ use serde_json::Value;
 use similar::{ChangeTag, TextDiff};
 
 use super::{BAD, DIM, GOOD, PLAIN, Page, WARY};
-use crate::admission::{Ground, Severity};
-use crate::reports::check::{Admission, Ruling};
+use crate::admission::{Reason, Severity};
+use crate::reports::check::{Admission, Decision};
 use crate::reports::phrasing::inline;
 
 /// Writes admissions. Workloads mostly get the same few changes, so each is worked out once.
@@ -18,9 +18,9 @@ impl<'a> Differ<'a> {
     /// Ends the current line with the verdict, and goes on with the reasons and the change.
     pub fn write(&mut self, page: &mut Page, admission: &'a Admission) {
         match admission.verdict {
-            Ruling::Allowed => page.put(GOOD, "allowed"),
-            Ruling::Undecided => page.put(WARY, "undecided"),
-            Ruling::Denied => page.put(BAD, "denied"),
+            Decision::Allowed => page.put(GOOD, "allowed"),
+            Decision::Undecided => page.put(WARY, "undecided"),
+            Decision::Denied => page.put(BAD, "denied"),
         };
         for (verb, pools) in [("routed to", &admission.routed), ("kept off", &admission.fenced)] {
             if !pools.is_empty() {
@@ -28,14 +28,14 @@ impl<'a> Differ<'a> {
             }
         }
         page.line(DIM, if admission.exempt { " (exempt namespace)" } else { "" });
-        for objection in &admission.objections {
-            match (objection.severity, objection.ground) {
-                (Severity::Deny, Ground::MissingFact) => page.put(WARY, "  unknown: "),
+        for finding in &admission.findings {
+            match (finding.severity, finding.reason) {
+                (Severity::Deny, Reason::MissingFact) => page.put(WARY, "  unknown: "),
                 (Severity::Deny, _) => page.put(BAD, "  error: "),
                 (Severity::Warn, _) => page.put(WARY, "  warning: "),
                 (Severity::Audit, _) => page.put(DIM, "  audit: "),
             };
-            page.line(PLAIN, format!("{} {}", objection.problem, objection.fix).trim_end());
+            page.line(PLAIN, format!("{} {}", finding.problem, finding.fix).trim_end());
         }
         let Some(change) = &admission.change else { return };
         for (tag, line) in self.0.entry(change).or_insert_with(|| diff(change)) {

@@ -6,7 +6,7 @@ mod rejected_nodes;
 
 pub use admission::Differ;
 pub use page::{BAD, BOLD, DIM, GOOD, PLAIN, Page, WARY, printable};
-pub use rejected_nodes::write_refusals;
+pub use rejected_nodes::write_rejected_nodes;
 
 /// How a report is written.
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]

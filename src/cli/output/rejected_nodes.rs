@@ -2,15 +2,15 @@
 
 use super::{DIM, PLAIN, Page, WARY};
 use crate::reports::phrasing::{count, first_of};
-use crate::reports::rejected_nodes::{Refusal, Refuser};
+use crate::reports::rejected_nodes::{RejectedNode, RejectedNodes};
 
 const MAX_REASONS: usize = 6;
 
-pub fn write_refusals(page: &mut Page, indent: &str, refusals: &[Refusal]) {
+pub fn write_rejected_nodes(page: &mut Page, indent: &str, refusals: &[RejectedNodes]) {
     let (shown, rest) = refusals.split_at(refusals.len().min(MAX_REASONS));
-    for Refusal { reason, count: number, nodes } in shown {
+    for RejectedNodes { reason, count: number, nodes } in shown {
         page.put(WARY, format_args!("{indent}{}: ", count(*number, "node"))).line(PLAIN, reason);
-        let names = nodes.iter().map(|Refuser { name, detail }| match detail {
+        let names = nodes.iter().map(|RejectedNode { name, detail }| match detail {
             Some(detail) => format!("{name} ({detail})"),
             None => name.clone(),
         });

@@ -10,7 +10,7 @@ use std::collections::BTreeSet;
 use serde_saphyr::Spanned;
 
 use super::document::Document;
-use super::{ControlPlane, Guard, Index, Policy, Problem};
+use super::{ControlPlane, Policy, PoolIndex, Problem, Protection};
 
 /// The problems found so far. Each check carries on after one, so that all are reported together.
 #[derive(Default)]
@@ -30,26 +30,28 @@ pub fn policy(document: Document) -> Result<Policy, Vec<Problem>> {
     exempt.insert(super::ALWAYS_EXEMPT);
 
     let written = document.control_plane.unwrap_or_default();
-    let guard = Guard {
+    let protection = Protection {
         mode: written.mode.unwrap_or(mode),
         on_trespass: written.on_trespass.unwrap_or_default(),
         taints: taint::taints(&written.taints, &mut problems),
         allow: rule::allow(&written.allow, &mut problems),
     };
-    let control_plane = (written.enabled != Some(false)).then(|| ControlPlane::new(guard));
+    let control_plane = (written.enabled != Some(false)).then(|| ControlPlane::new(protection));
     let pools = pool::pools(&document.pools, mode, &mut problems);
 
     if !problems.0.is_empty() {
         problems.0.sort_by_key(|problem| (problem.line, problem.column));
         return Err(problems.0);
     }
-    let guards =
-        pools.iter().map(|pool| &pool.guard).chain(control_plane.iter().map(|own| &own.guard));
-    let modes: BTreeSet<_> = guards.map(|guard| guard.mode).chain([mode]).collect();
+    let protections = pools
+        .iter()
+        .map(|pool| &pool.protection)
+        .chain(control_plane.iter().map(|own| &own.protection));
+    let modes: BTreeSet<_> = protections.map(|protection| protection.mode).chain([mode]).collect();
     Ok(Policy {
         mode,
         control_plane,
-        index: Index::new(&pools),
+        index: PoolIndex::new(&pools),
         pools,
         exempt,
         modes: modes.into_iter().rev().collect(),

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use super::{Problems, rule, selector, taint};
 use crate::api::{Text, names};
-use crate::policy::{Area, Guard, Mode, Placement, Pool, Rule, document};
+use crate::policy::{Mode, Placement, Pool, ProtectedNodes, Protection, Rule, document};
 
 const WEIGHTS: std::ops::RangeInclusive<i32> = 1..=100;
 
@@ -19,7 +19,7 @@ pub fn pools(written: &[document::Pool], mode: Mode, problems: &mut Problems) ->
                     "\"{shown}\" is not a pool name. Use up to 63 letters, digits, '-', '_' and '.'"
                 ),
             );
-        } else if name.value == Area::CONTROL_PLANE {
+        } else if name.value == ProtectedNodes::CONTROL_PLANE {
             problems.report(
                 name,
                 "controlPlane is built in. Set it with the top-level key, or rename this pool",
@@ -35,14 +35,14 @@ pub fn pools(written: &[document::Pool], mode: Mode, problems: &mut Problems) ->
 }
 
 fn pool(index: usize, written: &document::Pool, mode: Mode, problems: &mut Problems) -> Pool {
-    let guard = Guard {
+    let protection = Protection {
         mode: written.mode.unwrap_or(mode),
         on_trespass: written.on_trespass.unwrap_or_default(),
         taints: taint::taints(&written.taints, problems),
         allow: rule::allow(&written.allow, problems),
     };
     let route = rule::route(&written.route, problems);
-    let is_open = guard.allow.iter().chain(&route).any(Rule::matches_every_pod);
+    let is_open = protection.allow.iter().chain(&route).any(Rule::matches_every_pod);
     if written.nodes.is_none() {
         if !is_open {
             problems.report(
@@ -63,8 +63,8 @@ fn pool(index: usize, written: &document::Pool, mode: Mode, problems: &mut Probl
         name: written.name.value.clone(),
         nodes: written.nodes.as_ref().map(|nodes| selector::selector(nodes, problems)),
         placement: placement(written, problems),
-        extra_tolerations: taint::tolerations(&written.tolerations, &guard.taints, problems),
-        guard,
+        extra_tolerations: taint::tolerations(&written.tolerations, &protection.taints, problems),
+        protection,
         route,
         is_open,
     }

@@ -4,37 +4,37 @@ use serde_saphyr::Spanned;
 
 use super::{Problems, selector};
 use crate::api::{Text, names};
-use crate::policy::document::{self, Word, Words};
-use crate::policy::{Names, Rule};
+use crate::policy::document::{self, SpannedName, SpannedNames};
+use crate::policy::{NamePatterns, Rule};
 
 /// A kind of name, and how to spell one.
-pub struct Spelling {
+pub struct NameFormat {
     noun: &'static str,
     is_valid: fn(&str) -> bool,
     fix: &'static str,
 }
 
-pub const NAMESPACES: Spelling = Spelling {
+pub const NAMESPACES: NameFormat = NameFormat {
     noun: "namespace",
     is_valid: |name| names::is_dns_label(&example(name)),
     fix: "Use lower-case letters, digits, '-' and '*', one name to an entry",
 };
-const SERVICE_ACCOUNTS: Spelling = Spelling {
+const SERVICE_ACCOUNTS: NameFormat = NameFormat {
     noun: "service account",
     is_valid: |name| names::is_dns_subdomain(&example(name)),
     fix: "Give its name alone, and its namespace under namespaces",
 };
-const RESOURCES: Spelling = Spelling {
+const RESOURCES: NameFormat = NameFormat {
     noun: "resource",
     is_valid: is_resource,
     fix: "Write it as in a container's limits, such as nvidia.com/gpu",
 };
-const DEVICE_CLASSES: Spelling = Spelling {
+const DEVICE_CLASSES: NameFormat = NameFormat {
     noun: "device class",
     is_valid: |name| names::is_dns_subdomain(&example(name)),
     fix: "Use the DeviceClass's name, such as gpu.nvidia.com",
 };
-const CALLERS: Spelling = Spelling {
+const CALLERS: NameFormat = NameFormat {
     noun: "user or group",
     is_valid: |name| !name.is_empty() && name.trim() == name && !name.contains(char::is_control),
     fix: "Write it as kubectl auth whoami shows it",
@@ -90,10 +90,14 @@ pub fn allow(written: &[Spanned<document::Rule>], problems: &mut Problems) -> Ve
     written.iter().map(check).collect()
 }
 
-pub fn names(written: &[Word], spelling: &Spelling, problems: &mut Problems) -> Names {
+pub fn names(
+    written: &[SpannedName],
+    format: &NameFormat,
+    problems: &mut Problems,
+) -> NamePatterns {
     for word in written {
-        if !(spelling.is_valid)(&word.value) {
-            let Spelling { noun, fix, .. } = spelling;
+        if !(format.is_valid)(&word.value) {
+            let NameFormat { noun, fix, .. } = format;
             problems.report(
                 word,
                 format!("\"{}\" is not a {noun} name. {fix}", Text::from(&*word.value)),
@@ -135,13 +139,17 @@ fn rule(place: &Spanned<document::Rule>, problems: &mut Problems) -> Rule {
     }
 }
 
-fn list(written: &Option<Words>, spelling: &Spelling, problems: &mut Problems) -> Option<Names> {
+fn list(
+    written: &Option<SpannedNames>,
+    format: &NameFormat,
+    problems: &mut Problems,
+) -> Option<NamePatterns> {
     let written = written.as_ref()?;
     if written.value.is_empty() {
-        let noun = spelling.noun;
+        let noun = format.noun;
         problems.report(written, format!("this list is empty, so its rule would match nothing. Name a {noun}, or remove the rule"));
     }
-    Some(names(&written.value, spelling, problems))
+    Some(names(&written.value, format, problems))
 }
 
 /// A glob is well spelt if it is a name once each wildcard stands for a letter.
@@ -160,9 +168,13 @@ fn names_namespaces(rule: &document::Rule) -> bool {
     rule.namespaces.is_some() || rule.namespace_selector.is_some()
 }
 
-fn refuse_controllers(written: &Option<Words>, controllers: &[&str], problems: &mut Problems) {
+fn refuse_controllers(
+    written: &Option<SpannedNames>,
+    controllers: &[&str],
+    problems: &mut Problems,
+) {
     for word in written.iter().flat_map(|words| &words.value) {
-        let pattern = Names::from_iter([&*word.value]);
+        let pattern = NamePatterns::from_iter([&*word.value]);
         let is_named_as_one =
             word.value.starts_with(CONTROLLER_PREFIX) && word.value.ends_with("-controller");
         if is_named_as_one || controllers.iter().any(|controller| pattern.contains(controller)) {

@@ -4,7 +4,7 @@ use serde_saphyr::Spanned;
 
 use super::Problems;
 use crate::api::{
-    Effect, Taint, TaintSyntaxError, Toleration, TolerationOperator, is_transient_key, names,
+    Taint, TaintEffect, TaintSyntaxError, Toleration, TolerationOperator, is_transient_key, names,
 };
 use crate::policy::{PoolTaint, document};
 
@@ -63,7 +63,10 @@ fn toleration(
         key: written.key.clone().unwrap_or_default().into(),
         operator: if exists { TolerationOperator::Exists } else { TolerationOperator::Equal },
         value: written.value.clone().unwrap_or_default().into(),
-        effect: effect.map(str::parse::<Effect>).transpose().map_err(|error| error.to_string())?,
+        effect: effect
+            .map(str::parse::<TaintEffect>)
+            .transpose()
+            .map_err(|error| error.to_string())?,
         toleration_seconds: written.toleration_seconds,
     };
     let is_timed = toleration.toleration_seconds.is_some();
@@ -76,7 +79,7 @@ fn toleration(
         Err(TaintSyntaxError::Value(toleration.value).to_string())
     } else if exists && !toleration.value.is_empty() {
         Err("Exists takes no value. Remove the value, or use Equal".into())
-    } else if is_timed && toleration.effect != Some(Effect::NoExecute) {
+    } else if is_timed && toleration.effect != Some(TaintEffect::NoExecute) {
         Err("tolerationSeconds counts only for NoExecute. Add effect: NoExecute, or remove it"
             .into())
     } else if is_timed && own_taints.iter().any(|own| toleration.tolerates(own.pattern())) {

@@ -10,20 +10,20 @@ use serde::Serialize;
 pub use table::{Accelerator, PoolRow};
 
 use super::workload_pods;
-use crate::admission::{Facts, Setting};
+use crate::admission::{ClusterView, Context};
 use crate::policy::Policy;
-use crate::snapshot::{Census, Reference};
-use unused::Unused;
+use crate::snapshot::{ClusterSnapshot, Reference};
+use unused::UnusedRules;
 
 /// What was found, worst first, with each workload's findings together.
 #[derive(Serialize)]
-pub struct Audit {
+pub struct AuditReport {
     pub pools: Vec<PoolRow>,
-    pub findings: Vec<Finding>,
+    pub findings: Vec<AuditFinding>,
 }
 
 #[derive(Serialize)]
-pub struct Finding {
+pub struct AuditFinding {
     pub kind: FindingKind,
     /// `None` for a finding about nodes or the policy.
     pub workload: Option<Reference>,
@@ -55,18 +55,18 @@ pub enum FindingKind {
 pub struct Fix {
     pub action: String,
     #[serde(flatten)]
-    pub means: Option<Means>,
+    pub means: Option<FixMethod>,
 }
 
 #[derive(Clone, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Means {
+pub enum FixMethod {
     /// YAML to merge into the policy, or to take out of it.
     Policy(String),
     Command(String),
 }
 
-impl Finding {
+impl AuditFinding {
     fn new(kind: FindingKind, pool: Option<&str>, message: String, fixes: Vec<Fix>) -> Self {
         let (pool, pods, nodes) = (pool.map(str::to_owned), Vec::new(), Vec::new());
         Self { kind, workload: None, pool, message, pods, nodes, fixes }
@@ -74,7 +74,7 @@ impl Finding {
 }
 
 impl Fix {
-    fn by(action: impl Into<String>, means: Means) -> Self {
+    fn by(action: impl Into<String>, means: FixMethod) -> Self {
         Self { action: action.into(), means: Some(means) }
     }
 
@@ -85,25 +85,30 @@ impl Fix {
 
 /// The census's nodes must be sorted by this policy. `implied` is exempt without being written in
 /// it. With `only`, the workloads of other namespaces are left out.
-pub fn audit(policy: &Policy, census: &Census, implied: &str, only: Option<&str>) -> Audit {
-    let facts = Facts::given(&census.snapshot);
-    let (mut unused, mut groups) = (Unused::in_policy(policy), Vec::new());
-    for (name, tenant) in workload_pods::of(census) {
+pub fn audit(
+    policy: &Policy,
+    snapshot: &ClusterSnapshot,
+    implied: &str,
+    only: Option<&str>,
+) -> AuditReport {
+    let facts = ClusterView::given(&snapshot.store);
+    let (mut unused, mut groups) = (UnusedRules::in_policy(policy), Vec::new());
+    for (name, workload) in workload_pods::of(snapshot) {
         if policy.exempts(&name.namespace) || only.is_some_and(|only| *only != *name.namespace) {
             continue;
         }
-        let setting = Setting { policy, facts: &facts, namespace: &name.namespace };
-        let found = workloads::findings(setting, census, &name, &tenant, &mut unused);
+        let context = Context { policy, cluster: &facts, namespace: &name.namespace };
+        let found = workloads::findings(context, snapshot, &name, &workload, &mut unused);
         groups.extend(Some(found).filter(|found| !found.is_empty()));
     }
     groups.sort_by_key(|found| found.first().map(|worst| worst.kind));
-    let mut rest = nodes::findings(policy, census);
+    let mut rest = nodes::findings(policy, snapshot);
     if only.is_none() {
-        rest.extend(unused.findings(policy, census, implied));
+        rest.extend(unused.findings(policy, snapshot, implied));
     }
     rest.sort_by_key(|finding| finding.kind);
-    Audit {
-        pools: table::rows(policy, census),
+    AuditReport {
+        pools: table::rows(policy, snapshot),
         findings: groups.into_iter().flatten().chain(rest).collect(),
     }
 }

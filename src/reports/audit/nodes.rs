@@ -2,37 +2,37 @@
 
 use itertools::Itertools;
 
-use super::{Finding, FindingKind, Fix, Means};
-use crate::admission::Inventory;
+use super::{AuditFinding, FindingKind, Fix, FixMethod};
+use crate::admission::NodeIndex;
 use crate::api::{LabelSelector, Node, Operator, TaintPattern, Text};
-use crate::policy::{Area, ControlPlane, Policy, Pool};
+use crate::policy::{ControlPlane, Policy, Pool, ProtectedNodes};
 use crate::reports::phrasing::{count, kubectl, some_of, yaml, yaml_list};
-use crate::snapshot::Census;
+use crate::snapshot::ClusterSnapshot;
 
 const CONTROL_PLANE_TAINT: &str = "node-role.kubernetes.io/control-plane:NoSchedule";
 
-pub fn findings(policy: &Policy, census: &Census) -> Vec<Finding> {
-    let Some(inventory) = &census.snapshot.inventory else { return Vec::new() };
+pub fn findings(policy: &Policy, snapshot: &ClusterSnapshot) -> Vec<AuditFinding> {
+    let Some(node_index) = &snapshot.store.node_index else { return Vec::new() };
     let mut found = Vec::from_iter(
-        policy.control_plane.as_ref().and_then(|own| open_control_plane(own, inventory)),
+        policy.control_plane.as_ref().and_then(|own| open_control_plane(own, node_index)),
     );
     for pool in &policy.pools {
         let Some(labels) = &pool.nodes else { continue };
-        found.extend(missing_taint(pool, inventory));
-        found.extend(missing_label(policy, pool, labels, inventory));
-        if inventory.members(pool).next().is_none() {
+        found.extend(missing_taint(pool, node_index));
+        found.extend(missing_label(policy, pool, labels, node_index));
+        if node_index.members(pool).next().is_none() {
             found.push(empty(pool, labels));
         }
     }
     found
 }
 
-fn missing_taint(pool: &Pool, inventory: &Inventory) -> Option<Finding> {
-    let nodes = inventory.exposed(pool).collect_vec();
+fn missing_taint(pool: &Pool, node_index: &NodeIndex) -> Option<AuditFinding> {
+    let nodes = node_index.mistainted_nodes(pool).collect_vec();
     let lacks =
         |node: &&Node, taint: TaintPattern<'_>| !node.taints.iter().any(|own| taint.describes(own));
     let missing = pool
-        .guard
+        .protection
         .taints
         .iter()
         .filter(|listed| nodes.iter().any(|node| lacks(node, listed.pattern())));
@@ -44,8 +44,8 @@ fn missing_taint(pool: &Pool, inventory: &Inventory) -> Option<Finding> {
     };
     let mut rivals = nodes
         .iter()
-        .flat_map(|node| node.barriers())
-        .filter(|own| pool.guard.barriers().any(|listed| listed.key == own.key));
+        .flat_map(|node| node.blocking_taints())
+        .filter(|own| pool.protection.blocking_taints().any(|listed| listed.key == own.key));
     let rival = rivals.find(|own| !pool.lists(own));
     let consequence =
         rival.map_or("so outsiders may land there".into(), |own| format!("and {own} instead"));
@@ -65,7 +65,7 @@ fn missing_taint(pool: &Pool, inventory: &Inventory) -> Option<Finding> {
         );
         finding.fixes.insert(
             0,
-            Fix::by("If the nodes are right, correct the policy.", Means::Policy(snippet)),
+            Fix::by("If the nodes are right, correct the policy.", FixMethod::Policy(snippet)),
         );
     }
     Some(finding)
@@ -76,11 +76,11 @@ fn missing_label(
     policy: &Policy,
     pool: &Pool,
     labels: &LabelSelector,
-    inventory: &Inventory,
-) -> Option<Finding> {
+    node_index: &NodeIndex,
+) -> Option<AuditFinding> {
     let is_a_worker =
         |node: &&Node| !policy.control_plane.as_ref().is_some_and(|own| own.includes(node));
-    let nodes = inventory.strays(pool).filter(is_a_worker).collect_vec();
+    let nodes = node_index.unlabelled_nodes(pool).filter(is_a_worker).collect_vec();
     let edits = labels.requirements().iter().map(|one| match (&one.operator, one.values.first()) {
         (Operator::In, Some(value)) => format!("{}={value}", one.key),
         (Operator::Exists, _) => format!("{}=true", one.key),
@@ -99,14 +99,14 @@ fn missing_label(
         let show = kubectl("get nodes --show-labels", nodes.iter().map(|node| &*node.name));
         finding.fixes = vec![Fix::by(
             format!("Widen the pool's selector, since they have {}={value}.", one.key),
-            Means::Command(show),
+            FixMethod::Command(show),
         )];
     }
     Some(finding)
 }
 
-fn open_control_plane(own: &ControlPlane, inventory: &Inventory) -> Option<Finding> {
-    let nodes = inventory
+fn open_control_plane(own: &ControlPlane, node_index: &NodeIndex) -> Option<AuditFinding> {
+    let nodes = node_index
         .control_plane()
         .map(|real| &*real.node)
         .filter(|node| !own.protects(node))
@@ -118,19 +118,19 @@ fn open_control_plane(own: &ControlPlane, inventory: &Inventory) -> Option<Findi
         &[CONTROL_PLANE_TAINT.to_owned()][..],
     );
     let mut finding =
-        about(FindingKind::OpenControlPlane, Area::CONTROL_PLANE, &nodes, problem, fix)?;
-    let fence = Means::Policy("controlPlane:\n  onTrespass: Fence".into());
+        about(FindingKind::OpenControlPlane, ProtectedNodes::CONTROL_PLANE, &nodes, problem, fix)?;
+    let fence = FixMethod::Policy("controlPlane:\n  onTrespass: Fence".into());
     finding.fixes.push(Fix::by("Give every other pod affinity away from them.", fence));
     Some(finding)
 }
 
-fn empty(pool: &Pool, labels: &LabelSelector) -> Finding {
+fn empty(pool: &Pool, labels: &LabelSelector) -> AuditFinding {
     let message = format!("Pool \"{}\" has no node: none matches {labels}.", pool.name);
     let keys = labels.requirements().iter().map(|one| &*one.key).join(",");
-    let look = Means::Command(kubectl("get nodes --label-columns", [&*keys]));
+    let look = FixMethod::Command(kubectl("get nodes --label-columns", [&*keys]));
     let fix =
         Fix::by("Unless it has scaled to zero, compare its selector with the nodes' labels.", look);
-    Finding::new(FindingKind::EmptyPool, Some(&pool.name), message, vec![fix])
+    AuditFinding::new(FindingKind::EmptyPool, Some(&pool.name), message, vec![fix])
 }
 
 /// `None` if there are no such nodes.
@@ -140,15 +140,17 @@ fn about(
     nodes: &[&Node],
     problem: &str,
     (action, verb, arguments): (&str, &str, &[String]),
-) -> Option<Finding> {
+) -> Option<AuditFinding> {
     let names = nodes.iter().map(|node| node.name.clone()).collect_vec();
     let have = if names.len() == 1 { "has" } else { "have" };
     let some = some_of(names.iter().map(|name| Text::from(&**name)));
     let message = format!("{} ({some}) {have} {problem}.", count(names.len(), "node"));
     let fix = Fix::by(
         action,
-        Means::Command(kubectl(verb, names.iter().chain(arguments).map(String::as_str))),
+        FixMethod::Command(kubectl(verb, names.iter().chain(arguments).map(String::as_str))),
     );
-    (!names.is_empty())
-        .then(|| Finding { nodes: names, ..Finding::new(kind, Some(pool), message, vec![fix]) })
+    (!names.is_empty()).then(|| AuditFinding {
+        nodes: names,
+        ..AuditFinding::new(kind, Some(pool), message, vec![fix])
+    })
 }

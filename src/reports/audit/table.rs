@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, HashMap};
 
 use serde::Serialize;
 
-use crate::api::{Amounts, Quantity};
-use crate::policy::{Area, Policy, Pool};
+use crate::api::{Quantity, ResourceList};
+use crate::policy::{Policy, Pool, ProtectedNodes};
 use crate::reports::accelerators::{advertised, is_accelerator};
-use crate::scheduler::Host;
-use crate::snapshot::Census;
+use crate::scheduler::NodeInfo;
+use crate::snapshot::ClusterSnapshot;
 
 /// A node that is in two pools counts in both.
 #[derive(Default, Serialize)]
@@ -27,25 +27,25 @@ pub struct Accelerator {
 }
 
 #[derive(Default)]
-struct Load<'c> {
+struct NodeUsage<'c> {
     pods: usize,
-    used: Amounts<'c>,
+    used: ResourceList<'c>,
 }
 
-pub fn rows(policy: &Policy, census: &Census) -> Vec<PoolRow> {
-    let loads = loads(census);
-    let areas = policy.all_areas();
-    let mut rows: Vec<_> = areas
-        .map(|area| (area, PoolRow { name: Some(area.name().into()), ..PoolRow::default() }))
+pub fn rows(policy: &Policy, snapshot: &ClusterSnapshot) -> Vec<PoolRow> {
+    let loads = loads(snapshot);
+    let protected_nodes = policy.all_node_sets();
+    let mut rows: Vec<_> = protected_nodes
+        .map(|target| (target, PoolRow { name: Some(target.name().into()), ..PoolRow::default() }))
         .collect();
     let mut rest = PoolRow::default();
-    for (name, host) in &census.hosts {
+    for (name, host) in &snapshot.hosts {
         let (load, mut is_in_a_pool) = (loads.get(&**name), false);
-        for (area, row) in rows.iter_mut().filter(|(area, _)| includes(*area, host)) {
+        for (target, row) in rows.iter_mut().filter(|(target, _)| includes(*target, host)) {
             row.add(
                 host,
                 load,
-                |resource| matches!(*area, Area::Pool(pool) if routes(pool, resource)),
+                |resource| matches!(*target, ProtectedNodes::Pool(pool) if routes(pool, resource)),
             );
             is_in_a_pool = true;
         }
@@ -57,7 +57,12 @@ pub fn rows(policy: &Policy, census: &Census) -> Vec<PoolRow> {
 }
 
 impl PoolRow {
-    fn add(&mut self, host: &Host, load: Option<&Load<'_>>, is_routed: impl Fn(&str) -> bool) {
+    fn add(
+        &mut self,
+        host: &NodeInfo,
+        load: Option<&NodeUsage<'_>>,
+        is_routed: impl Fn(&str) -> bool,
+    ) {
         self.nodes += 1;
         self.pods += load.map_or(0, |load| load.pods);
         for (resource, amount) in
@@ -72,13 +77,17 @@ impl PoolRow {
     }
 }
 
-fn loads(census: &Census) -> HashMap<&str, Load<'_>> {
-    let (mut loads, mut by_spec) = (HashMap::<_, Load<'_>>::new(), HashMap::new());
-    for pod in census.pods.values() {
+fn loads(snapshot: &ClusterSnapshot) -> HashMap<&str, NodeUsage<'_>> {
+    let (mut loads, mut by_spec) = (HashMap::<_, NodeUsage<'_>>::new(), HashMap::new());
+    for pod in snapshot.pods.values() {
         let Some(node) = &pod.node else { continue };
-        let extended: &Amounts<'_> =
-            by_spec.entry(pod.sketch.spec_identity()).or_insert_with(|| {
-                let requests = pod.sketch.needs().map(|needs| needs.requests).unwrap_or_default();
+        let extended: &ResourceList<'_> =
+            by_spec.entry(pod.interned.spec_identity()).or_insert_with(|| {
+                let requests = pod
+                    .interned
+                    .scheduling()
+                    .map(|scheduling| scheduling.requests)
+                    .unwrap_or_default();
                 requests.into_iter().filter(|(name, _)| name.contains('/')).collect()
             });
         let load = loads.entry(&**node).or_default();
@@ -91,11 +100,11 @@ fn loads(census: &Census) -> HashMap<&str, Load<'_>> {
 }
 
 /// A pool with no labels is known by its taints.
-fn includes(area: Area<'_>, Host { node, .. }: &Host) -> bool {
-    match area {
-        Area::ControlPlane(own) => own.includes(node),
-        Area::Pool(pool) if pool.nodes.is_some() => pool.selects(node),
-        Area::Pool(pool) => node.barriers().any(|taint| pool.lists(taint)),
+fn includes(target: ProtectedNodes<'_>, NodeInfo { node, .. }: &NodeInfo) -> bool {
+    match target {
+        ProtectedNodes::ControlPlane(own) => own.includes(node),
+        ProtectedNodes::Pool(pool) if pool.nodes.is_some() => pool.selects(node),
+        ProtectedNodes::Pool(pool) => node.blocking_taints().any(|taint| pool.lists(taint)),
     }
 }
 

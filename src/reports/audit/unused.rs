@@ -2,39 +2,45 @@
 
 use std::collections::BTreeSet;
 
-use super::{Finding, FindingKind, Fix, Means};
-use crate::admission::{Setting, Standing};
+use super::{AuditFinding, FindingKind, Fix, FixMethod};
+use crate::admission::{Context, RunningPodCheck};
 use crate::api::Pod;
-use crate::policy::{ALWAYS_EXEMPT, Area, Names, Policy, Rule};
+use crate::policy::{ALWAYS_EXEMPT, NamePatterns, Policy, ProtectedNodes, Rule};
 use crate::reports::phrasing::yaml_list;
-use crate::snapshot::Census;
+use crate::snapshot::ClusterSnapshot;
 
 /// The `allow` rules that no pod has matched so far.
-pub struct Unused<'p>(Vec<(Area<'p>, &'p Rule)>);
+pub struct UnusedRules<'p>(Vec<(ProtectedNodes<'p>, &'p Rule)>);
 
-impl<'p> Unused<'p> {
+impl<'p> UnusedRules<'p> {
     /// A rule for users or groups matches people, who are not in a census.
     pub fn in_policy(policy: &'p Policy) -> Self {
-        let areas = policy.all_areas();
-        let rules = areas.flat_map(|area| area.guard().allow.iter().map(move |rule| (area, rule)));
-        Self(rules.filter(|(_, rule)| !rule.names_callers() && !rule.matches_every_pod()).collect())
+        let protected_nodes = policy.all_node_sets();
+        let rules = protected_nodes
+            .flat_map(|target| target.protection().allow.iter().map(move |rule| (target, rule)));
+        Self(rules.filter(|(_, rule)| !rule.names_users() && !rule.matches_every_pod()).collect())
     }
 
-    pub fn note(&mut self, setting: Setting<'_>, pod: &Pod<'_>) {
+    pub fn note(&mut self, context: Context<'_>, pod: &Pod<'_>) {
         let is_near = |(_, rule): &(_, &Rule)| {
-            rule.namespaces.as_ref().is_none_or(|own| own.contains(setting.namespace))
+            rule.namespaces.as_ref().is_none_or(|own| own.contains(context.namespace))
         };
         if self.0.iter().any(is_near)
-            && let Some(standing) = Standing::of(setting, pod)
+            && let Some(check) = RunningPodCheck::of(context, pod)
         {
-            self.0.retain(|(_, rule)| !standing.may_match(rule));
+            self.0.retain(|(_, rule)| !check.may_match(rule));
         }
     }
 
-    pub fn findings(self, policy: &Policy, census: &Census, implied: &str) -> Vec<Finding> {
-        let allow = |(area, rule): (Area<'_>, &Rule)| {
+    pub fn findings(
+        self,
+        policy: &Policy,
+        snapshot: &ClusterSnapshot,
+        implied: &str,
+    ) -> Vec<AuditFinding> {
+        let allow = |(target, rule): (ProtectedNodes<'_>, &Rule)| {
             let message = format!(
-                "The allow rule on line {}, for {area}, matches no pod or workload that is judged.",
+                "The allow rule on line {}, for {target}, matches no pod or workload that is judged.",
                 rule.line
             );
             let fields =
@@ -48,12 +54,13 @@ impl<'p> Unused<'p> {
                 ", ",
             );
             let fix =
-                Fix::by("Correct it, or remove it.", Means::Policy(format!("- {{{written}}}")));
-            Finding::new(FindingKind::UnusedAllow, Some(area.name()), message, vec![fix])
+                Fix::by("Correct it, or remove it.", FixMethod::Policy(format!("- {{{written}}}")));
+            AuditFinding::new(FindingKind::UnusedAllow, Some(target.name()), message, vec![fix])
         };
-        let namespaces: BTreeSet<_> = census.namespaces().chain([ALWAYS_EXEMPT, implied]).collect();
+        let namespaces: BTreeSet<_> =
+            snapshot.namespaces().chain([ALWAYS_EXEMPT, implied]).collect();
         let is_unused = |entry: &String| {
-            let pattern = Names::from_iter([&**entry]);
+            let pattern = NamePatterns::from_iter([&**entry]);
             !namespaces.iter().any(|namespace| pattern.contains(namespace))
         };
         let exempt = |entry: String| {
@@ -62,9 +69,9 @@ impl<'p> Unused<'p> {
             );
             let fix = Fix::by(
                 "Correct it, or remove it.",
-                Means::Policy(format!("exempt: {}", yaml_list([entry]))),
+                FixMethod::Policy(format!("exempt: {}", yaml_list([entry]))),
             );
-            Finding::new(FindingKind::UnusedExempt, None, message, vec![fix])
+            AuditFinding::new(FindingKind::UnusedExempt, None, message, vec![fix])
         };
         self.0
             .into_iter()

@@ -4,12 +4,16 @@ use std::collections::BTreeSet;
 
 use itertools::Itertools;
 
-use crate::api::{Node, NodeFilter, Taint, Text};
+use crate::api::{Node, RequiredNodeAffinity, Taint, Text};
 use crate::reports::phrasing::{count, some_of};
-use crate::scheduler::{Applicant, Cluster, Survey};
+use crate::scheduler::{Cluster, FilterResult, PendingPod};
 
-pub fn about(cluster: &Cluster<'_>, applicant: &Applicant<'_>, survey: &Survey<'_>) -> Vec<String> {
-    let spec = &applicant.spec;
+pub fn about(
+    cluster: &Cluster<'_>,
+    pending_pod: &PendingPod<'_>,
+    filter_nodes: &FilterResult<'_>,
+) -> Vec<String> {
+    let spec = &pending_pod.spec;
     if !spec.node_name.is_empty() {
         let known =
             if cluster.id_of(&spec.node_name).is_some() { "" } else { " There is no such node." };
@@ -18,28 +22,34 @@ pub fn about(cluster: &Cluster<'_>, applicant: &Applicant<'_>, survey: &Survey<'
             spec.node_name
         )];
     }
-    let fitting =
-        survey.ranked.iter().filter_map(|(id, _)| Some(&*cluster.host(*id)?.node)).collect_vec();
-    toleration_alone(cluster, applicant, &fitting)
+    let fitting = filter_nodes
+        .ranked
+        .iter()
+        .filter_map(|(id, _)| Some(&*cluster.host(*id)?.node))
+        .collect_vec();
+    toleration_alone(cluster, pending_pod, &fitting)
         .into_iter()
-        .chain(affinity_alone(cluster, applicant))
+        .chain(affinity_alone(cluster, pending_pod))
         .collect()
 }
 
 fn toleration_alone(
     cluster: &Cluster<'_>,
-    Applicant { spec, .. }: &Applicant<'_>,
+    PendingPod { spec, .. }: &PendingPod<'_>,
     fitting: &[&Node],
 ) -> Option<String> {
     let is_named = |taint: &&Taint| {
         spec.tolerations.iter().any(|one| !one.key.is_empty() && one.tolerates(taint.exactly()))
     };
-    let tolerated: BTreeSet<_> =
-        cluster.hosts().flat_map(|(_, host)| host.node.barriers()).filter(is_named).collect();
+    let tolerated: BTreeSet<_> = cluster
+        .hosts()
+        .flat_map(|(_, host)| host.node.blocking_taints())
+        .filter(is_named)
+        .collect();
     let is_drawn =
         |node: &Node| spec.preferred_terms().iter().any(|term| term.preference.matches(node));
     let (inside, outside): (Vec<&Node>, Vec<&Node>) =
-        fitting.iter().partition(|node| node.barriers().any(|own| tolerated.contains(own)));
+        fitting.iter().partition(|node| node.blocking_taints().any(|own| tolerated.contains(own)));
     (!tolerated.is_empty() && !outside.is_empty() && !inside.into_iter().any(is_drawn)).then(|| {
         format!(
             "It tolerates {} but has no affinity for those nodes, so it may land anywhere, such as on {}.",
@@ -50,8 +60,11 @@ fn toleration_alone(
 }
 
 /// A selector as broad as `kubernetes.io/os` is no wish for the tainted nodes that it happens to match.
-fn affinity_alone(cluster: &Cluster<'_>, Applicant { spec, .. }: &Applicant<'_>) -> Option<String> {
-    let (filter, wishes) = (NodeFilter::of(spec), spec.preferred_terms());
+fn affinity_alone(
+    cluster: &Cluster<'_>,
+    PendingPod { spec, .. }: &PendingPod<'_>,
+) -> Option<String> {
+    let (filter, wishes) = (RequiredNodeAffinity::of(spec), spec.preferred_terms());
     let is_selective = !spec.node_selector.is_empty() || !spec.required_terms().is_empty();
     let is_wanted = |node: &&Node| {
         filter.matches(node)
@@ -62,7 +75,8 @@ fn affinity_alone(cluster: &Cluster<'_>, Applicant { spec, .. }: &Applicant<'_>)
             }
     };
     let wanted = cluster.hosts().map(|(_, host)| &*host.node).filter(is_wanted).collect_vec();
-    let lacking = |node| Node::barriers(node).filter(|taint| !spec.tolerates(taint.exactly()));
+    let lacking =
+        |node| Node::blocking_taints(node).filter(|taint| !spec.tolerates(taint.exactly()));
     let taints: BTreeSet<_> = wanted.iter().flat_map(|node| lacking(node)).collect();
     let is_shut = !wanted.is_empty() && wanted.iter().all(|node| lacking(node).next().is_some());
     is_shut.then(|| {

@@ -10,15 +10,15 @@ use std::collections::{BTreeMap, HashSet};
 use anyhow::Result;
 use serde::Serialize;
 
-pub use target::Subject;
+pub use target::ExplainTarget;
 
-use super::check::{Admission, Ruling};
-use super::rejected_nodes::{self, Refusal};
+use super::check::{Admission, Decision};
+use super::rejected_nodes::{self, RejectedNodes};
 use super::scheduler_input;
 use crate::policy::Policy;
-use crate::scheduler::{Applicant, Cluster, HostId, Survey};
-use crate::snapshot::{Census, Reference};
-use simulation::{Stage, Trial};
+use crate::scheduler::{Cluster, FilterResult, NodeId, PendingPod};
+use crate::snapshot::{ClusterSnapshot, Reference};
+use simulation::{Simulation, SimulationInput};
 use target::Rollout;
 
 const MAKE_WAY: &str =
@@ -50,7 +50,7 @@ pub struct Fit {
     pub scores: BTreeMap<String, i64>,
     /// The scheduler's sentence, when no node fits.
     pub summary: Option<String>,
-    pub rejected: Vec<Refusal>,
+    pub rejected: Vec<RejectedNodes>,
 }
 
 #[derive(Serialize)]
@@ -68,7 +68,7 @@ pub struct Replicas {
 impl Explanation {
     /// Whether admission stopped it before the scheduler could.
     pub fn is_refused(&self) -> bool {
-        self.admission.as_ref().is_some_and(|own| own.verdict != Ruling::Allowed)
+        self.admission.as_ref().is_some_and(|own| own.verdict != Decision::Allowed)
     }
 
     /// Whether every pod is admitted and has a node.
@@ -82,24 +82,23 @@ impl Explanation {
 
 /// The census's nodes must be sorted by the policy, if there is one.
 pub fn explain(
-    census: &Census,
+    snapshot: &ClusterSnapshot,
     policy: Option<&Policy>,
-    subject: &Subject<'_>,
+    target: &ExplainTarget<'_>,
 ) -> Result<Explanation> {
-    let mut in_the_end = schedule(census, policy, subject)?;
+    let mut in_the_end = schedule(snapshot, policy, target)?;
     let Some((older, rollout)) =
-        subject.surges_over.as_ref().filter(|_| !in_the_end.first.feasible.is_empty())
+        target.surges_over.as_ref().filter(|_| !in_the_end.first.feasible.is_empty())
     else {
         return Ok(in_the_end);
     };
     let older: HashSet<_> = older.iter().collect();
-    let set_aside =
-        subject.set_aside.iter().filter(|name| !older.contains(name)).copied().collect();
-    let wanted = if *rollout == Rollout::Possible { Some(1) } else { subject.wanted };
+    let set_aside = target.set_aside.iter().filter(|name| !older.contains(name)).copied().collect();
+    let wanted = if *rollout == Rollout::Possible { Some(1) } else { target.wanted };
     let mut beside_them = schedule(
-        census,
+        snapshot,
         policy,
-        &Subject { set_aside, wanted, remarks: Vec::new(), ..subject.clone() },
+        &ExplainTarget { set_aside, wanted, remarks: Vec::new(), ..target.clone() },
     )?;
     if !beside_them.first.feasible.is_empty() {
         return Ok(in_the_end);
@@ -117,57 +116,61 @@ pub fn explain(
 }
 
 fn schedule(
-    census: &Census,
+    snapshot: &ClusterSnapshot,
     policy: Option<&Policy>,
-    subject: &Subject<'_>,
+    target: &ExplainTarget<'_>,
 ) -> Result<Explanation> {
-    let aside: HashSet<_> = subject.set_aside.iter().copied().collect();
+    let aside: HashSet<_> = target.set_aside.iter().copied().collect();
     let cluster =
-        scheduler_input::cluster(census, census.hosts.values(), |name| !aside.contains(name))?;
-    let stage = Stage { census, cluster: &cluster, policy, subject };
+        scheduler_input::cluster(snapshot, snapshot.hosts.values(), |name| !aside.contains(name))?;
+    let input = SimulationInput { snapshot, cluster: &cluster, policy, target };
     let mut explanation = Explanation {
-        reference: subject.reference.clone(),
-        node: subject.node.map(str::to_owned),
+        reference: target.reference.clone(),
+        node: target.node.map(str::to_owned),
         admission: None,
         first: Fit::default(),
         replicas: None,
         changes: Vec::new(),
-        hints: subject.remarks.clone(),
+        hints: target.remarks.clone(),
         unmodelled: Vec::new(),
     };
-    let admission = stage.admit(&subject.written, |applicant| {
-        let mut trial = Trial::new(&stage, applicant);
-        let fit = |survey: &Survey<'_>| Fit::of(&cluster, applicant, survey);
-        let first = trial.survey();
+    let admission = input.admit(&target.written, |pending_pod| {
+        let mut simulation = Simulation::new(&input, pending_pod);
+        let fit = |filter_nodes: &FilterResult<'_>| Fit::of(&cluster, pending_pod, filter_nodes);
+        let first = simulation.filter_nodes();
         explanation.first = fit(&first);
-        explanation.hints.extend(hints::about(&cluster, applicant, &first));
-        let outcome = trial.run();
+        explanation.hints.extend(hints::about(&cluster, pending_pod, &first));
+        let outcome = simulation.run();
         let is_stuck = outcome.stuck.is_some();
         if is_stuck {
-            explanation.changes = smallest_change::smallest(&stage, &trial, &outcome);
+            explanation.changes = smallest_change::smallest(&input, &simulation, &outcome);
         }
         explanation.unmodelled.extend(
-            scheduler_input::unmodelled(&cluster, applicant, is_stuck)
+            scheduler_input::unmodelled(&cluster, pending_pod, is_stuck)
                 .into_iter()
                 .map(String::from),
         );
-        explanation.replicas = subject.wanted.map(|_| Replicas {
-            wanted: subject.running + outcome.wanted,
-            fit: subject.running + outcome.placed.len(),
-            running: subject.running,
+        explanation.replicas = target.wanted.map(|_| Replicas {
+            wanted: target.running + outcome.wanted,
+            fit: target.running + outcome.placed.len(),
+            running: target.running,
             placed: tally(&cluster, &outcome.placed),
             stuck: outcome.stuck.as_ref().map(fit),
         });
     })?;
-    explanation.unmodelled.extend(stage.missing_runtime_class());
+    explanation.unmodelled.extend(input.missing_runtime_class());
     explanation.admission = admission;
     Ok(explanation)
 }
 
 impl Fit {
-    fn of(cluster: &Cluster<'_>, applicant: &Applicant<'_>, survey: &Survey<'_>) -> Self {
+    fn of(
+        cluster: &Cluster<'_>,
+        pending_pod: &PendingPod<'_>,
+        filter_nodes: &FilterResult<'_>,
+    ) -> Self {
         let named = || {
-            survey
+            filter_nodes
                 .ranked
                 .iter()
                 .filter_map(|(id, score)| Some((cluster.host(*id)?.node.name.clone(), *score)))
@@ -175,13 +178,18 @@ impl Fit {
         Self {
             feasible: named().map(|(name, _)| name).collect(),
             scores: named().collect(),
-            summary: survey.summary.clone(),
-            rejected: rejected_nodes::sample(cluster, &applicant.spec, &survey.refused, usize::MAX),
+            summary: filter_nodes.summary.clone(),
+            rejected: rejected_nodes::sample(
+                cluster,
+                &pending_pod.spec,
+                &filter_nodes.refused,
+                usize::MAX,
+            ),
         }
     }
 }
 
-fn tally(cluster: &Cluster<'_>, hosts: &[HostId]) -> BTreeMap<String, usize> {
+fn tally(cluster: &Cluster<'_>, hosts: &[NodeId]) -> BTreeMap<String, usize> {
     let counts = itertools::Itertools::counts(hosts.iter()).into_iter();
     counts.filter_map(|(id, count)| Some((cluster.host(*id)?.node.name.clone(), count))).collect()
 }

@@ -4,179 +4,192 @@ use std::rc::Rc;
 
 use anyhow::Result;
 
-use super::target::{Source, Subject};
-use crate::admission::{Caller, Facts, ObjectName, Rehearsal, Setting, as_created};
-use crate::api::Effect;
+use super::target::{ExplainTarget, PodState};
+use crate::admission::{ClusterView, Context, DryRun, ObjectName, UserInfo, as_created};
+use crate::api::TaintEffect;
 use crate::policy::Policy;
 use crate::reports::check::Admission;
-use crate::scheduler::{Applicant, Attempt, Cluster, HostId, Misfit, Survey};
-use crate::snapshot::Census;
+use crate::scheduler::{Cluster, FilterFailure, FilterResult, NodeId, PendingPod, SchedulingCycle};
+use crate::snapshot::ClusterSnapshot;
 
 /// Everything but the pod, which a remedy may change.
-pub struct Stage<'s, 'c> {
-    pub census: &'s Census,
+pub struct SimulationInput<'s, 'c> {
+    pub snapshot: &'s ClusterSnapshot,
     pub cluster: &'s Cluster<'c>,
     pub policy: Option<&'s Policy>,
-    pub subject: &'s Subject<'s>,
+    pub target: &'s ExplainTarget<'s>,
 }
 
-impl Stage<'_, '_> {
+impl SimulationInput<'_, '_> {
     /// Hands `schedule` the pod as it would be stored, unless the policy refuses it.
     pub fn admit(
         &self,
-        written: &Applicant<'_>,
-        schedule: impl FnOnce(&Applicant<'_>),
+        written: &PendingPod<'_>,
+        schedule: impl FnOnce(&PendingPod<'_>),
     ) -> Result<Option<Admission>> {
-        let Source::Written(kind) = self.subject.source else {
+        let PodState::Written(kind) = self.target.source else {
             schedule(written);
             return Ok(None);
         };
-        let mut profile = written.profile.clone();
+        let mut info = written.info.clone();
         if let Some(class) = self
-            .census
             .snapshot
+            .store
             .runtime_classes
             .get(&ObjectName::global(&written.spec.runtime_class_name))
         {
-            Rc::make_mut(&mut profile.needs).add_overhead(&class.overhead);
+            Rc::make_mut(&mut info.scheduling).add_overhead(&class.overhead);
         }
-        let (pod, facts) = (written.pod(), Facts::given(&self.census.snapshot));
+        let (pod, facts) = (written.pod(), ClusterView::given(&self.snapshot.store));
         let Some(policy) = self.policy else {
-            schedule(&Applicant { profile, spec: as_created(&facts, kind, &pod).0.spec });
+            schedule(&PendingPod { info, spec: as_created(&facts, kind, &pod).0.spec });
             return Ok(None);
         };
-        let setting = Setting { policy, facts: &facts, namespace: profile.namespace };
-        let rehearsal = Rehearsal::of(setting, &Caller::default(), kind, &pod)?;
-        if rehearsal.verdict.is_allowed() {
-            schedule(&Applicant { profile, spec: rehearsal.stored()?.spec });
+        let context = Context { policy, cluster: &facts, namespace: info.namespace };
+        let dry_run = DryRun::of(context, &UserInfo::default(), kind, &pod)?;
+        if dry_run.verdict.is_allowed() {
+            schedule(&PendingPod { info, spec: dry_run.stored()?.spec });
         }
-        Ok(Some(Admission::of(setting, rehearsal)))
+        Ok(Some(Admission::of(context, dry_run)))
     }
 
     /// Whether a policy, if there is one, would let a stored pod be created again with this spec.
-    pub fn permits(&self, changed: &Applicant<'_>) -> bool {
-        let (Some(policy), Source::Stored) = (self.policy, self.subject.source) else {
+    pub fn permits(&self, changed: &PendingPod<'_>) -> bool {
+        let (Some(policy), PodState::Stored) = (self.policy, self.target.source) else {
             return true;
         };
-        let (pod, facts) = (changed.pod(), Facts::given(&self.census.snapshot));
-        let setting = Setting { policy, facts: &facts, namespace: changed.profile.namespace };
-        Rehearsal::of(setting, &Caller::default(), None, &pod)
+        let (pod, facts) = (changed.pod(), ClusterView::given(&self.snapshot.store));
+        let context = Context { policy, cluster: &facts, namespace: changed.info.namespace };
+        DryRun::of(context, &UserInfo::default(), None, &pod)
             .is_ok_and(|own| own.verdict.is_allowed() && own.verdict.patch.is_empty())
     }
 
     pub fn missing_runtime_class(&self) -> Option<String> {
-        let name = &self.subject.written.spec.runtime_class_name;
-        let is_known = self.census.snapshot.runtime_classes.contains_key(&ObjectName::global(name));
-        (self.subject.source != Source::Stored && !name.is_empty() && !is_known)
+        let name = &self.target.written.spec.runtime_class_name;
+        let is_known = self.snapshot.store.runtime_classes.contains_key(&ObjectName::global(name));
+        (self.target.source != PodState::Stored && !name.is_empty() && !is_known)
             .then(|| format!("RuntimeClass \"{name}\" was not found, so its selectors, tolerations and overhead are left out."))
     }
 }
 
 /// How a pod gets its node.
 #[derive(Clone, Copy, PartialEq)]
-enum Way {
+enum PlacementMethod {
     Scheduler,
     /// One to each node that its selectors and tolerations allow.
     DaemonSet,
     /// By `nodeName`, where only the kubelet checks. `None` if there is no such node.
-    Named(Option<HostId>),
+    Named(Option<NodeId>),
 }
 
-pub struct Trial<'a, 'c> {
+pub struct Simulation<'a, 'c> {
     cluster: &'a Cluster<'c>,
-    attempt: Attempt<'a, 'c>,
-    way: Way,
+    cycle: SchedulingCycle<'a, 'c>,
+    way: PlacementMethod,
     wanted: usize,
     /// A DaemonSet's nodes that have their pod.
     served: Vec<bool>,
 }
 
-pub struct Outcome<'a> {
+pub struct SimulationResult<'a> {
     pub wanted: usize,
-    pub placed: Vec<HostId>,
+    pub placed: Vec<NodeId>,
     /// How the first pod that is left over fits.
-    pub stuck: Option<Survey<'a>>,
+    pub stuck: Option<FilterResult<'a>>,
 }
 
-impl<'a, 'c: 'a> Trial<'a, 'c> {
-    pub fn new(stage: &Stage<'a, 'c>, applicant: &'a Applicant<'a>) -> Self {
-        let Stage { cluster, subject, .. } = *stage;
-        let way = match &*applicant.spec.node_name {
-            "" if subject.is_daemon_set() => Way::DaemonSet,
-            "" => Way::Scheduler,
-            name => Way::Named(cluster.id_of(name)),
+impl<'a, 'c: 'a> Simulation<'a, 'c> {
+    pub fn new(input: &SimulationInput<'a, 'c>, pending_pod: &'a PendingPod<'a>) -> Self {
+        let SimulationInput { cluster, target, .. } = *input;
+        let way = match &*pending_pod.spec.node_name {
+            "" if target.is_daemon_set() => PlacementMethod::DaemonSet,
+            "" => PlacementMethod::Scheduler,
+            name => PlacementMethod::Named(cluster.id_of(name)),
         };
-        let (wanted, served) = (subject.wanted.unwrap_or(1), vec![false; cluster.hosts().len()]);
-        Self { cluster, attempt: Attempt::new(cluster, applicant), way, wanted, served }
+        let (wanted, served) = (target.wanted.unwrap_or(1), vec![false; cluster.hosts().len()]);
+        Self { cluster, cycle: SchedulingCycle::new(cluster, pending_pod), way, wanted, served }
     }
 
     /// Everything that keeps the next pod off the node.
-    pub fn misfits(&self, id: HostId) -> impl Iterator<Item = Misfit<'a>> {
-        let is_elsewhere = matches!(self.way, Way::Named(named) if named != Some(id))
+    pub fn failures(&self, id: NodeId) -> impl Iterator<Item = FilterFailure<'a>> {
+        let is_elsewhere = matches!(self.way, PlacementMethod::Named(named) if named != Some(id))
             || self.served.get(id) == Some(&true);
-        let counts = move |misfit: &Misfit<'_>| match (self.way, misfit) {
-            (Way::Scheduler, _)
-            | (_, Misfit::Selectors | Misfit::Port(..) | Misfit::Resources(_)) => true,
-            (Way::Named(_), Misfit::Taint(taint)) => taint.effect == Effect::NoExecute,
+        let counts = move |failure: &FilterFailure<'_>| match (self.way, failure) {
+            (PlacementMethod::Scheduler, _)
+            | (
+                _,
+                FilterFailure::NodeAffinity
+                | FilterFailure::HostPortTaken(..)
+                | FilterFailure::InsufficientResources(_),
+            ) => true,
+            (PlacementMethod::Named(_), FilterFailure::UntoleratedTaint(taint)) => {
+                taint.effect == TaintEffect::NoExecute
+            }
             // Each of a DaemonSet's pods is pinned to one node, which is then its only domain.
-            (Way::Named(_), _) | (Way::DaemonSet, Misfit::Skew { .. }) => false,
-            (Way::DaemonSet, _) => true,
+            (PlacementMethod::Named(_), _)
+            | (PlacementMethod::DaemonSet, FilterFailure::MaxSkew { .. }) => false,
+            (PlacementMethod::DaemonSet, _) => true,
         };
         is_elsewhere
-            .then_some(Misfit::NotNamed)
+            .then_some(FilterFailure::NotNamed)
             .into_iter()
-            .chain(self.attempt.misfits(id).into_iter().filter(counts))
+            .chain(self.cycle.failures(id).into_iter().filter(counts))
     }
 
-    pub fn survey(&self) -> Survey<'a> {
-        let mut survey = self.attempt.survey_by(|id| self.misfits(id).next());
-        if self.way != Way::Scheduler {
+    pub fn filter_nodes(&self) -> FilterResult<'a> {
+        let mut filter_nodes = self.cycle.filter_nodes_by(|id| self.failures(id).next());
+        if self.way != PlacementMethod::Scheduler {
             // The scheduler's sentence is about a pod that it never sees in this form.
-            survey.summary = None;
-            survey.refused.retain(|(id, _)| self.served.get(*id) != Some(&true));
+            filter_nodes.summary = None;
+            filter_nodes.refused.retain(|(id, _)| self.served.get(*id) != Some(&true));
         }
-        survey
+        filter_nodes
     }
 
-    pub fn run(&mut self) -> Outcome<'a> {
+    pub fn run(&mut self) -> SimulationResult<'a> {
         let mut placed = Vec::new();
-        if self.way == Way::DaemonSet {
+        if self.way == PlacementMethod::DaemonSet {
             let is_shut = |id| {
-                self.misfits(id).any(|misfit| {
-                    matches!(misfit, Misfit::NotNamed | Misfit::Taint(_) | Misfit::Selectors)
+                self.failures(id).any(|failure| {
+                    matches!(
+                        failure,
+                        FilterFailure::NotNamed
+                            | FilterFailure::UntoleratedTaint(_)
+                            | FilterFailure::NodeAffinity
+                    )
                 })
             };
             let eligible: Vec<_> =
                 self.cluster.hosts().map(|(id, _)| id).filter(|id| !is_shut(*id)).collect();
             placed.extend(eligible.iter().filter_map(|id| self.place_on(*id)));
             let is_stuck = placed.len() < eligible.len() || eligible.is_empty();
-            return Outcome {
+            return SimulationResult {
                 wanted: eligible.len(),
                 placed,
-                stuck: is_stuck.then(|| self.survey()),
+                stuck: is_stuck.then(|| self.filter_nodes()),
             };
         }
         while placed.len() < self.wanted {
             let next = match self.way {
-                Way::Named(named) => named.and_then(|id| self.place_on(id)),
-                _ => self.attempt.place_next(),
+                PlacementMethod::Named(named) => named.and_then(|id| self.place_on(id)),
+                _ => self.cycle.place_next(),
             };
             let Some(id) = next else { break };
             placed.push(id);
         }
-        Outcome {
+        SimulationResult {
             wanted: self.wanted,
-            stuck: (placed.len() < self.wanted).then(|| self.survey()),
+            stuck: (placed.len() < self.wanted).then(|| self.filter_nodes()),
             placed,
         }
     }
 
-    fn place_on(&mut self, id: HostId) -> Option<HostId> {
-        if self.misfits(id).next().is_some() {
+    fn place_on(&mut self, id: NodeId) -> Option<NodeId> {
+        if self.failures(id).next().is_some() {
             return None;
         }
-        self.attempt.place(id);
-        *self.served.get_mut(id)? = self.way == Way::DaemonSet;
+        self.cycle.place(id);
+        *self.served.get_mut(id)? = self.way == PlacementMethod::DaemonSet;
         Some(id)
     }
 }

@@ -8,8 +8,8 @@ use crate::api::WorkloadKind;
 use crate::api::{Labels, Text};
 use crate::reports::phrasing::{count, kubectl};
 use crate::reports::scheduler_input;
-use crate::scheduler::{Applicant, Profile};
-use crate::snapshot::{Census, Manifest, PodRecord, Reference, Sketch};
+use crate::scheduler::{PendingPod, PodInfo};
+use crate::snapshot::{ClusterSnapshot, InternedPod, Manifest, PodRecord, Reference};
 
 /// Kubernetes supports no more pods in a cluster.
 const MAX_REPLICAS: usize = 150_000;
@@ -17,10 +17,10 @@ const MAX_REPLICAS: usize = 150_000;
 const NEW_VALUE: &str = "new-revision";
 
 #[derive(Clone)]
-pub struct Subject<'a> {
+pub struct ExplainTarget<'a> {
     pub(super) reference: &'a Reference,
-    pub(super) written: Applicant<'a>,
-    pub(super) source: Source,
+    pub(super) written: PendingPod<'a>,
+    pub(super) source: PodState,
     /// How many replicas have yet to be placed. `None` for a bare pod.
     pub(super) wanted: Option<usize>,
     pub(super) running: usize,
@@ -39,7 +39,7 @@ pub(super) enum Rollout {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Source {
+pub(super) enum PodState {
     /// It has been through the API server.
     Stored,
     /// It has yet to be created: bare, or by a workload of this kind.
@@ -48,46 +48,52 @@ pub(super) enum Source {
 
 type Stored<'a> = (&'a Reference, &'a PodRecord);
 
-impl<'a> Subject<'a> {
+impl<'a> ExplainTarget<'a> {
     /// Its pods replace those of the same workload.
-    pub fn of_manifest(census: &'a Census, manifest: &'a Manifest) -> Result<Self> {
-        let Manifest { reference, kind, sketch, habits } = manifest;
-        let mut subject = Self::of_template(reference, *kind, sketch, habits.replicas, None)?;
-        subject.set_aside = pods_of(census, reference)
+    pub fn of_manifest(snapshot: &'a ClusterSnapshot, manifest: &'a Manifest) -> Result<Self> {
+        let Manifest { reference, kind, interned, controller_settings } = manifest;
+        let mut target =
+            Self::of_template(reference, *kind, interned, controller_settings.replicas, None)?;
+        target.set_aside = pods_of(snapshot, reference)
             .filter(|(_, pod)| pod.node.is_some())
             .map(|(name, _)| name)
             .collect();
         if *kind == Some(WorkloadKind::StatefulSet) {
-            subject.remarks.extend(held_up_by(pods_of(census, reference)));
+            target.remarks.extend(held_up_by(pods_of(snapshot, reference)));
         }
-        if !subject.set_aside.is_empty() {
-            subject.surges_over =
-                habits.must_surge.then(|| (subject.set_aside.clone(), Rollout::Possible));
-            subject.remarks.push(format!("It is taken to replace the {} of the same name.", match kind {
-                Some(_) => format!("{} of the workload", count(subject.set_aside.len(), "running pod")),
-                None => "running pod".into(),
-            }));
+        if !target.set_aside.is_empty() {
+            target.surges_over = controller_settings
+                .must_surge
+                .then(|| (target.set_aside.clone(), Rollout::Possible));
+            target.remarks.push(format!(
+                "It is taken to replace the {} of the same name.",
+                match kind {
+                    Some(_) =>
+                        format!("{} of the workload", count(target.set_aside.len(), "running pod")),
+                    None => "running pod".into(),
+                }
+            ));
         }
-        Ok(subject)
+        Ok(target)
     }
 
     /// A pod or a workload in the cluster.
-    pub fn of_live(census: &'a Census, name: &Reference) -> Result<Self> {
-        if let Some(pod) = census.pods.get_key_value(name) {
+    pub fn of_live(snapshot: &'a ClusterSnapshot, name: &Reference) -> Result<Self> {
+        if let Some(pod) = snapshot.pods.get_key_value(name) {
             return Ok(Self { node: pod.1.node.as_deref(), ..Self::of_pod(pod)? });
         }
         let can_finish = matches!(&*name.kind, "Pod" | "Job");
         let missing = || {
             format!("there is no {name}{}", if can_finish { ", or it has finished" } else { "" })
         };
-        let (reference, workload) = census.workloads.get_key_value(name).with_context(missing)?;
-        let (outdated, current): (Vec<_>, Vec<_>) = pods_of(census, name)
+        let (reference, workload) = snapshot.workloads.get_key_value(name).with_context(missing)?;
+        let (outdated, current): (Vec<_>, Vec<_>) = pods_of(snapshot, name)
             .filter(|(_, pod)| !pod.is_terminating)
-            .partition(|(_, pod)| census.is_outdated(pod));
+            .partition(|(_, pod)| snapshot.is_outdated(pod));
         let (running, pending): (Vec<_>, Vec<_>) =
             current.into_iter().partition(|(_, pod)| pod.node.is_some());
         let (replicas, sibling) =
-            (workload.habits.replicas, running.first().map(|(_, pod)| &pod.sketch));
+            (workload.controller_settings.replicas, running.first().map(|(_, pod)| &pod.interned));
         let template = || {
             Self::of_template(reference, Some(workload.kind), &workload.template, replicas, sibling)
         };
@@ -99,44 +105,44 @@ impl<'a> Subject<'a> {
         }
         // A real pod shows what admission has added, which the template does not.
         let lacking = (replicas as usize).saturating_sub(running.len());
-        let (mut subject, wanted, running) = match (pending.first(), running.last()) {
+        let (mut target, wanted, running) = match (pending.first(), running.last()) {
             (Some(pod), _) => (Self::of_pod(*pod)?, lacking.max(pending.len()), running.len()),
             (None, Some(pod)) if lacking == 0 => {
-                let mut subject = Self::of_pod(*pod)?;
-                subject.remarks.push(format!(
+                let mut target = Self::of_pod(*pod)?;
+                target.remarks.push(format!(
                     "All its pods run, so {} is placed again.",
                     Text::from(&*pod.0.name)
                 ));
-                (subject, 1, running.len() - 1)
+                (target, 1, running.len() - 1)
             }
             (None, _) => (template()?, lacking, running.len()),
         };
         let outgoing: Vec<_> =
             outdated.iter().filter(|(_, pod)| pod.node.is_some()).map(|(name, _)| *name).collect();
         if !outgoing.is_empty() {
-            subject.remarks.push(format!(
+            target.remarks.push(format!(
                 "A rollout is under way, and is taken to replace {}.",
                 count(outgoing.len(), "older pod")
             ));
-            subject.set_aside.extend(&outgoing);
-            subject.surges_over =
-                workload.habits.must_surge.then_some((outgoing, Rollout::UnderWay));
+            target.set_aside.extend(&outgoing);
+            target.surges_over =
+                workload.controller_settings.must_surge.then_some((outgoing, Rollout::UnderWay));
         }
         if workload.kind == WorkloadKind::StatefulSet {
-            subject.remarks.extend(held_up_by(outdated.into_iter()));
+            target.remarks.extend(held_up_by(outdated.into_iter()));
         }
-        Ok(Self { reference, wanted: Some(wanted.min(MAX_REPLICAS)), running, ..subject })
+        Ok(Self { reference, wanted: Some(wanted.min(MAX_REPLICAS)), running, ..target })
     }
 
     fn of_pod((reference, pod): Stored<'a>) -> Result<Self> {
-        let mut written = scheduler_input::applicant(reference, pod)?;
+        let mut written = scheduler_input::pending_pod(reference, pod)?;
         if let Some(node) = pod.node.as_deref().filter(|_| pod.owner.is_daemon_set()) {
             written.spec.pin_to(node);
         }
         Ok(Self {
             reference,
             written,
-            source: Source::Stored,
+            source: PodState::Stored,
             wanted: None,
             running: 0,
             node: None,
@@ -149,19 +155,20 @@ impl<'a> Subject<'a> {
     fn of_template(
         reference: &'a Reference,
         kind: Option<WorkloadKind>,
-        sketch: &'a Sketch,
+        interned: &'a InternedPod,
         replicas: u32,
-        sibling: Option<&'a Sketch>,
+        sibling: Option<&'a InternedPod>,
     ) -> Result<Self> {
-        let (mut labels, mut needs) = (sketch.labels()?, sketch.needs()?);
-        let of_sibling = sibling.map(Sketch::labels).transpose()?.unwrap_or_default();
+        let (mut labels, mut scheduling) = (interned.labels()?, interned.scheduling()?);
+        let of_sibling = sibling.map(InternedPod::labels).transpose()?.unwrap_or_default();
         add_controller_labels(&mut labels, kind, &reference.name, &of_sibling);
-        needs.merge_label_keys(&labels);
-        let profile = Profile { namespace: &reference.namespace, labels, needs: Rc::new(needs) };
+        scheduling.merge_label_keys(&labels);
+        let info =
+            PodInfo { namespace: &reference.namespace, labels, scheduling: Rc::new(scheduling) };
         Ok(Self {
             reference,
-            written: Applicant { profile, spec: sketch.pod()?.spec },
-            source: Source::Written(kind),
+            written: PendingPod { info, spec: interned.pod()?.spec },
+            source: PodState::Written(kind),
             wanted: kind.map(|_| MAX_REPLICAS.min(replicas as usize)),
             running: 0,
             node: None,
@@ -172,17 +179,21 @@ impl<'a> Subject<'a> {
     }
 
     pub(super) fn is_daemon_set(&self) -> bool {
-        self.source == Source::Written(Some(WorkloadKind::DaemonSet))
+        self.source == PodState::Written(Some(WorkloadKind::DaemonSet))
     }
 }
 
 /// The pod of this name, or the pods that this workload makes, itself or through another.
-fn pods_of<'a>(census: &'a Census, name: &Reference) -> impl Iterator<Item = Stored<'a>> {
-    let near = census.pods.iter().filter(|(own, _)| own.namespace == name.namespace);
+fn pods_of<'a>(
+    snapshot: &'a ClusterSnapshot,
+    name: &Reference,
+) -> impl Iterator<Item = Stored<'a>> {
+    let near = snapshot.pods.iter().filter(|(own, _)| own.namespace == name.namespace);
     near.filter(move |(own, pod)| {
         let controller = pod.owner.controller();
         *own == name
-            || controller.is_some_and(|own| own == name || census.top_of(own, &pod.sketch) == *name)
+            || controller
+                .is_some_and(|own| own == name || snapshot.top_of(own, &pod.interned) == *name)
     })
 }
 

@@ -32,7 +32,7 @@ const PLATFORM_DOMAINS: [&str; 7] =
 const LATE_DOMAINS: [&str; 3] = ["nvidia.com", "amd.com", "feature.node.kubernetes.io"];
 
 /// A label that all of a pool's nodes have.
-pub struct Mark {
+pub struct LabelCandidate {
     pub key: String,
     /// `None` for any value.
     pub values: Option<BTreeSet<String>>,
@@ -40,7 +40,7 @@ pub struct Mark {
 
 /// Why a label might mark a pool. Ordered from the best.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Merit {
+enum Rank {
     LikeItsTaint,
     Kind,
     Group,
@@ -49,14 +49,14 @@ enum Merit {
     Platform,
 }
 
-impl Mark {
+impl LabelCandidate {
     pub fn only_value(&self) -> Option<&str> {
         self.values.as_ref()?.iter().exactly_one().ok().map(String::as_str)
     }
 
     /// Whether the next node to join could be on the wrong side of it.
     pub fn is_accidental(&self, taints: &[Taint]) -> bool {
-        merit(self, taints) >= Merit::Late
+        rank(self, taints) >= Rank::Late
     }
 
     fn holds(&self, node: &Node) -> bool {
@@ -67,30 +67,32 @@ impl Mark {
 }
 
 /// One label if it can, or else a few, or else the hostnames. Empty if not even those do.
-pub fn setting_apart(members: &[&Node], others: &[&Node], taints: &[Taint]) -> Vec<Mark> {
+pub fn setting_apart(members: &[&Node], others: &[&Node], taints: &[Taint]) -> Vec<LabelCandidate> {
     let keys = members.first().into_iter().flat_map(|node| node.labels.keys());
     let shared = |key: &str| {
         let values = members
             .iter()
             .map(|node| Some(node.labels.get(key)?.to_string()))
             .collect::<Option<_>>()?;
-        Some(Mark { key: key.to_owned(), values: Some(values) })
+        Some(LabelCandidate { key: key.to_owned(), values: Some(values) })
     };
     let mut candidates =
         keys.filter(|key| ***key != *HOSTNAME_LABEL).filter_map(|key| shared(key)).collect_vec();
-    candidates
-        .sort_by_cached_key(|mark| (merit(mark, taints), mark.values.as_ref().map(BTreeSet::len)));
+    candidates.sort_by_cached_key(|label| {
+        (rank(label, taints), label.values.as_ref().map(BTreeSet::len))
+    });
 
     let (mut chosen, mut left) = (Vec::new(), others.to_vec());
     while chosen.len() < MAX_MARKS {
-        let survivors = |mark: &Mark| left.iter().filter(|node| mark.holds(node)).count();
-        let alone = candidates.iter().position(|mark| !left.iter().any(|node| mark.holds(node)));
+        let survivors =
+            |label: &LabelCandidate| left.iter().filter(|node| label.holds(node)).count();
+        let alone = candidates.iter().position(|label| !left.iter().any(|node| label.holds(node)));
         let Some(best) = alone.or_else(|| candidates.iter().map(survivors).position_min()) else {
             break;
         };
-        let mark = candidates.remove(best);
-        left.retain(|node| mark.holds(node));
-        chosen.push(widened(mark, others));
+        let label = candidates.remove(best);
+        left.retain(|node| label.holds(node));
+        chosen.push(widened(label, others));
         if left.is_empty() {
             return chosen;
         }
@@ -99,29 +101,33 @@ pub fn setting_apart(members: &[&Node], others: &[&Node], taints: &[Taint]) -> V
 }
 
 /// Where only the pool has a label, in several values, a further value is the pool's too.
-fn widened(mark: Mark, others: &[&Node]) -> Mark {
+fn widened(label: LabelCandidate, others: &[&Node]) -> LabelCandidate {
     let is_its_own =
-        !others.is_empty() && !others.iter().any(|node| node.labels.contains_key(&*mark.key));
-    if is_its_own && mark.only_value().is_none() { Mark { values: None, ..mark } } else { mark }
+        !others.is_empty() && !others.iter().any(|node| node.labels.contains_key(&*label.key));
+    if is_its_own && label.only_value().is_none() {
+        LabelCandidate { values: None, ..label }
+    } else {
+        label
+    }
 }
 
-fn merit(mark: &Mark, taints: &[Taint]) -> Merit {
-    let (domain, name) = mark.key.split_once('/').unwrap_or(("", &mark.key));
+fn rank(label: &LabelCandidate, taints: &[Taint]) -> Rank {
+    let (domain, name) = label.key.split_once('/').unwrap_or(("", &label.key));
     let is_under = |domains: &[&str]| domains.iter().any(|known| domain.ends_with(known));
     let is_like = |taint: &Taint| {
         let says = |word: &str| {
             taint.key.rsplit('/').next() == Some(word) || taint.value == word && word != "true"
         };
-        taint.key == mark.key
+        taint.key == label.key
             || says(name)
-            || mark.only_value().is_some_and(|value| !value.is_empty() && says(value))
+            || label.only_value().is_some_and(|value| !value.is_empty() && says(value))
     };
-    match &*mark.key {
-        _ if is_under(&LATE_DOMAINS) => Merit::Late,
-        key if KIND_LABELS.contains(&key) => Merit::Kind,
-        key if GROUP_LABELS.contains(&key) => Merit::Group,
-        _ if taints.iter().any(is_like) => Merit::LikeItsTaint,
-        _ if is_under(&PLATFORM_DOMAINS) && domain != "node-role.kubernetes.io" => Merit::Platform,
-        _ => Merit::Chosen,
+    match &*label.key {
+        _ if is_under(&LATE_DOMAINS) => Rank::Late,
+        key if KIND_LABELS.contains(&key) => Rank::Kind,
+        key if GROUP_LABELS.contains(&key) => Rank::Group,
+        _ if taints.iter().any(is_like) => Rank::LikeItsTaint,
+        _ if is_under(&PLATFORM_DOMAINS) && domain != "node-role.kubernetes.io" => Rank::Platform,
+        _ => Rank::Chosen,
     }
 }

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use crate::api::WorkloadKind;
-use crate::policy::{ALWAYS_EXEMPT, Names};
-use crate::reports::workload_pods::Tenant;
+use crate::policy::{ALWAYS_EXEMPT, NamePatterns};
+use crate::reports::workload_pods::WorkloadPods;
 use crate::snapshot::Reference;
 
 /// Where their own installers put them.
@@ -37,11 +37,13 @@ const DAEMON_SETS: [&str; 11] = [
 ];
 
 /// Each namespace that holds one, with the workload that gave it away.
-pub fn namespaces(tenants: &BTreeMap<Reference, Tenant<'_>>) -> BTreeMap<String, Reference> {
-    let (daemon_sets, mut found) = (Names::from_iter(DAEMON_SETS), BTreeMap::new());
-    for (name, tenant) in tenants {
+pub fn namespaces(
+    workloads: &BTreeMap<Reference, WorkloadPods<'_>>,
+) -> BTreeMap<String, Reference> {
+    let (daemon_sets, mut found) = (NamePatterns::from_iter(DAEMON_SETS), BTreeMap::new());
+    for (name, workload) in workloads {
         let is_on_the_host = || {
-            tenant.model().is_some_and(|model| model.pod().is_ok_and(|pod| pod.spec.host_network))
+            workload.model().is_some_and(|model| model.pod().is_ok_and(|pod| pod.spec.host_network))
         };
         let is_plugin = NAMESPACES.contains(&&*name.namespace)
             || *name.kind == *WorkloadKind::DaemonSet.name()

@@ -5,9 +5,9 @@ use std::fmt::{self, Formatter};
 
 use itertools::Itertools;
 
-use super::labels::Mark;
+use super::labels::LabelCandidate;
 use crate::api::{Taint, Text};
-use crate::policy::Area;
+use crate::policy::ProtectedNodes;
 use crate::reports::phrasing::{allow_rule, count, some_of, yaml, yaml_list};
 use crate::snapshot::Reference;
 
@@ -15,7 +15,7 @@ use crate::snapshot::Reference;
 pub struct Plan {
     /// Each namespace with the network plugin that is in it.
     pub exempt: BTreeMap<String, Reference>,
-    pub control_plane: Option<Guarded>,
+    pub control_plane: Option<PlannedProtection>,
     pub pools: Vec<PlannedPool>,
     /// Those whose denial no rule should, or can, prevent.
     pub unsolved: Vec<Reference>,
@@ -24,7 +24,7 @@ pub struct Plan {
 
 /// What a pool and the control plane have in common.
 #[derive(Default)]
-pub struct Guarded {
+pub struct PlannedProtection {
     pub nodes: Vec<String>,
     pub taints: Vec<Taint>,
     pub remarks: Vec<String>,
@@ -35,15 +35,15 @@ pub struct Guarded {
 #[derive(Default)]
 pub struct PlannedPool {
     pub name: String,
-    pub guarded: Guarded,
-    pub marks: Vec<Mark>,
+    pub protection: PlannedProtection,
+    pub labels: Vec<LabelCandidate>,
     pub resources: BTreeSet<String>,
     pub device_classes: BTreeSet<String>,
     /// Why its pods may run elsewhere too.
     pub preferred_because: Option<String>,
 }
 
-impl Guarded {
+impl PlannedProtection {
     pub fn new(nodes: Vec<String>, taints: Vec<Taint>) -> Self {
         Self { nodes, taints, ..Self::default() }
     }
@@ -69,14 +69,14 @@ impl Guarded {
 }
 
 impl Plan {
-    pub fn allow(&mut self, area: &str, user: &Reference, service_account: &str) {
-        let guarded = match area {
-            Area::CONTROL_PLANE => self.control_plane.as_mut(),
-            _ => self.pool(area).map(|pool| &mut pool.guarded),
+    pub fn allow(&mut self, target: &str, user: &Reference, service_account: &str) {
+        let protection = match target {
+            ProtectedNodes::CONTROL_PLANE => self.control_plane.as_mut(),
+            _ => self.pool(target).map(|pool| &mut pool.protection),
         };
-        if let Some(guarded) = guarded {
+        if let Some(protection) = protection {
             let key = (user.namespace.to_string(), service_account.to_owned());
-            guarded.allow.entry(key).or_default().insert(user.clone());
+            protection.allow.entry(key).or_default().insert(user.clone());
         }
     }
 
@@ -133,21 +133,21 @@ impl fmt::Display for Plan {
 
 impl fmt::Display for PlannedPool {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        self.guarded.write_heading(f)?;
+        self.protection.write_heading(f)?;
         writeln!(f, "- name: {}", yaml(&self.name))?;
         let pairs = self
-            .marks
+            .labels
             .iter()
-            .map(|mark| Some(format!("{}: {}", yaml(&mark.key), yaml(mark.only_value()?))));
+            .map(|label| Some(format!("{}: {}", yaml(&label.key), yaml(label.only_value()?))));
         match pairs.collect::<Option<Vec<_>>>() {
             Some(pairs) => writeln!(f, "  nodes: {{matchLabels: {{{}}}}}", pairs.join(", "))?,
             None => writeln!(
                 f,
                 "  nodes: {{matchExpressions: [{}]}}",
-                self.marks.iter().map(expression).format(", ")
+                self.labels.iter().map(expression).format(", ")
             )?,
         }
-        self.guarded.write_taints(f)?;
+        self.protection.write_taints(f)?;
         if let Some(reason) = &self.preferred_because {
             writeln!(f, "  placement: Preferred  # {reason}")?;
         }
@@ -157,11 +157,11 @@ impl fmt::Display for PlannedPool {
             &self.resources,
         )?;
         write_list(f, "  - deviceClasses:", &self.device_classes)?;
-        self.guarded.write_allow(f)
+        self.protection.write_allow(f)
     }
 }
 
-fn expression(Mark { key, values }: &Mark) -> String {
+fn expression(LabelCandidate { key, values }: &LabelCandidate) -> String {
     match values {
         Some(values) => {
             format!("{{key: {}, operator: In, values: {}}}", yaml(key), yaml_list(values))

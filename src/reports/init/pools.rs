@@ -7,20 +7,20 @@ use itertools::Itertools;
 
 use super::labels;
 use super::meaning::{is_bland, is_only_about_hardware};
-use super::plan::{Guarded, Plan, PlannedPool};
-use crate::api::{Effect, Node, Taint, Text};
+use super::plan::{Plan, PlannedPool, PlannedProtection};
+use crate::api::{Node, Taint, TaintEffect, Text};
 use crate::policy::{ControlPlane, Policy, is_control_plane_key};
 use crate::reports::accelerators::is_accelerator;
 use crate::reports::phrasing::some_of;
-use crate::snapshot::Census;
+use crate::snapshot::ClusterSnapshot;
 
 /// Leaves room in a pool's name for a number.
 const MAX_STEM_CHARS: usize = 56;
 
-pub fn plan(census: &Census) -> Result<Plan> {
+pub fn plan(snapshot: &ClusterSnapshot) -> Result<Plan> {
     let usual =
         Policy::built_in()?.control_plane.context("the built-in policy guards no control plane")?;
-    let all = census.hosts.values().map(|host| &*host.node).collect_vec();
+    let all = snapshot.hosts.values().map(|host| &*host.node).collect_vec();
     let (managers, workers): (Vec<&Node>, Vec<&Node>) =
         all.iter().partition(|node| usual.includes(node));
     let mut plan =
@@ -28,8 +28,8 @@ pub fn plan(census: &Census) -> Result<Plan> {
     for ((names, _), taints) in tainted_sets(&workers) {
         let (members, others): (Vec<&Node>, Vec<&Node>) =
             all.iter().partition(|node| names.contains(&*node.name));
-        let marks = labels::setting_apart(&members, &others, &taints);
-        if marks.is_empty() {
+        let labels = labels::setting_apart(&members, &others, &taints);
+        if labels.is_empty() {
             plan.remarks.push(format!(
                 "No label sets apart the nodes tainted {}, so they are in no pool.",
                 some_of(&taints)
@@ -37,17 +37,22 @@ pub fn plan(census: &Census) -> Result<Plan> {
             continue;
         }
         let name = name_for(&taints, &plan.pools);
-        let mut guarded = Guarded::new(names.iter().map(ToString::to_string).collect(), taints);
-        if let Some(weak) = marks.iter().find(|mark| mark.is_accidental(&guarded.taints)) {
+        let mut protection =
+            PlannedProtection::new(names.iter().map(ToString::to_string).collect(), taints);
+        if let Some(weak) = labels.iter().find(|label| label.is_accidental(&protection.taints)) {
             let key = Text::from(&*weak.key);
-            guarded.remarks.push(format!("{key} sets them apart only for now. Give them a label from the start, and select that."));
+            protection.remarks.push(format!("{key} sets them apart only for now. Give them a label from the start, and select that."));
         }
-        plan.pools.push(PlannedPool { name, guarded, marks, ..PlannedPool::default() });
+        plan.pools.push(PlannedPool { name, protection, labels, ..PlannedPool::default() });
     }
     Ok(plan)
 }
 
-fn control_plane(usual: &ControlPlane, managers: &[&Node], workers: &[&Node]) -> Option<Guarded> {
+fn control_plane(
+    usual: &ControlPlane,
+    managers: &[&Node],
+    workers: &[&Node],
+) -> Option<PlannedProtection> {
     // A listed taint marks any node that has it as part of the control plane.
     let elsewhere: BTreeSet<_> =
         workers.iter().flat_map(|node| &node.taints).map(|taint| &taint.key).collect();
@@ -59,19 +64,20 @@ fn control_plane(usual: &ControlPlane, managers: &[&Node], workers: &[&Node]) ->
         .into_values()
         .filter_map(merged);
     let names = managers.iter().map(|node| node.name.clone()).collect();
-    let mut guarded = Guarded::new(names, taints.sorted_by_key(ToString::to_string).collect());
+    let mut protection =
+        PlannedProtection::new(names, taints.sorted_by_key(ToString::to_string).collect());
     let open = managers
         .iter()
         .filter(|node| !usual.protects(node))
         .map(|node| Text::from(&*node.name))
         .collect_vec();
     if !open.is_empty() {
-        guarded.remarks.push(format!(
+        protection.remarks.push(format!(
             "Untainted, and so open to every pod: {}. To close, add onTrespass: Fence.",
             some_of(open)
         ));
     }
-    (!managers.is_empty()).then_some(guarded)
+    (!managers.is_empty()).then_some(protection)
 }
 
 /// One taint that stands for all these of one key and effect.
@@ -87,9 +93,10 @@ fn merged(mut alike: Vec<Taint>) -> Option<Taint> {
 /// The nodes behind each taint. Taints that are always together make one set, but a team's is
 /// kept apart from the hardware's, whose toleration a route hands to everyone.
 fn tainted_sets<'n>(nodes: &[&'n Node]) -> BTreeMap<(BTreeSet<&'n str>, bool), Vec<Taint>> {
-    let carried = nodes.iter().flat_map(|node| node.barriers().map(|taint| (taint, &*node.name)));
-    let by_key =
-        carried.into_group_map_by(|(taint, _)| (&taint.key, taint.effect == Effect::NoExecute));
+    let carried =
+        nodes.iter().flat_map(|node| node.blocking_taints().map(|taint| (taint, &*node.name)));
+    let by_key = carried
+        .into_group_map_by(|(taint, _)| (&taint.key, taint.effect == TaintEffect::NoExecute));
     let mut sets = BTreeMap::<_, Vec<_>>::new();
     for (_, carriers) in by_key.into_iter().sorted_by_key(|(key, _)| *key) {
         // A policy cannot tell no value from any, and "true" and "present" mean one thing.

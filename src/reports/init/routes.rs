@@ -9,7 +9,7 @@ use super::plan::{Plan, PlannedPool};
 use crate::api::Text;
 use crate::reports::accelerators::{advertised, family_of, is_accelerator};
 use crate::reports::phrasing::{count, some_of};
-use crate::snapshot::Census;
+use crate::snapshot::ClusterSnapshot;
 
 const DEVICE_CLASSES: [(&str, &str); 3] = [
     ("nvidia.com/", "gpu.nvidia.com"),
@@ -17,25 +17,25 @@ const DEVICE_CLASSES: [(&str, &str); 3] = [
     ("amd.com/", "gpu.amd.com"),
 ];
 
-pub fn add(plan: &mut Plan, census: &Census) {
-    for (family, nodes) in nodes_by_family(census) {
+pub fn add(plan: &mut Plan, snapshot: &ClusterSnapshot) {
+    for (family, nodes) in nodes_by_family(snapshot) {
         let holders = |pool: &PlannedPool| {
-            pool.guarded.nodes.iter().filter(|name| nodes.contains(name.as_str())).count()
+            pool.protection.nodes.iter().filter(|name| nodes.contains(name.as_str())).count()
         };
         let is_for_it = |pool: &PlannedPool| {
-            holders(pool) > 0 && pool.guarded.taints.iter().all(is_only_about_hardware)
+            holders(pool) > 0 && pool.protection.taints.iter().all(is_only_about_hardware)
         };
         let mut chosen = plan.pools.iter().positions(is_for_it).collect_vec();
         if chosen.is_empty() {
             let whole =
-                plan.pools.iter().positions(|pool| holders(pool) == pool.guarded.nodes.len());
+                plan.pools.iter().positions(|pool| holders(pool) == pool.protection.nodes.len());
             let is_all_of_them =
                 |index: &usize| plan.pools.get(*index).map(holders) == Some(nodes.len());
             chosen.extend(whole.exactly_one().ok().filter(is_all_of_them));
         }
         let pools = chosen.iter().filter_map(|index| plan.pools.get(*index));
         let inside: BTreeSet<_> =
-            pools.flat_map(|pool| &pool.guarded.nodes).map(String::as_str).collect();
+            pools.flat_map(|pool| &pool.protection.nodes).map(String::as_str).collect();
         let outside = nodes.difference(&inside).map(|name| Text::from(*name)).collect_vec();
         let (shown, others) = (
             Text::from(family),
@@ -51,7 +51,7 @@ pub fn add(plan: &mut Plan, census: &Census) {
             plan.pools.iter_mut().enumerate().filter(|(index, _)| chosen.contains(index))
         {
             pool.resources.insert(family.to_owned());
-            pool.device_classes.extend(claimed_classes(census, family));
+            pool.device_classes.extend(claimed_classes(snapshot, family));
             if spills {
                 pool.preferred_because = Some(format!("{shown} is also on {others}"));
             }
@@ -60,16 +60,16 @@ pub fn add(plan: &mut Plan, census: &Census) {
 }
 
 /// A taint named after a resource counts too: the device plugin may not be up, or DRA may be in use.
-fn nodes_by_family(census: &Census) -> BTreeMap<&str, BTreeSet<&str>> {
+fn nodes_by_family(snapshot: &ClusterSnapshot) -> BTreeMap<&str, BTreeSet<&str>> {
     let mut families = BTreeMap::<_, BTreeSet<_>>::new();
-    for (name, host) in &census.hosts {
+    for (name, host) in &snapshot.hosts {
         let mut resources = advertised(host)
             .map(|(resource, _)| resource)
             .filter(|own| is_accelerator(own))
             .collect_vec();
         if resources.is_empty() {
             resources.extend(
-                host.node.barriers().map(|taint| &*taint.key).filter(|key| is_vendors(key)),
+                host.node.blocking_taints().map(|taint| &*taint.key).filter(|key| is_vendors(key)),
             );
         }
         for resource in resources {
@@ -84,10 +84,9 @@ fn is_vendors(key: &str) -> bool {
 }
 
 /// The vendor's device classes that some claim in the cluster asks for.
-fn claimed_classes(census: &Census, family: &str) -> Vec<String> {
-    let claims = || {
-        census.snapshot.claims.values().chain(census.snapshot.claim_templates.values()).flatten()
-    };
+fn claimed_classes(snapshot: &ClusterSnapshot, family: &str) -> Vec<String> {
+    let claims =
+        || snapshot.store.claims.values().chain(snapshot.store.claim_templates.values()).flatten();
     let own = DEVICE_CLASSES.into_iter().filter(|(vendor, _)| family.starts_with(vendor));
     own.filter(|(_, class)| claims().any(|asked| asked == class))
         .map(|(_, class)| class.to_owned())

@@ -7,16 +7,16 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
 
-use crate::api::{Effect, LabelSelector, Node, Taint, TaintSyntaxError, Text};
-use crate::scheduler::Host;
-use crate::snapshot::Census;
+use crate::api::{LabelSelector, Node, Taint, TaintEffect, TaintSyntaxError, Text};
+use crate::scheduler::NodeInfo;
+use crate::snapshot::ClusterSnapshot;
 
 /// One of kubectl's taint arguments.
 #[derive(Clone, Debug)]
 pub enum TaintChange {
     Add(Taint),
     /// With no effect it removes every taint of that key. A value is not compared.
-    Remove(String, Option<Effect>),
+    Remove(String, Option<TaintEffect>),
 }
 
 pub struct TaintEdit {
@@ -52,7 +52,7 @@ impl TaintChange {
 
 impl TaintEdit {
     pub(super) fn adds_no_execute(&self) -> bool {
-        self.added().any(|taint| taint.effect == Effect::NoExecute)
+        self.added().any(|taint| taint.effect == TaintEffect::NoExecute)
     }
 
     /// Overwriting a value removes the old taint too.
@@ -61,7 +61,10 @@ impl TaintEdit {
     }
 
     /// The chosen nodes as they would be, by name.
-    pub(super) fn apply<'c>(&self, census: &'c Census) -> Result<BTreeMap<&'c str, Host>> {
+    pub(super) fn apply<'c>(
+        &self,
+        snapshot: &'c ClusterSnapshot,
+    ) -> Result<BTreeMap<&'c str, NodeInfo>> {
         for taint in self.added() {
             let concerned = self.changes.iter().filter(|change| change.concerns(taint)).count();
             ensure!(
@@ -71,11 +74,11 @@ impl TaintEdit {
         }
         let chosen: Vec<_> = match &self.selector {
             Some(selector) => {
-                census.hosts.values().filter(|host| selector.matches(&host.node.labels)).collect()
+                snapshot.hosts.values().filter(|host| selector.matches(&host.node.labels)).collect()
             }
             None => {
                 let find = |name: &String| {
-                    census
+                    snapshot
                         .hosts
                         .get(name)
                         .with_context(|| format!("there is no node \"{}\"", Text::from(&**name)))
@@ -97,7 +100,7 @@ impl TaintEdit {
         chosen.into_iter().map(|host| Ok((&*host.node.name, self.edited(host)?))).collect()
     }
 
-    fn edited(&self, host: &Host) -> Result<Host> {
+    fn edited(&self, host: &NodeInfo) -> Result<NodeInfo> {
         let Node { name, labels, taints } = &*host.node;
         let replaced =
             |old: &&Taint| self.added().any(|new| new.key == old.key && new.effect == old.effect);
@@ -114,7 +117,7 @@ impl TaintEdit {
             labels: labels.clone(),
             taints: self.added().chain(kept).cloned().collect(),
         };
-        Ok(Host { node: Arc::new(node), ..host.clone() })
+        Ok(NodeInfo { node: Arc::new(node), ..host.clone() })
     }
 
     fn added(&self) -> impl Iterator<Item = &Taint> {

@@ -15,7 +15,7 @@ pub use replacement::Replacement;
 use super::scheduler_input;
 use crate::api::PodSpec;
 use crate::scheduler::Eviction;
-use crate::snapshot::{Census, Owner, PodRecord, Reference};
+use crate::snapshot::{ClusterSnapshot, Owner, PodRecord, Reference};
 
 #[derive(Default, Serialize)]
 pub struct Preview {
@@ -55,13 +55,13 @@ pub struct Evicted {
 pub struct Staying {
     #[serde(flatten)]
     pub pod: Placed,
-    pub because: Shelter,
+    pub because: StayReason,
 }
 
 /// Why a pod stays.
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Shelter {
+pub enum StayReason {
     Tolerates,
     NothingEvicts,
     /// The removal cancels its eviction.
@@ -72,37 +72,37 @@ pub enum Shelter {
 
 type Stored<'c> = (Reference, &'c Reference, &'c PodRecord);
 
-pub fn preview(census: &Census, edit: &TaintEdit) -> Result<Preview> {
-    let changed = edit.apply(census)?;
+pub fn preview(snapshot: &ClusterSnapshot, edit: &TaintEdit) -> Result<Preview> {
+    let changed = edit.apply(snapshot)?;
     let mut preview =
         Preview { nodes: changed.keys().map(ToString::to_string).collect(), ..Preview::default() };
     let (mut leaving, mut pending, mut specs) = (Vec::new(), Vec::new(), HashMap::new());
-    for stored @ (_, name, pod) in census.pods_by_top().filter(|(.., pod)| !pod.is_terminating) {
+    for stored @ (_, name, pod) in snapshot.pods_by_top().filter(|(.., pod)| !pod.is_terminating) {
         let Some(node) = pod.node.as_deref() else {
             pending.push(stored);
             continue;
         };
-        let (Some(after), Some(before)) = (changed.get(node), census.hosts.get(node)) else {
+        let (Some(after), Some(before)) = (changed.get(node), snapshot.hosts.get(node)) else {
             continue;
         };
-        let spec: &PodSpec<'_> = match specs.entry(pod.sketch.spec_identity()) {
+        let spec: &PodSpec<'_> = match specs.entry(pod.interned.spec_identity()) {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(new) => {
-                new.insert(pod.sketch.pod().with_context(|| format!("cannot read {name}"))?.spec)
+                new.insert(pod.interned.pod().with_context(|| format!("cannot read {name}"))?.spec)
             }
         };
         let [was, will] =
             [before, after].map(|host| Eviction::of(&spec.tolerations, &host.node.taints));
         let because = match (was, will) {
-            _ if pod.owner == Owner::Kubelet => Shelter::Static,
+            _ if pod.owner == Owner::Kubelet => StayReason::Static,
             (was, Some(will)) => {
                 let running_timer = was.filter(|_| will.after_seconds > 0);
                 leaving.push((running_timer.unwrap_or(will), running_timer.is_some(), stored));
                 continue;
             }
-            (Some(_), None) => Shelter::Reprieved,
-            (None, None) if edit.adds_no_execute() => Shelter::Tolerates,
-            (None, None) => Shelter::NothingEvicts,
+            (Some(_), None) => StayReason::Reprieved,
+            (None, None) if edit.adds_no_execute() => StayReason::Tolerates,
+            (None, None) => StayReason::NothingEvicts,
         };
         preview.staying.push(Staying { pod: placed(&stored, node), because });
     }
@@ -112,10 +112,10 @@ pub fn preview(census: &Census, edit: &TaintEdit) -> Result<Preview> {
 
     leaving.sort_by_key(|(eviction, ..)| eviction.after_seconds);
     let gone: HashSet<_> = leaving.iter().map(|(.., (_, name, _))| *name).collect();
-    let hosts = census.hosts.iter().map(|(name, host)| changed.get(&**name).unwrap_or(host));
-    let mut cluster = scheduler_input::cluster(census, hosts, |name| !gone.contains(name))?;
+    let hosts = snapshot.hosts.iter().map(|(name, host)| changed.get(&**name).unwrap_or(host));
+    let mut cluster = scheduler_input::cluster(snapshot, hosts, |name| !gone.contains(name))?;
     let replacements =
-        preview.place_all(census, &mut cluster, leaving.iter().map(|(.., stored)| stored))?;
+        preview.place_all(snapshot, &mut cluster, leaving.iter().map(|(.., stored)| stored))?;
     for ((eviction, is_already_due, stored), replacement) in leaving.iter().zip(replacements) {
         preview.evicted.push(Evicted {
             pod: placed(stored, stored.2.node.as_deref().unwrap_or_default()),
@@ -127,7 +127,7 @@ pub fn preview(census: &Census, edit: &TaintEdit) -> Result<Preview> {
     }
     if edit.removes() {
         for (stored, outcome) in
-            pending.iter().zip(preview.place_all(census, &mut cluster, pending.iter())?)
+            pending.iter().zip(preview.place_all(snapshot, &mut cluster, pending.iter())?)
         {
             if let Replacement::Placed { node, .. } = outcome {
                 preview.unblocked.push(placed(stored, &node));

@@ -6,12 +6,12 @@ use serde::Serialize;
 
 use super::{Preview, Stored};
 use crate::api::PodSpec;
-use crate::reports::rejected_nodes::{self, Refusal};
+use crate::reports::rejected_nodes::{self, RejectedNodes};
 use crate::reports::scheduler_input;
 use crate::scheduler::Eviction;
-use crate::scheduler::Host;
-use crate::scheduler::{Applicant, Attempt, Cluster, HostId, Resident};
-use crate::snapshot::{Census, PodRecord};
+use crate::scheduler::NodeInfo;
+use crate::scheduler::{AssignedPod, Cluster, NodeId, PendingPod, SchedulingCycle};
+use crate::snapshot::{ClusterSnapshot, PodRecord};
 
 /// A summary says how many nodes refuse. The reasons name this many of each.
 const MAX_REFUSERS: usize = 3;
@@ -35,7 +35,7 @@ pub enum Replacement {
     },
     Pending {
         summary: Option<String>,
-        rejected: Vec<Refusal>,
+        rejected: Vec<RejectedNodes>,
     },
 }
 
@@ -43,20 +43,20 @@ impl Preview {
     /// What becomes of each pod, or of the one that takes its place, in the same order.
     pub(super) fn place_all<'s, 'c: 's>(
         &mut self,
-        census: &Census,
+        snapshot: &ClusterSnapshot,
         cluster: &mut Cluster<'c>,
         pods: impl Iterator<Item = &'s Stored<'c>>,
     ) -> Result<Vec<Replacement>> {
         let (mut outcomes, mut cohorts) = (Vec::new(), IndexMap::<_, Vec<_>>::new());
         for (index, stored @ (top, name, pod)) in pods.enumerate() {
-            let fate = pod.node.as_ref().and_then(|_| sealed_fate(census, pod));
-            if pod.node.is_some() && census.is_outdated(pod) {
+            let fate = pod.node.as_ref().and_then(|_| sealed_fate(snapshot, pod));
+            if pod.node.is_some() && snapshot.is_outdated(pod) {
                 self.unmodelled.insert(format!("{top}: Its template has changed, so a replacement may differ from the evicted pod."));
             }
             outcomes.push(fate.clone().unwrap_or(Replacement::None));
             if fate.is_none() {
                 cohorts
-                    .entry((&name.namespace, pod.sketch.identity()))
+                    .entry((&name.namespace, pod.interned.identity()))
                     .or_default()
                     .push((index, stored));
             }
@@ -64,36 +64,39 @@ impl Preview {
         let mut explained = 0;
         for members in cohorts.into_values() {
             let Some((_, (top, name, pod))) = members.first() else { continue };
-            let applicant = scheduler_input::applicant(name, pod)?;
+            let pending_pod = scheduler_input::pending_pod(name, pod)?;
             let (found, hosts) = place_alike(
                 cluster,
-                &applicant,
+                &pending_pod,
                 explained < MAX_EXPLAINED,
                 members.iter().map(|(_, (.., pod))| *pod),
             );
             let is_stuck = found.iter().any(|one| matches!(one, Replacement::Pending { .. }));
             explained += usize::from(is_stuck);
             self.unmodelled.extend(
-                scheduler_input::unmodelled(cluster, &applicant, is_stuck)
+                scheduler_input::unmodelled(cluster, &pending_pod, is_stuck)
                     .iter()
                     .map(|note| format!("{top}: {note}")),
             );
             for ((index, _), outcome) in members.iter().zip(found) {
                 outcomes.get_mut(*index).into_iter().for_each(|slot| *slot = outcome.clone());
             }
-            let residents =
-                hosts.into_iter().map(|host| Resident { name: None, host, is_terminating: false });
-            cluster.settle(applicant.profile, residents.collect());
+            let assigned_pods = hosts.into_iter().map(|host| AssignedPod {
+                name: None,
+                host,
+                is_terminating: false,
+            });
+            cluster.add_pods(pending_pod.info, assigned_pods.collect());
         }
         Ok(outcomes)
     }
 }
 
 /// What follows an eviction whatever the scheduler would say.
-fn sealed_fate(census: &Census, pod: &PodRecord) -> Option<Replacement> {
+fn sealed_fate(snapshot: &ClusterSnapshot, pod: &PodRecord) -> Option<Replacement> {
     let Some(controller) = pod.owner.controller() else { return Some(Replacement::None) };
-    let workload = census.workloads.get(controller)?;
-    if workload.habits.has_no_retry_left {
+    let workload = snapshot.workloads.get(controller)?;
+    if workload.controller_settings.has_no_retry_left {
         return Some(Replacement::JobFails);
     }
     let names_the_node =
@@ -104,13 +107,13 @@ fn sealed_fate(census: &Census, pod: &PodRecord) -> Option<Replacement> {
 /// Once one is stuck, so are all after it, and for the same reasons.
 fn place_alike<'p>(
     cluster: &Cluster<'_>,
-    applicant: &Applicant<'_>,
+    pending_pod: &PendingPod<'_>,
     gives_reasons: bool,
     pods: impl Iterator<Item = &'p PodRecord>,
-) -> (Vec<Replacement>, Vec<HostId>) {
-    let (spec, mut attempt) = (&applicant.spec, Attempt::new(cluster, applicant));
+) -> (Vec<Replacement>, Vec<NodeId>) {
+    let (spec, mut cycle) = (&pending_pod.spec, SchedulingCycle::new(cluster, pending_pod));
     let (mut hosts, mut stuck) = (Vec::new(), None);
-    let mut on = |id: HostId, host: &Host| {
+    let mut on = |id: NodeId, host: &NodeInfo| {
         hosts.push(id);
         let is_evicted_again = Eviction::of(&spec.tolerations, &host.node.taints).is_some();
         Replacement::Placed { node: host.node.name.clone(), is_evicted_again }
@@ -121,11 +124,11 @@ fn place_alike<'p>(
             let open = own.filter(|(_, host)| spec.untolerated(&host.node).next().is_none());
             return open.map_or(Replacement::NotRecreated, |(id, host)| on(id, host));
         }
-        let next = if stuck.is_none() { attempt.place_next() } else { None };
+        let next = if stuck.is_none() { cycle.place_next() } else { None };
         match next.and_then(|id| Some((id, cluster.host(id)?))) {
             Some((id, host)) => on(id, host),
             None if gives_reasons => {
-                stuck.get_or_insert_with(|| pending(cluster, spec, &attempt)).clone()
+                stuck.get_or_insert_with(|| pending(cluster, spec, &cycle)).clone()
             }
             None => {
                 stuck.insert(Replacement::Pending { summary: None, rejected: Vec::new() }).clone()
@@ -135,8 +138,12 @@ fn place_alike<'p>(
     (pods.map(place).collect(), hosts)
 }
 
-fn pending(cluster: &Cluster<'_>, spec: &PodSpec<'_>, attempt: &Attempt<'_, '_>) -> Replacement {
-    let survey = attempt.survey();
-    let rejected = rejected_nodes::sample(cluster, spec, &survey.refused, MAX_REFUSERS);
-    Replacement::Pending { summary: survey.summary, rejected }
+fn pending(
+    cluster: &Cluster<'_>,
+    spec: &PodSpec<'_>,
+    cycle: &SchedulingCycle<'_, '_>,
+) -> Replacement {
+    let filter_nodes = cycle.filter_nodes();
+    let rejected = rejected_nodes::sample(cluster, spec, &filter_nodes.refused, MAX_REFUSERS);
+    Replacement::Pending { summary: filter_nodes.summary, rejected }
 }

@@ -5,7 +5,7 @@ use http_body_util::BodyExt;
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::{Duration, Instant, timeout_at};
 
-use crate::server::review::Refusal;
+use crate::server::review::ReviewError;
 
 /// An honest review holds two objects of up to 3 MiB each.
 const MAX_MEBIBYTES: usize = 8;
@@ -39,7 +39,7 @@ impl Received {
         self.whole.as_deref().unwrap_or(&self.bytes)
     }
 
-    pub async fn read(&mut self, mut body: Body) -> Result<(), Refusal> {
+    pub async fn read(&mut self, mut body: Body) -> Result<(), ReviewError> {
         let stated =
             body.size_hint().exact().map(|length| usize::try_from(length).unwrap_or(usize::MAX));
         let wanted = stated.unwrap_or(MAX_BYTES);
@@ -70,16 +70,19 @@ impl Received {
             self.bytes.extend_from_slice(&data);
         };
         match failure {
-            _ if wanted.max(length) > MAX_BYTES => Err(Refusal::TooLarge(MAX_MEBIBYTES)),
-            Some(cause) => Err(Refusal::Interrupted(cause)),
+            _ if wanted.max(length) > MAX_BYTES => Err(ReviewError::TooLarge(MAX_MEBIBYTES)),
+            Some(cause) => Err(ReviewError::Interrupted(cause)),
             None => Ok(()),
         }
     }
 }
 
-async fn room_for(bytes: usize, deadline: Instant) -> Result<SemaphorePermit<'static>, Refusal> {
+async fn room_for(
+    bytes: usize,
+    deadline: Instant,
+) -> Result<SemaphorePermit<'static>, ReviewError> {
     let lane = if bytes <= MEDIUM_BYTES { &MEDIUM_ROOM } else { &LARGE_ROOM };
     let granted =
         timeout_at(deadline, lane.acquire_many(u32::try_from(bytes).unwrap_or(u32::MAX))).await;
-    granted.ok().and_then(Result::ok).ok_or(Refusal::Busy)
+    granted.ok().and_then(Result::ok).ok_or(ReviewError::Busy)
 }

@@ -12,12 +12,12 @@ use axum::routing::post;
 use futures::FutureExt;
 
 use super::body::Received;
-use crate::admission::{self, Facts, Outcome, Request, Verdict};
-use crate::cache::Knowledge;
-use crate::metrics::{Decision, METRICS};
+use crate::admission::{self, ClusterView, Outcome, Request, Verdict};
+use crate::cache::ClusterCache;
+use crate::metrics::{DecisionLabels, METRICS};
 use crate::policy::Policy;
 use crate::server::policy_edit;
-use crate::server::review::{self, Identity, Refusal, Review};
+use crate::server::review::{self, Review, ReviewError, ReviewIdentity};
 
 #[derive(Clone, Copy)]
 enum Endpoint {
@@ -36,43 +36,44 @@ impl Endpoint {
     }
 }
 
-pub fn router(knowledge: Arc<Knowledge>) -> Router {
-    let add = |router: Router<Arc<Knowledge>>, endpoint: Endpoint| {
+pub fn router(cache: Arc<ClusterCache>) -> Router {
+    let add = |router: Router<Arc<ClusterCache>>, endpoint: Endpoint| {
         router.route(
             &format!("/{}", endpoint.name()),
-            post(move |State(knowledge), body| respond(knowledge, endpoint, body)),
+            post(move |State(cache), body| respond(cache, endpoint, body)),
         )
     };
     [Endpoint::Mutate, Endpoint::Validate, Endpoint::ValidatePolicy]
         .into_iter()
         .fold(Router::new(), add)
-        .with_state(knowledge)
+        .with_state(cache)
 }
 
 /// Every request ends here, in a verdict or a refusal. A panic is a refusal too.
-async fn respond(knowledge: Arc<Knowledge>, endpoint: Endpoint, body: Body) -> Response {
+async fn respond(cache: Arc<ClusterCache>, endpoint: Endpoint, body: Body) -> Response {
     let mut received = Received::default();
     let arrival = received.read(body).await;
     let start = Instant::now();
     let decided = async {
         arrival?;
-        let (identity, verdict) = decide(&knowledge, endpoint, received.bytes()).await?;
+        let (identity, verdict) = decide(&cache, endpoint, received.bytes()).await?;
         record(endpoint, &identity, &verdict);
         review::answer(&identity.uid, &verdict)
     };
-    let response =
-        AssertUnwindSafe(decided).catch_unwind().await.unwrap_or(Err(Refusal::Bug)).unwrap_or_else(
-            |refusal| {
-                let uid = review::uid_of(received.bytes());
-                count(endpoint, "refused", None);
-                tracing::warn!(
-                    uid = uid.as_ref().map(tracing::field::display),
-                    cause = refusal.message(),
-                    "review refused"
-                );
-                review::refuse(uid.as_deref(), &refusal)
-            },
-        );
+    let response = AssertUnwindSafe(decided)
+        .catch_unwind()
+        .await
+        .unwrap_or(Err(ReviewError::Bug))
+        .unwrap_or_else(|error| {
+            let uid = review::uid_of(received.bytes());
+            count(endpoint, "refused", None);
+            tracing::warn!(
+                uid = uid.as_ref().map(tracing::field::display),
+                cause = error.message(),
+                "review refused"
+            );
+            review::refuse(uid.as_deref(), &error)
+        });
     METRICS
         .review_duration
         .get_or_create(&[("webhook", endpoint.name())])
@@ -81,23 +82,23 @@ async fn respond(knowledge: Arc<Knowledge>, endpoint: Endpoint, body: Body) -> R
 }
 
 async fn decide<'b>(
-    knowledge: &Knowledge,
+    cache: &ClusterCache,
     endpoint: Endpoint,
     body: &'b [u8],
-) -> serde_json::Result<(Identity<'b>, Verdict)> {
-    let judge: fn(&Policy, &Facts<'_>, &Request<'_>) -> Verdict = match endpoint {
+) -> serde_json::Result<(ReviewIdentity<'b>, Verdict)> {
+    let judge: fn(&Policy, &ClusterView<'_>, &Request<'_>) -> Verdict = match endpoint {
         Endpoint::Mutate => admission::mutate,
         Endpoint::Validate => admission::validate,
         Endpoint::ValidatePolicy => return policy_edit::judge(body),
     };
     // The rare review that waits for a look-up is parsed anew, so that waiting holds only its bytes.
-    let ask = |policy: &Policy, facts: &Facts<'_>| {
-        Review::parse(body).map(|review| (review.identity, judge(policy, facts, &review.request)))
+    let ask = |policy: &Policy, cluster: &ClusterView<'_>| {
+        Review::parse(body).map(|review| (review.identity, judge(policy, cluster, &review.request)))
     };
-    knowledge.consult(ask).await
+    cache.consult(ask).await
 }
 
-fn record(endpoint: Endpoint, identity: &Identity<'_>, verdict: &Verdict) {
+fn record(endpoint: Endpoint, identity: &ReviewIdentity<'_>, verdict: &Verdict) {
     if verdict.outcomes().next().is_none() {
         return count(endpoint, "passed", None);
     }
@@ -117,7 +118,10 @@ fn record(endpoint: Endpoint, identity: &Identity<'_>, verdict: &Verdict) {
 }
 
 fn count(endpoint: Endpoint, outcome: &'static str, pool: Option<&str>) {
-    let labels =
-        Decision { webhook: endpoint.name(), outcome, pool: pool.unwrap_or_default().to_owned() };
+    let labels = DecisionLabels {
+        webhook: endpoint.name(),
+        outcome,
+        pool: pool.unwrap_or_default().to_owned(),
+    };
     METRICS.decisions.get_or_create(&labels).inc();
 }

@@ -8,7 +8,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelecto
 use serde::{Deserialize, Serialize};
 
 use super::Webhooks;
-use crate::admission::match_conditions::{Cel, PodConditions, Prefilter};
+use crate::admission::match_conditions::{Cel, MatchConditions, PodConditions};
 use crate::api::Requirement;
 
 const DOMAIN: &str = ".poolguard.dev";
@@ -57,11 +57,11 @@ impl Entry {
     fn call_for_pods(
         &mut self,
         operations: &[&str],
-        prefilter: &Prefilter,
+        conditions: &MatchConditions,
         pick: fn(&PodConditions) -> &Cel,
     ) -> Vec<Self> {
         let rules = || vec![rule(operations, "", &["pods"])];
-        self.call_for(rules(), pick(&prefilter.pods));
+        self.call_for(rules(), pick(&conditions.pods));
         let copy =
             |(number, (requirement, conditions)): (usize, &(Requirement<'_>, PodConditions))| {
                 let mut copy =
@@ -79,7 +79,7 @@ impl Entry {
                 );
                 copy
             };
-        (1..).zip(&prefilter.pods_by_namespace_label).map(copy).collect()
+        (1..).zip(&conditions.pods_by_namespace_label).map(copy).collect()
     }
 }
 
@@ -90,7 +90,7 @@ pub fn trust(entries: &mut [Entry], bundle: &str) {
 }
 
 /// Gives each shipped entry its rules and condition, and brings the added entries up to date.
-pub fn activate(entries: &mut Vec<Entry>, prefilter: &Prefilter, webhooks: &Webhooks) {
+pub fn activate(entries: &mut Vec<Entry>, conditions: &MatchConditions, webhooks: &Webhooks) {
     const WRITES: &[&str] = &["CREATE", "UPDATE"];
     let mut added = Vec::new();
     // Rules with no caBundle, which cert-manager has yet to inject, would fail every call.
@@ -99,11 +99,13 @@ pub fn activate(entries: &mut Vec<Entry>, prefilter: &Prefilter, webhooks: &Webh
         .filter(|entry| entry.ca_bundle().is_some_and(|bundle| !bundle.is_empty()))
     {
         match entry.name.trim_end_matches(DOMAIN) {
-            "route" => added.extend(entry.call_for_pods(&["CREATE"], prefilter, |own| &own.mutate)),
-            "pods" => added.extend(entry.call_for_pods(WRITES, prefilter, |own| &own.validate)),
+            "route" => {
+                added.extend(entry.call_for_pods(&["CREATE"], conditions, |own| &own.mutate))
+            }
+            "pods" => added.extend(entry.call_for_pods(WRITES, conditions, |own| &own.validate)),
             "bindings" => {
                 let rules = vec![rule(&["CREATE"], "", &["pods/binding", "bindings"])];
-                entry.call_for(rules, &prefilter.bindings(&webhooks.trusted_schedulers));
+                entry.call_for(rules, &conditions.bindings(&webhooks.trusted_schedulers));
             }
             "workloads" => {
                 let rules = vec![
@@ -115,16 +117,16 @@ pub fn activate(entries: &mut Vec<Entry>, prefilter: &Prefilter, webhooks: &Webh
                     rule(WRITES, "batch", &["jobs", "cronjobs"]),
                     rule(WRITES, "", &["replicationcontrollers"]),
                 ];
-                entry.call_for(rules, &prefilter.workloads);
+                entry.call_for(rules, &conditions.workloads);
             }
             "policy" => entry.call_for(
                 vec![rule(WRITES, "", &["configmaps"])],
-                &Prefilter::object_named(&webhooks.policy_config_map),
+                &MatchConditions::object_named(&webhooks.policy_config_map),
             ),
             _ => continue,
         }
         // The manifests own an entry's failure policy, so a copy that fails open takes its rules.
-        if prefilter.only_audits
+        if conditions.only_audits
             && entry.settings.get(FAILURE_POLICY).is_some_and(|own| own == "Fail")
         {
             let (name, rules) =
@@ -132,7 +134,7 @@ pub fn activate(entries: &mut Vec<Entry>, prefilter: &Prefilter, webhooks: &Webh
             added.push(Entry { name, rules, ..entry.clone() });
         }
     }
-    for entry in added.iter_mut().filter(|_| prefilter.only_audits) {
+    for entry in added.iter_mut().filter(|_| conditions.only_audits) {
         entry.settings.insert(FAILURE_POLICY.into(), "Ignore".into());
     }
     // Each keeps its place, so that a tool which reorders the list starts no tug of war.

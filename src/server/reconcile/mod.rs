@@ -17,8 +17,8 @@ use kube::Client;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::lifecycle::{Lifecycle, Step};
-use super::tls::{Credentials, KeyPair, Tls};
-use crate::cache::Knowledge;
+use super::tls::{CertBundle, KeyPair, Tls};
+use crate::cache::ClusterCache;
 use crate::metrics::METRICS;
 use registration::Registration;
 use secret::SharedSecret;
@@ -48,23 +48,23 @@ pub struct Webhooks {
     pub trusted_schedulers: Vec<String>,
 }
 
-pub(super) struct Keeper {
+pub(super) struct Reconciler {
     host: String,
     tls: Arc<Tls>,
     lifecycle: Arc<Lifecycle>,
-    knowledge: Arc<Knowledge>,
+    cache: Arc<ClusterCache>,
     secret: Option<SharedSecret>,
     registration: Option<Registration>,
     /// The Secret's pair, and since when the API server has trusted it.
     trusted: Option<(KeyPair, Instant)>,
 }
 
-impl Keeper {
+impl Reconciler {
     pub fn new(
         install: Install,
         tls: Arc<Tls>,
         lifecycle: Arc<Lifecycle>,
-        knowledge: Arc<Knowledge>,
+        cache: Arc<ClusterCache>,
     ) -> Self {
         let Install { client, namespace, service, tls_secret, webhooks } = install;
         Self {
@@ -74,24 +74,24 @@ impl Keeper {
                 .map(|webhooks| Registration::watch(client, &namespace, webhooks)),
             tls,
             lifecycle,
-            knowledge,
+            cache,
             trusted: None,
         }
     }
 
     /// Runs until the server drains.
     pub async fn run(mut self) {
-        let (mut renewal, mut registering) = (Complaint::default(), Complaint::default());
+        let (mut renewal, mut registering) = (ErrorLogDedup::default(), ErrorLogDedup::default());
         while !self.lifecycle.is_draining() {
             if renewal
-                .about("cannot keep the certificate Secret", self.keep_certificate())
+                .about("cannot keep the certificate Secret", self.reconcile_certificate())
                 .await
                 .is_none()
             {
                 METRICS.certificate_errors.inc();
             }
             let in_sync = registering
-                .about("cannot keep the webhook configurations", self.keep_registration())
+                .about("cannot keep the webhook configurations", self.reconcile_registration())
                 .await;
             METRICS.registration_in_sync.set(i64::from(in_sync == Some(true)));
             sleep(PAUSE).await;
@@ -99,7 +99,7 @@ impl Keeper {
         }
     }
 
-    async fn keep_certificate(&mut self) -> Result<()> {
+    async fn reconcile_certificate(&mut self) -> Result<()> {
         let Some(secret) = &mut self.secret else { return Ok(()) };
         let (stored, now) = (secret.stored().await, SystemTime::now());
         let is_in_use = self.trusted.is_some() && self.tls.pair().as_ref() == Some(&stored.server);
@@ -115,7 +115,7 @@ impl Keeper {
     }
 
     /// Serves the Secret's pair as soon as that cannot fail a request.
-    async fn adopt(&mut self, stored: Credentials, now: SystemTime) -> Result<()> {
+    async fn adopt(&mut self, stored: CertBundle, now: SystemTime) -> Result<()> {
         let is_trusted = match &mut self.registration {
             Some(registration) => {
                 registration.trusts(&stored.server, &self.host).await != Some(false)
@@ -144,14 +144,13 @@ impl Keeper {
     }
 
     /// Whether there was nothing to write. Nothing is written before this replica can answer.
-    async fn keep_registration(&mut self) -> Result<bool> {
+    async fn reconcile_registration(&mut self) -> Result<bool> {
         let Some(registration) = &mut self.registration else { return Ok(true) };
-        let (Some(pair), Some((prefilter, revision))) =
-            (self.tls.pair(), self.knowledge.prefilter())
+        let (Some(pair), Some((conditions, revision))) = (self.tls.pair(), self.cache.conditions())
         else {
             return Ok(false);
         };
-        let is_current = registration.keep(&prefilter, &revision, self.secret.as_ref()).await?;
+        let is_current = registration.keep(&conditions, &revision, self.secret.as_ref()).await?;
         let is_trusted = registration.trusts(&pair, &self.host).await == Some(true);
         if is_current && is_trusted {
             self.lifecycle.complete(Step::Registration);
@@ -171,7 +170,7 @@ impl Keeper {
         tokio::select! {
             Some(()) = secret => {}
             Some(()) = registration => {}
-            () = self.knowledge.policy_changed() => {}
+            () = self.cache.policy_changed() => {}
             () = sleep(TICK) => {}
         }
     }
@@ -179,9 +178,9 @@ impl Keeper {
 
 /// Logs a failure when it starts or changes, not on each retry.
 #[derive(Default)]
-struct Complaint(Option<String>);
+struct ErrorLogDedup(Option<String>);
 
-impl Complaint {
+impl ErrorLogDedup {
     async fn about<T>(
         &mut self,
         what: &'static str,

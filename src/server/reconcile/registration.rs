@@ -16,8 +16,8 @@ use super::entries::{self, Entry};
 use super::ownership::{self, Writer};
 use super::secret::SharedSecret;
 use super::{Webhooks, as_poolguard, has_won};
-use crate::admission::match_conditions::Prefilter;
-use crate::cache::{Revision, Watched};
+use crate::admission::match_conditions::MatchConditions;
+use crate::cache::{ObjectWatch, Revision};
 use crate::server::tls::KeyPair;
 
 /// A later binary that has ignored a new policy for this long is gone, as after a rollback.
@@ -31,7 +31,7 @@ pub struct Registration {
 }
 
 struct Configuration {
-    watched: Watched<DynamicObject>,
+    watched: ObjectWatch<DynamicObject>,
     behind_since: Option<Instant>,
 }
 
@@ -54,7 +54,7 @@ impl Registration {
     /// someone else's.
     pub async fn keep(
         &mut self,
-        prefilter: &Prefilter,
+        conditions: &MatchConditions,
         revision: &Revision,
         secret: Option<&SharedSecret>,
     ) -> Result<bool> {
@@ -73,7 +73,7 @@ impl Registration {
                 }
             };
             if may_write {
-                entries::activate(&mut contents.webhooks, prefilter, &self.webhooks);
+                entries::activate(&mut contents.webhooks, conditions, &self.webhooks);
                 ownership::sign(wanted.annotations_mut(), revision);
             }
             if contents == Contents::deserialize(&live.data)? && wanted.metadata == live.metadata {
@@ -126,7 +126,7 @@ impl Configuration {
         name: &str,
     ) -> Self {
         let api = Api::all_with(client, &ApiResource::erase::<K>(&()));
-        Self { watched: Watched::start(api, K::URL_PATH_SEGMENT, name), behind_since: None }
+        Self { watched: ObjectWatch::start(api, K::URL_PATH_SEGMENT, name), behind_since: None }
     }
 
     fn writer(&mut self, live: &DynamicObject, revision: &Revision) -> Writer {
@@ -141,7 +141,7 @@ impl Configuration {
     }
 
     async fn replace(&self, wanted: &DynamicObject) -> Result<()> {
-        let Watched { api, name, .. } = &self.watched;
+        let ObjectWatch { api, name, .. } = &self.watched;
         let written = api.replace(name, &as_poolguard(), wanted).await;
         if has_won(written).with_context(|| format!("cannot write {}", api.resource_url()))? {
             tracing::info!(resource = api.resource_url(), "wrote the webhook configuration");

@@ -7,13 +7,13 @@ use kube::api::{ObjectMeta, Patch, PatchParams};
 use kube::{Api, Client};
 
 use super::{as_poolguard, has_won};
-use crate::cache::Watched;
-use crate::server::tls::{Credentials, KeyPair};
+use crate::cache::ObjectWatch;
+use crate::server::tls::{CertBundle, KeyPair};
 
 const KEYS: [&str; 4] = ["ca.crt", "ca.key", "tls.crt", "tls.key"];
 
 pub struct SharedSecret {
-    watched: Watched<Secret>,
+    watched: ObjectWatch<Secret>,
     /// As last read. `None` if it did not exist.
     object: Option<Secret>,
     /// The last CAs that it held.
@@ -23,25 +23,25 @@ pub struct SharedSecret {
 impl SharedSecret {
     pub fn watch(client: Client, namespace: &str, name: &str) -> Self {
         Self {
-            watched: Watched::start(Api::namespaced(client, namespace), "secrets", name),
+            watched: ObjectWatch::start(Api::namespaced(client, namespace), "secrets", name),
             object: None,
             authorities: String::new(),
         }
     }
 
     /// A Secret that was deleted or emptied keeps its CAs, so that starting over is a rollover.
-    pub async fn stored(&mut self) -> Credentials {
+    pub async fn stored(&mut self) -> CertBundle {
         self.object = self.watched.latest().await;
         let stored = credentials(self.object.as_ref());
         if !stored.authorities.is_empty() {
             self.authorities = stored.authorities.clone();
         }
-        Credentials { authorities: self.authorities.clone(), ..stored }
+        CertBundle { authorities: self.authorities.clone(), ..stored }
     }
 
     /// Writes over what [`Self::stored`] returned, unless another replica has done so first.
-    pub async fn store(&mut self, credentials: &Credentials) -> Result<()> {
-        let Watched { api, name, .. } = &self.watched;
+    pub async fn store(&mut self, credentials: &CertBundle) -> Result<()> {
+        let ObjectWatch { api, name, .. } = &self.watched;
         let Some(mut secret) = self.object.clone() else {
             // Unlike a POST, an apply can be granted by name. It holds no data, so it cannot race.
             let metadata = ObjectMeta { name: Some(name.clone()), ..ObjectMeta::default() };
@@ -49,7 +49,7 @@ impl SharedSecret {
             api.patch(name, &PatchParams::apply("poolguard-creator"), &empty).await?;
             return Ok(());
         };
-        let Credentials { authorities, authority_key, server } = credentials;
+        let CertBundle { authorities, authority_key, server } = credentials;
         let values = [authorities, authority_key, &server.certificate, &server.key]
             .map(|pem| ByteString(pem.clone().into()));
         secret.data.get_or_insert_default().extend(KEYS.map(String::from).into_iter().zip(values));
@@ -75,10 +75,10 @@ impl SharedSecret {
     }
 }
 
-fn credentials(secret: Option<&Secret>) -> Credentials {
+fn credentials(secret: Option<&Secret>) -> CertBundle {
     let read =
         |key| Some(String::from_utf8_lossy(&secret?.data.as_ref()?.get(key)?.0).into_owned());
     let [authorities, authority_key, certificate, key] =
         KEYS.map(|key| read(key).unwrap_or_default());
-    Credentials { authorities, authority_key, server: KeyPair { certificate, key } }
+    CertBundle { authorities, authority_key, server: KeyPair { certificate, key } }
 }

@@ -3,5 +3,5 @@
 mod request;
 mod response;
 
-pub use request::{Change, Identity, Review, uid_of};
-pub use response::{Refusal, answer, refuse};
+pub use request::{Review, ReviewIdentity, TypedReview, uid_of};
+pub use response::{ReviewError, answer, refuse};

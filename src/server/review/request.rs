@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde::de::{Error, IgnoredAny};
 use serde_json::Result;
 
-use crate::admission::{Binding, Caller, Request, Subject};
+use crate::admission::{Binding, Request, RequestObject, UserInfo};
 use crate::api::peek;
 use crate::api::{Pod, Text, nullable};
 use crate::api::{Workload, WorkloadKind};
@@ -12,13 +12,13 @@ use crate::api::{Workload, WorkloadKind};
 /// A request that may place a pod.
 #[derive(Debug)]
 pub struct Review<'a> {
-    pub identity: Identity<'a>,
+    pub identity: ReviewIdentity<'a>,
     pub request: Request<'a>,
 }
 
 /// What identifies a review in the answer and the log.
 #[derive(Debug)]
-pub struct Identity<'a> {
+pub struct ReviewIdentity<'a> {
     pub uid: Text<'a>,
     pub kind: Text<'a>,
     pub namespace: Text<'a>,
@@ -27,9 +27,9 @@ pub struct Identity<'a> {
 }
 
 /// A review of objects of one type.
-pub struct Change<'a, O> {
-    pub identity: Identity<'a>,
-    caller: Caller<'a>,
+pub struct TypedReview<'a, O> {
+    pub identity: ReviewIdentity<'a>,
+    user: UserInfo<'a>,
     /// The new object, and on an update the old. `None` for a deletion, or a write to a
     /// subresource that cannot place a pod.
     pub objects: Option<(O, Option<O>)>,
@@ -72,7 +72,7 @@ struct Wire<'a, O> {
     namespace: Text<'a>,
     operation: Operation,
     #[serde(borrow, default, deserialize_with = "nullable")]
-    user_info: Caller<'a>,
+    user_info: UserInfo<'a>,
     object: Option<O>,
     old_object: Option<O>,
 }
@@ -101,43 +101,43 @@ impl<'a> Review<'a> {
         match (&*group, &*kind, WorkloadKind::of(&group, &kind)) {
             ("", "Pod", _) => Self::of(body, |new: Pod<'a>, old| {
                 Ok(match old {
-                    Some(old) => Subject::ChangedPod { old: Box::new(old), new },
-                    None => Subject::NewPod(new),
+                    Some(old) => RequestObject::ChangedPod { old: Box::new(old), new },
+                    None => RequestObject::NewPod(new),
                 })
             }),
             ("", "Binding", _) => {
-                Self::of(body, |binding: Binding<'a>, _| Ok(Subject::Binding(binding)))
+                Self::of(body, |binding: Binding<'a>, _| Ok(RequestObject::Binding(binding)))
             }
             (_, _, Some(kind))
                 if peek::<Operation>(body, &["request", "operation"])? == Operation::Create =>
             {
-                Self::of(body, |new, _| Workload::created(kind, new).map(Subject::Workload))
+                Self::of(body, |new, _| Workload::created(kind, new).map(RequestObject::Workload))
             }
-            (_, _, Some(kind)) => {
-                Self::of(body, |new, old| Workload::updated(kind, new, old).map(Subject::Workload))
-            }
+            (_, _, Some(kind)) => Self::of(body, |new, old| {
+                Workload::updated(kind, new, old).map(RequestObject::Workload)
+            }),
             (_, "", _) => Err(Error::custom("request.kind.kind is empty")),
-            _ => Self::of(body, |_: IgnoredAny, _| Ok(Subject::Other)),
+            _ => Self::of(body, |_: IgnoredAny, _| Ok(RequestObject::Other)),
         }
     }
 
     fn of<O: Deserialize<'a>>(
         body: &'a [u8],
-        subject: impl FnOnce(O, Option<O>) -> Result<Subject<'a>>,
+        object: impl FnOnce(O, Option<O>) -> Result<RequestObject<'a>>,
     ) -> Result<Self> {
-        let Change { identity, caller, objects } = Change::parse(body)?;
-        let subject = objects.map_or(Ok(Subject::Other), |(new, old)| subject(new, old))?;
-        if identity.namespace.is_empty() && !matches!(subject, Subject::Other) {
+        let TypedReview { identity, user, objects } = TypedReview::parse(body)?;
+        let object = objects.map_or(Ok(RequestObject::Other), |(new, old)| object(new, old))?;
+        if identity.namespace.is_empty() && !matches!(object, RequestObject::Other) {
             return Err(Error::missing_field("namespace"));
         }
         Ok(Self {
-            request: Request { namespace: identity.namespace.clone(), caller, subject },
+            request: Request { namespace: identity.namespace.clone(), user, object },
             identity,
         })
     }
 }
 
-impl<'a, O: Deserialize<'a>> Change<'a, O> {
+impl<'a, O: Deserialize<'a>> TypedReview<'a, O> {
     /// Reads a review whose objects are known to be of this type.
     pub fn parse(body: &'a [u8]) -> Result<Self> {
         let Envelope::<O> { request: wire, .. } =
@@ -151,13 +151,13 @@ impl<'a, O: Deserialize<'a>> Change<'a, O> {
             (Operation::Update, Some(new), old) => Some((new, old)),
             (Operation::Create, Some(new), _) => Some((new, None)),
         };
-        let identity = Identity {
+        let identity = ReviewIdentity {
             uid: wire.uid,
             kind: wire.kind.kind,
             namespace: wire.namespace,
             name: wire.name,
         };
-        Ok(Self { identity, caller: wire.user_info, objects })
+        Ok(Self { identity, user: wire.user_info, objects })
     }
 }
 

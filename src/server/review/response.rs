@@ -8,7 +8,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use itertools::Itertools;
 use serde::Serialize;
 
-use crate::admission::{Objection, Outcome, Severity, Verdict};
+use crate::admission::{Finding, Outcome, Severity, Verdict};
 
 /// Clients may cut a warning of 256 characters or more.
 const MAX_WARNING_BYTES: usize = 255;
@@ -20,7 +20,7 @@ const USUAL_ANSWER_BYTES: usize = 1_000;
 
 /// Why a review got no verdict. It is never an admission.
 #[derive(Debug, thiserror::Error)]
-pub enum Refusal {
+pub enum ReviewError {
     #[error("poolguard cannot read this AdmissionReview: {0}")]
     Malformed(#[from] serde_json::Error),
     #[error("this AdmissionReview is over poolguard's limit of {0} MiB")]
@@ -33,7 +33,7 @@ pub enum Refusal {
     Bug,
 }
 
-impl Refusal {
+impl ReviewError {
     /// The cause, at a length that fits a log line.
     pub fn message(&self) -> String {
         shorten(self.to_string(), MAX_REFUSAL_BYTES)
@@ -82,15 +82,15 @@ struct Status {
 }
 
 /// The response that carries a verdict.
-pub fn answer(uid: &str, verdict: &Verdict) -> Result<Response, Refusal> {
+pub fn answer(uid: &str, verdict: &Verdict) -> Result<Response, ReviewError> {
     let patch = (!verdict.patch.is_empty())
         .then(|| to_json(&verdict.patch))
         .transpose()
-        .map_err(|_| Refusal::Bug)?;
+        .map_err(|_| ReviewError::Bug)?;
     let denial = || Status {
         code: StatusCode::FORBIDDEN.as_u16(),
         reason: "Forbidden",
-        message: verdict.objections_of(Severity::Deny).map(in_full).join("\n"),
+        message: verdict.findings_of(Severity::Deny).map(in_full).join("\n"),
     };
     let wire = Wire {
         uid,
@@ -98,7 +98,7 @@ pub fn answer(uid: &str, verdict: &Verdict) -> Result<Response, Refusal> {
         status: (!verdict.is_allowed()).then(denial),
         patch_type: patch.as_ref().map(|_| "JSONPatch"),
         patch: patch.map(|json| BASE64_STANDARD.encode(json)),
-        warnings: verdict.objections_of(Severity::Warn).flat_map(warnings).collect(),
+        warnings: verdict.findings_of(Severity::Warn).flat_map(warnings).collect(),
         audit_annotations: Outcome::ALL
             .into_iter()
             .filter_map(|one| Some((one.name(), verdict.summary(one)?)))
@@ -108,9 +108,9 @@ pub fn answer(uid: &str, verdict: &Verdict) -> Result<Response, Refusal> {
 }
 
 /// With a uid the API server takes it as a denial. Without one, only an HTTP error is left.
-pub fn refuse(uid: Option<&str>, refusal: &Refusal) -> Response {
-    let (code, reason) = refusal.status();
-    let status = Some(Status { code: code.as_u16(), reason, message: refusal.message() });
+pub fn refuse(uid: Option<&str>, error: &ReviewError) -> Response {
+    let (code, reason) = error.status();
+    let status = Some(Status { code: code.as_u16(), reason, message: error.message() });
     let wire = Wire { uid: uid.unwrap_or_default(), status, ..Wire::default() };
     finish(if uid.is_some() { StatusCode::OK } else { code }, wire)
 }
@@ -136,18 +136,18 @@ fn to_json(value: &impl Serialize) -> serde_json::Result<Vec<u8>> {
     serde_json::to_writer(&mut json, value).map(|()| json)
 }
 
-fn in_full(Objection { problem, fix, .. }: &Objection) -> String {
+fn in_full(Finding { problem, fix, .. }: &Finding) -> String {
     format!("{problem} {fix}")
 }
 
 /// A long objection becomes several warnings, so that none of it is lost.
-fn warnings(objection: &Objection) -> Vec<String> {
-    let whole = in_full(objection);
+fn warnings(finding: &Finding) -> Vec<String> {
+    let whole = in_full(finding);
     if whole.len() <= MAX_WARNING_BYTES {
         return vec![whole];
     }
     let mut pieces = Vec::new();
-    for mut rest in [&*objection.problem, &objection.fix] {
+    for mut rest in [&*finding.problem, &finding.fix] {
         while !rest.is_empty() {
             let (piece, after) = rest.split_at(rest.floor_char_boundary(MAX_WARNING_BYTES));
             pieces.push(piece.to_owned());

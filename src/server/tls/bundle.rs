@@ -21,14 +21,14 @@ const OVERLAP: Duration = HOUR;
 
 /// All in PEM. The default is empty, and renews into a first set.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Credentials {
+pub struct CertBundle {
     /// Every CA to trust. The first one signs.
     pub authorities: String,
     pub authority_key: String,
     pub server: KeyPair,
 }
 
-impl Credentials {
+impl CertBundle {
     /// The same, with whatever is missing, broken or near its end replaced. Old CAs are kept until
     /// `is_in_use` says that the API server trusts the new certificate and is being served it.
     pub fn renewed(&self, host: &str, now: SystemTime, is_in_use: bool) -> Result<Self> {
@@ -75,11 +75,11 @@ mod tests {
         SystemTime::UNIX_EPOCH + Duration::from_hours(24 * (20_000 + number))
     }
 
-    fn first() -> Credentials {
-        Credentials::default().renewed(HOST, day(0), false).unwrap()
+    fn first() -> CertBundle {
+        CertBundle::default().renewed(HOST, day(0), false).unwrap()
     }
 
-    fn trusts(bundle: &Credentials, server: &Credentials, now: SystemTime) -> bool {
+    fn trusts(bundle: &CertBundle, server: &CertBundle, now: SystemTime) -> bool {
         server.server.is_trusted_by(bundle.authorities.as_bytes(), HOST, now)
     }
 
@@ -109,16 +109,16 @@ mod tests {
     fn any_damage_is_mended_in_one_step() {
         let (good, other) = (first(), first());
         for (damaged, now) in [
-            (Credentials { authorities: "junk".into(), ..good.clone() }, day(1)),
-            (Credentials { authority_key: other.authority_key, ..good.clone() }, day(1)),
+            (CertBundle { authorities: "junk".into(), ..good.clone() }, day(1)),
+            (CertBundle { authority_key: other.authority_key, ..good.clone() }, day(1)),
             (
-                Credentials {
+                CertBundle {
                     server: KeyPair { key: other.server.key.clone(), ..good.server.clone() },
                     ..good.clone()
                 },
                 day(1),
             ),
-            (Credentials { server: other.server, ..good.clone() }, day(1)),
+            (CertBundle { server: other.server, ..good.clone() }, day(1)),
             (good.renewed("other.svc", day(0), false).unwrap(), day(1)),
             (good, day(5000)),
         ] {

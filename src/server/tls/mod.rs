@@ -6,7 +6,7 @@ mod files;
 mod issue;
 mod serving;
 
-pub use bundle::Credentials;
+pub use bundle::CertBundle;
 pub use development::development_pair;
 pub use files::{KeyPairFiles, TlsFiles};
 pub use serving::{KeyPair, Tls};

@@ -7,7 +7,7 @@ use std::ops::Range;
 use serde::de::IgnoredAny;
 
 use super::{BUFFER_BYTES, ListType, MAX_OBJECT_BYTES, Sink, UNLISTED};
-use crate::snapshot::Invalid;
+use crate::snapshot::ParseError;
 
 pub fn read(source: impl Read, sink: &mut Sink<'_>) -> io::Result<()> {
     let mut window = Window { source, bytes: Vec::new(), offset: 0, held: 0, at: 0, line: 1 };
@@ -131,7 +131,7 @@ impl<R: Read> Window<R> {
                 }
                 Some(Err(error)) if !error.is_eof() => {
                     let line = self.line + error.line().saturating_sub(1) as u64;
-                    return Err(Stop::Syntax(line, Invalid::from(error).to_string()));
+                    return Err(Stop::Syntax(line, ParseError::from(error).to_string()));
                 }
                 _ if !self.widen()? => {
                     return Err(self.stop("the file ends inside the value that starts here"));

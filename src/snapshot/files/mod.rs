@@ -15,7 +15,7 @@ use serde_json::value::RawValue;
 use crate::api::ObjectKind;
 use crate::api::peek;
 use crate::api::{Text, names};
-use crate::snapshot::{Invalid, Object};
+use crate::snapshot::{Object, ParseError};
 
 /// The API server takes 3 MiB, which indentation can make several times longer.
 const MAX_OBJECT_BYTES: usize = 64 << 20;
@@ -137,7 +137,7 @@ impl Sink<'_> {
             ));
         }
         let List { items } =
-            serde_json::from_str(json).map_err(|error| Invalid::from(error).to_string())?;
+            serde_json::from_str(json).map_err(|error| ParseError::from(error).to_string())?;
         if items.is_none() && !kind.ends_with("List") {
             (self.take)(line, Entry::Other);
         }
