@@ -6,7 +6,10 @@ use super::checks::size::{self, ExceededLimit};
 use super::cluster_view::{ClusterView, LookupError, ObjectName};
 use super::{UserInfo, WorkloadKind};
 use crate::api::{Pod, PodResourceClaim};
-use crate::policy::{Mode, NamePatterns, PodAttributes, Policy, Pool, ProtectedNodes, Rule};
+use crate::policy::{
+    Condition, ConditionInput, Mode, NamePatterns, PodAttributes, Policy, Pool, ProtectedNodes,
+    Rule,
+};
 
 /// A resource of this name stands for a claim on the device class that follows.
 pub const DEVICE_CLASS_RESOURCE: &str = "deviceclass.resource.kubernetes.io/";
@@ -64,7 +67,7 @@ impl<'a> PodContext<'a> {
             claims_devices,
         };
         let candidates = policy.pools_found(|index, found| {
-            index.routing(&attributes, || cluster.namespace_labels(namespace).ok(), found)
+            index.by_route(&attributes, || cluster.namespace_labels(namespace).ok(), found)
         });
         let (pools, undecided) = (Vec::new(), Vec::new());
         let mut context =
@@ -109,39 +112,32 @@ impl<'a> PodContext<'a> {
     }
 
     fn matches(&self, rule: &Rule) -> MatchResult {
-        let user = match self.origin {
-            Origin::Pod(user) => Some(user),
-            Origin::Template(_) | Origin::Binding(_) => None,
-        };
-        let groups = user.into_iter().flat_map(|user| &user.groups);
-        let is_its_caller = lists_any(&rule.users, user.map(|user| &*user.username))
-            && lists_any(&rule.groups, groups.map(|group| &**group));
-        if is_its_caller { self.matches_ignoring_user(rule) } else { Ok(false) }
+        all(rule.conditions().iter().map(|condition| self.meets(condition)))
     }
 
+    /// Whether the rule would match, had the right user sent the pod.
     pub fn matches_ignoring_user(&self, rule: &Rule) -> MatchResult {
-        // The cluster is asked last, so that a missing fact matters only where it decides.
-        if !self.matches_at_sight(rule) {
-            return Ok(false);
-        }
-        let by_namespace = rule.namespace_selector.as_ref().map_or(Ok(true), |selector| {
-            self.cluster.namespace_labels(self.namespace).map(|labels| selector.matches(labels))
-        });
-        match (&rule.device_classes, by_namespace) {
-            (Some(classes), by_namespace @ (Ok(true) | Err(_))) => match self.claims_any(classes) {
-                Ok(true) => by_namespace,
-                Ok(false) => Ok(false),
-                Err(error) => by_namespace.and(Err(error)),
-            },
-            (_, by_namespace) => by_namespace,
-        }
+        let others =
+            rule.conditions().iter().filter(|condition| condition.input() != ConditionInput::User);
+        all(others.map(|condition| self.meets(condition)))
     }
 
-    fn matches_at_sight(&self, rule: &Rule) -> bool {
-        lists_any(&rule.namespaces, [self.namespace])
-            && lists_any(&rule.resources, self.resources.iter().copied())
-            && lists_any(&rule.service_accounts, [self.pod.spec.service_account()])
-            && rule.pod_selector.as_ref().is_none_or(|selector| selector.matches(self.pod.labels()))
+    fn meets(&self, condition: &Condition) -> MatchResult {
+        let user = if let Origin::Pod(user) = self.origin { Some(user) } else { None };
+        Ok(match condition {
+            Condition::Namespaces(names) => names.contains(self.namespace),
+            Condition::NamespaceSelector(selector) => {
+                selector.matches(self.cluster.namespace_labels(self.namespace)?)
+            }
+            Condition::ServiceAccounts(names) => names.contains(self.pod.spec.service_account()),
+            Condition::PodSelector(selector) => selector.matches(self.pod.labels()),
+            Condition::Resources(names) => self.resources.iter().any(|name| names.contains(name)),
+            Condition::DeviceClasses(classes) => self.claims_any(classes)?,
+            Condition::Users(names) => user.is_some_and(|user| names.contains(&user.username)),
+            Condition::Groups(names) => {
+                user.is_some_and(|user| user.groups.iter().any(|group| names.contains(group)))
+            }
+        })
     }
 
     fn claims_any(&self, classes: &NamePatterns) -> MatchResult {
@@ -163,18 +159,24 @@ impl<'a> PodContext<'a> {
     }
 }
 
-fn lists_any<'n>(wanted: &Option<NamePatterns>, names: impl IntoIterator<Item = &'n str>) -> bool {
-    wanted.as_ref().is_none_or(|wanted| names.into_iter().any(|name| wanted.contains(name)))
+/// One yes settles it, whatever else is unknown.
+fn any(results: impl Iterator<Item = MatchResult>) -> MatchResult {
+    settled_by(true, results)
 }
 
-/// One yes settles it, whatever else is unknown.
-fn any(answers: impl Iterator<Item = MatchResult>) -> MatchResult {
-    let mut so_far = Ok(false);
-    for answer in answers {
-        if answer == Ok(true) {
-            return answer;
+/// One no settles it, whatever else is unknown.
+fn all(results: impl Iterator<Item = MatchResult>) -> MatchResult {
+    settled_by(false, results)
+}
+
+/// With no decisive result, the first failed look-up is the answer.
+fn settled_by(decisive: bool, results: impl Iterator<Item = MatchResult>) -> MatchResult {
+    let mut so_far = Ok(!decisive);
+    for result in results {
+        if result == Ok(decisive) {
+            return result;
         }
-        so_far = so_far.and(answer);
+        so_far = so_far.and(result);
     }
     so_far
 }

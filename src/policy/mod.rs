@@ -1,18 +1,23 @@
 //! The placement policy: parsed strictly, checked, and compiled once. Does no I/O.
 
+mod conditions;
 mod control_plane;
 mod document;
 mod error;
 mod index;
+mod inverted_index;
+mod name_patterns;
 mod pool;
 mod rule;
 mod validation;
 
+pub use conditions::{Condition, ConditionInput};
 pub use control_plane::{ControlPlane, ControlPlaneRole, is_control_plane_key};
 pub use error::{PolicyError, Problem};
 pub use index::{PodAttributes, PoolIndex};
+pub use name_patterns::NamePatterns;
 pub use pool::{Mode, OnTrespass, Placement, Pool, PoolTaint, ProtectedNodes, Protection};
-pub use rule::{NamePatterns, Rule};
+pub use rule::Rule;
 
 use schemars::Schema;
 use schemars::generate::SchemaSettings;
@@ -125,7 +130,7 @@ impl Policy {
         node: &'n Node,
         is_allowed: impl Fn(&Pool) -> bool,
     ) -> Vec<&'n Taint> {
-        let near = self.pools_found(|index, found| index.around(node, found));
+        let near = self.pools_found(|index, found| index.by_node(node, found));
         let by_labels = |taint| near.iter().any(|pool| pool.lists(taint) && pool.selects(node));
         let by_allowance =
             |taint| self.pools.iter().any(|pool| pool.lists(taint) && is_allowed(pool));

@@ -55,7 +55,7 @@ impl<'c, 'a> Reach<'c, 'a> {
         let Self { context, placement, named } = self;
         let pools = context.policy.pools_found(|index, found| {
             if placement.pin.is_none() {
-                index.tolerated(&placement.tolerations, found);
+                index.by_tolerations(&placement.tolerations, found);
                 if self.may_use_mistainted_nodes() {
                     found.extend(
                         context
@@ -70,7 +70,7 @@ impl<'c, 'a> Reach<'c, 'a> {
             }
             for node in named {
                 match node {
-                    Ok((node, _)) => index.around(node, found),
+                    Ok((node, _)) => index.by_node(node, found),
                     Err(_) => return found.extend(0..context.policy.pools.len()),
                 }
             }

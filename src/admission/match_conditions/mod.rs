@@ -53,7 +53,9 @@ impl MatchConditions {
             Cel::Constant(true)
         });
         let relabelled =
-            within_limit(Cel::any(routes().map(rule::is_relabelled_for)), || Cel::Constant(true));
+            within_limit(Cel::any(routes().map(rule::may_be_changed_by_update)), || {
+                Cel::Constant(true)
+            });
         let not_exempt = within_limit(
             Cel::is_named(rule::NAMESPACE, [policy.exempt_namespaces()]).not(),
             || Cel::Constant(true),
@@ -122,7 +124,7 @@ fn split_by_namespace_label<'p>(
         (Vec::new(), IndexMap::<String, (Requirement<'static>, Vec<&Rule>)>::new());
     for rule in rules {
         let requirements =
-            rule.namespace_selector.iter().flat_map(|selector| selector.requirements());
+            rule.namespace_selector().into_iter().flat_map(|selector| selector.requirements());
         let narrowest = requirements
             .min_by_key(|one| (one.operator != Operator::In, one.operator != Operator::Exists));
         let Some(requirement) = narrowest else {

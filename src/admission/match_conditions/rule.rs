@@ -1,56 +1,108 @@
-//! The part of a `route` or `allow` rule that the API server can see for itself.
+//! `route` and `allow` rules in CEL.
+//!
+//! CEL sees the request and nothing else, so some conditions cannot be tested exactly. A route is
+//! over-approximated, since a pod that it may match must be sent. An `allow` rule is
+//! under-approximated, since only a pod that it surely matches may be let through unseen.
 
 use super::cel::{Cel, literal};
 use crate::admission::context::DEVICE_CLASS_RESOURCE;
 use crate::api::{Operator, Requirement};
-use crate::policy::{NamePatterns, Rule};
+use crate::policy::{Condition, NamePatterns, Rule};
 
 pub const NAMESPACE: &str = "request.namespace";
+const SERVICE_ACCOUNT: &str = "object.spec.?serviceAccountName.orValue('default')";
+const USERNAME: &str = "request.userInfo.?username.orValue('')";
+const GROUPS: &str = "request.userInfo.?groups.orValue([])";
+
+/// What CEL can tell of one condition.
+enum Approximation {
+    Exact(Cel),
+    /// `over` is true of every pod that meets the condition, and `under` only of pods that do.
+    Between {
+        over: Cel,
+        under: Cel,
+    },
+}
 
 /// True of every pod that any of the rules matches, and perhaps of a few more.
 pub fn may_match_any<'r>(rules: impl IntoIterator<Item = &'r Rule>) -> Cel {
-    // Rules by namespace alone are the bulk of a large policy, and share one list.
+    any_rule(rules, |condition| match approximate(condition) {
+        Approximation::Exact(over) | Approximation::Between { over, .. } => over,
+    })
+}
+
+/// True only of pods that one of the rules matches, and perhaps not of all of those.
+pub fn surely_matches_any(rules: &[Rule]) -> Cel {
+    any_rule(rules, |condition| match approximate(condition) {
+        Approximation::Exact(under) | Approximation::Between { under, .. } => under,
+    })
+}
+
+/// True of every update to a pod that can change whether the rule matches it.
+pub fn may_be_changed_by_update(rule: &Rule) -> Cel {
+    let is_changed = |condition: &Condition| match condition {
+        Condition::PodSelector(selector) => {
+            Cel::any(selector.requirements().iter().map(|requirement| {
+                Cel::new(format!(
+                    "{} != {}",
+                    label("object", requirement),
+                    label("oldObject", requirement)
+                ))
+            }))
+        }
+        // An update to a pod can change nothing that these read.
+        Condition::Namespaces(_)
+        | Condition::NamespaceSelector(_)
+        | Condition::ServiceAccounts(_)
+        | Condition::Resources(_)
+        | Condition::DeviceClasses(_)
+        | Condition::Users(_)
+        | Condition::Groups(_) => Cel::Constant(false),
+    };
+    Cel::all([in_namespaces(rule.namespaces()), Cel::any(rule.conditions().iter().map(is_changed))])
+}
+
+fn approximate(condition: &Condition) -> Approximation {
+    use Approximation::{Between, Exact};
+    let never = Cel::Constant(false);
+    match condition {
+        Condition::Namespaces(names) => Exact(Cel::is_named(NAMESPACE, [names])),
+        // A webhook entry's own namespaceSelector narrows this down.
+        Condition::NamespaceSelector(_) => Between { over: Cel::Constant(true), under: never },
+        Condition::ServiceAccounts(names) => Exact(Cel::is_named(SERVICE_ACCOUNT, [names])),
+        Condition::PodSelector(selector) => {
+            Exact(Cel::all(selector.requirements().iter().map(holds)))
+        }
+        // The amount is not read, and zero is no request.
+        Condition::Resources(names) => {
+            Between { over: requests(Cel::is_named("r", [names])), under: never }
+        }
+        // Which class a claim is for takes a look-up, so any claim counts.
+        Condition::DeviceClasses(_) => {
+            let implied = Cel::new(format!("r.startsWith({})", literal(DEVICE_CLASS_RESOURCE)));
+            let over = Cel::any([Cel::new("has(object.spec.resourceClaims)"), requests(implied)]);
+            Between { over, under: never }
+        }
+        Condition::Users(names) => Exact(Cel::is_named(USERNAME, [names])),
+        Condition::Groups(names) => Exact(Cel::exists(GROUPS, "g", Cel::is_named("g", [names]))),
+    }
+}
+
+/// ORs the rules. Those that ask only for a namespace are the bulk of a large policy, so they
+/// share one list.
+fn any_rule<'r>(rules: impl IntoIterator<Item = &'r Rule>, to_cel: fn(&Condition) -> Cel) -> Cel {
     let (mut namespaces, mut others) = (Vec::new(), Vec::new());
     for rule in rules {
-        match (&rule.namespaces, about_the_pod(rule)) {
+        let rest = rule
+            .conditions()
+            .iter()
+            .filter(|condition| !matches!(condition, Condition::Namespaces(_)));
+        match (rule.namespaces(), Cel::all(rest.map(to_cel))) {
             (Some(names), Cel::Constant(true)) => namespaces.push(names),
-            (_, rest) => others.push(Cel::all([named(NAMESPACE, &rule.namespaces), rest])),
+            (names, rest) => others.push(Cel::all([in_namespaces(names), rest])),
         }
     }
     Cel::any([Cel::is_named(NAMESPACE, namespaces)].into_iter().chain(others))
-}
-
-/// True only of pods that one of these `allow` rules matches.
-pub fn surely_matches_any(rules: &[Rule]) -> Cel {
-    may_match_any(rules.iter().filter(|rule| rule.namespace_selector.is_none()))
-}
-
-/// Whether an update changes a label that the rule reads.
-pub fn is_relabelled_for(rule: &Rule) -> Cel {
-    let keys = rule.pod_selector.iter().flat_map(|selector| selector.requirements());
-    let changed = keys
-        .map(|one| Cel::new(format!("{} != {}", label("object", one), label("oldObject", one))));
-    Cel::all([named(NAMESPACE, &rule.namespaces), Cel::any(changed)])
-}
-
-fn about_the_pod(rule: &Rule) -> Cel {
-    let labels = rule.pod_selector.iter().flat_map(|selector| selector.requirements()).map(holds);
-    let others = [
-        named("object.spec.?serviceAccountName.orValue('default')", &rule.service_accounts),
-        named("request.userInfo.?username.orValue('')", &rule.users),
-        rule.groups.as_ref().map_or(Cel::Constant(true), |groups| {
-            Cel::exists("request.userInfo.?groups.orValue([])", "g", Cel::is_named("g", [groups]))
-        }),
-        rule.resources
-            .as_ref()
-            .map_or(Cel::Constant(true), |names| requests(Cel::is_named("r", [names]))),
-        // Which class a claim is for takes a look-up, so any claim counts.
-        rule.device_classes.as_ref().map_or(Cel::Constant(true), |_| {
-            let implied = Cel::new(format!("r.startsWith({})", literal(DEVICE_CLASS_RESOURCE)));
-            Cel::any([Cel::new("has(object.spec.resourceClaims)"), requests(implied)])
-        }),
-    ];
-    Cel::all(labels.chain(others))
 }
 
 /// By now the API server has copied each container's limits to its missing requests.
@@ -82,6 +134,7 @@ fn holds(requirement: &Requirement<'_>) -> Cel {
         Operator::NotIn => is_listed().not(),
         Operator::Exists => Cel::new(format!("{label} != '/'")),
         Operator::DoesNotExist => Cel::new(format!("{label} == '/'")),
+        // A label selector has none of these.
         Operator::Gt | Operator::Lt | Operator::Unknown(_) => Cel::Constant(true),
     }
 }
@@ -91,6 +144,6 @@ fn label(object: &str, requirement: &Requirement<'_>) -> String {
     format!("{object}.metadata.?labels[?{}].orValue('/')", literal(&requirement.key))
 }
 
-fn named(object: &str, names: &Option<NamePatterns>) -> Cel {
-    names.as_ref().map_or(Cel::Constant(true), |names| Cel::is_named(object, [names]))
+fn in_namespaces(names: Option<&NamePatterns>) -> Cel {
+    names.map_or(Cel::Constant(true), |names| Cel::is_named(NAMESPACE, [names]))
 }

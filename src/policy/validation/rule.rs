@@ -3,9 +3,9 @@
 use serde_saphyr::Spanned;
 
 use super::{Problems, selector};
-use crate::api::{Text, names};
+use crate::api::{LabelSelector, Text, names};
 use crate::policy::document::{self, SpannedName, SpannedNames};
-use crate::policy::{NamePatterns, Rule};
+use crate::policy::{Condition, ConditionInput, NamePatterns, Rule};
 
 /// A kind of name, and how to spell one.
 pub struct NameFormat {
@@ -34,7 +34,7 @@ const DEVICE_CLASSES: NameFormat = NameFormat {
     is_valid: |name| names::is_dns_subdomain(&example(name)),
     fix: "Use the DeviceClass's name, such as gpu.nvidia.com",
 };
-const CALLERS: NameFormat = NameFormat {
+const USERS: NameFormat = NameFormat {
     noun: "user or group",
     is_valid: |name| !name.is_empty() && name.trim() == name && !name.contains(char::is_control),
     fix: "Write it as kubectl auth whoami shows it",
@@ -56,36 +56,42 @@ const CONTROLLER_GROUPS: [&str; 3] =
 
 pub fn route(written: &[Spanned<document::Rule>], problems: &mut Problems) -> Vec<Rule> {
     let check = |place: &Spanned<document::Rule>| {
-        let own = &place.value;
-        for callers in [&own.users, &own.groups].into_iter().flatten() {
-            problems.report(callers, "a route cannot match users or groups, since controllers create most pods. Route by namespace, or move this to allow");
+        for users in [&place.value.users, &place.value.groups].into_iter().flatten() {
+            problems.report(users, "a route cannot match users or groups, since controllers create most pods. Route by namespace, or move this to allow");
         }
-        if !names_namespaces(own) && (own.pod_selector.is_some() || own.service_accounts.is_some())
-        {
+        let rule = rule(place, problems);
+        let is_free_to_meet = |condition: &Condition| match condition.input() {
+            ConditionInput::PodField | ConditionInput::ServiceAccount => true,
+            ConditionInput::Namespace | ConditionInput::ResourceRequest | ConditionInput::User => {
+                false
+            }
+        };
+        if !rule.reads(ConditionInput::Namespace) && rule.conditions().iter().any(is_free_to_meet) {
             problems.report(place, "any tenant can choose a pod's labels and service account, so this route is open to all. Add namespaces or namespaceSelector; write namespaces: [\"*\"] to mean it");
         }
-        rule(place, problems)
+        rule
     };
     written.iter().map(check).collect()
 }
 
 pub fn allow(written: &[Spanned<document::Rule>], problems: &mut Problems) -> Vec<Rule> {
     let check = |place: &Spanned<document::Rule>| {
-        let own = &place.value;
-        if own.pod_selector.is_some() || own.resources.is_some() || own.device_classes.is_some() {
+        refuse_controllers(&place.value.users, &CONTROLLER_USERS, problems);
+        refuse_controllers(&place.value.groups, &CONTROLLER_GROUPS, problems);
+        let rule = rule(place, problems);
+        let can_be_forged = |condition: &Condition| match condition.input() {
+            ConditionInput::PodField | ConditionInput::ResourceRequest => true,
+            ConditionInput::Namespace | ConditionInput::ServiceAccount | ConditionInput::User => {
+                false
+            }
+        };
+        if rule.conditions().iter().any(can_be_forged) {
             problems.report(place, "allow takes only what a tenant cannot forge, so no podSelector, resources or deviceClasses. Move this rule to a pool's route");
         }
-        let is_anywhere = own.namespace_selector.is_none()
-            && own
-                .namespaces
-                .as_ref()
-                .is_none_or(|list| list.value.iter().any(|name| name.value == "*"));
-        if own.service_accounts.is_some() && is_anywhere {
+        if rule.reads(ConditionInput::ServiceAccount) && rule.applies_in_every_namespace() {
             problems.report(place, "any tenant can create a service account of this name. Add namespaces other than \"*\", or namespaceSelector");
         }
-        refuse_controllers(&own.users, &CONTROLLER_USERS, problems);
-        refuse_controllers(&own.groups, &CONTROLLER_GROUPS, problems);
-        rule(place, problems)
+        rule
     };
     written.iter().map(check).collect()
 }
@@ -108,35 +114,39 @@ pub fn names(
 }
 
 fn rule(place: &Spanned<document::Rule>, problems: &mut Problems) -> Rule {
-    let own = &place.value;
-    let lists = [
-        &own.namespaces,
-        &own.service_accounts,
-        &own.resources,
-        &own.device_classes,
-        &own.users,
-        &own.groups,
+    // With no `..` here, a field that is added to the document cannot be left unread.
+    let document::Rule {
+        namespaces,
+        namespace_selector,
+        service_accounts,
+        pod_selector,
+        resources,
+        device_classes,
+        users,
+        groups,
+    } = &place.value;
+    let conditions = [
+        list(namespaces, &NAMESPACES, problems).map(Condition::Namespaces),
+        labels(namespace_selector, problems).map(Condition::NamespaceSelector),
+        labels(pod_selector, problems).map(Condition::PodSelector),
+        list(service_accounts, &SERVICE_ACCOUNTS, problems).map(Condition::ServiceAccounts),
+        list(users, &USERS, problems).map(Condition::Users),
+        list(groups, &USERS, problems).map(Condition::Groups),
+        list(resources, &RESOURCES, problems).map(Condition::Resources),
+        list(device_classes, &DEVICE_CLASSES, problems).map(Condition::DeviceClasses),
     ];
-    if lists.into_iter().all(Option::is_none)
-        && own.namespace_selector.is_none()
-        && own.pod_selector.is_none()
-    {
+    let rule = Rule::new(place.referenced.line(), conditions.into_iter().flatten().collect());
+    if rule.conditions().is_empty() {
         problems.report(place, "this rule is empty, so it would match every pod. Remove it, or write namespaces: [\"*\"] to mean it");
     }
-    Rule {
-        line: place.referenced.line(),
-        namespaces: list(&own.namespaces, &NAMESPACES, problems),
-        namespace_selector: own
-            .namespace_selector
-            .as_ref()
-            .map(|own| selector::selector(own, problems)),
-        service_accounts: list(&own.service_accounts, &SERVICE_ACCOUNTS, problems),
-        pod_selector: own.pod_selector.as_ref().map(|own| selector::selector(own, problems)),
-        resources: list(&own.resources, &RESOURCES, problems),
-        device_classes: list(&own.device_classes, &DEVICE_CLASSES, problems),
-        users: list(&own.users, &CALLERS, problems),
-        groups: list(&own.groups, &CALLERS, problems),
-    }
+    rule
+}
+
+fn labels(
+    written: &Option<Spanned<document::Selector>>,
+    problems: &mut Problems,
+) -> Option<LabelSelector> {
+    written.as_ref().map(|written| selector::selector(written, problems))
 }
 
 fn list(
@@ -162,10 +172,6 @@ fn is_resource(name: &str) -> bool {
     let is_native =
         ["cpu", "memory", "ephemeral-storage"].contains(&name) || name.starts_with("hugepages-");
     names::is_qualified_name(&example(name)) && (is_native || name.contains(['/', '*']))
-}
-
-fn names_namespaces(rule: &document::Rule) -> bool {
-    rule.namespaces.is_some() || rule.namespace_selector.is_some()
 }
 
 fn refuse_controllers(

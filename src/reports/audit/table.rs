@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use serde::Serialize;
 
 use crate::api::{Quantity, ResourceList};
-use crate::policy::{Policy, Pool, ProtectedNodes};
+use crate::policy::{Condition, Policy, Pool, ProtectedNodes, Rule};
 use crate::reports::accelerators::{advertised, is_accelerator};
 use crate::scheduler::NodeInfo;
 use crate::snapshot::ClusterSnapshot;
@@ -109,5 +109,8 @@ fn includes(target: ProtectedNodes<'_>, NodeInfo { node, .. }: &NodeInfo) -> boo
 }
 
 fn routes(pool: &Pool, resource: &str) -> bool {
-    pool.route.iter().flat_map(|rule| &rule.resources).any(|names| names.contains(resource))
+    let mut conditions = pool.route.iter().flat_map(Rule::conditions);
+    conditions.any(
+        |condition| matches!(condition, Condition::Resources(names) if names.contains(resource)),
+    )
 }

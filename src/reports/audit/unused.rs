@@ -5,7 +5,9 @@ use std::collections::BTreeSet;
 use super::{AuditFinding, FindingKind, Fix, FixMethod};
 use crate::admission::{Context, RunningPodCheck};
 use crate::api::Pod;
-use crate::policy::{ALWAYS_EXEMPT, NamePatterns, Policy, ProtectedNodes, Rule};
+use crate::policy::{
+    ALWAYS_EXEMPT, Condition, ConditionInput, NamePatterns, Policy, ProtectedNodes, Rule,
+};
 use crate::reports::phrasing::yaml_list;
 use crate::snapshot::ClusterSnapshot;
 
@@ -18,12 +20,16 @@ impl<'p> UnusedRules<'p> {
         let protected_nodes = policy.all_node_sets();
         let rules = protected_nodes
             .flat_map(|target| target.protection().allow.iter().map(move |rule| (target, rule)));
-        Self(rules.filter(|(_, rule)| !rule.names_users() && !rule.matches_every_pod()).collect())
+        Self(
+            rules
+                .filter(|(_, rule)| !rule.reads(ConditionInput::User) && !rule.matches_every_pod())
+                .collect(),
+        )
     }
 
     pub fn note(&mut self, context: Context<'_>, pod: &Pod<'_>) {
         let is_near = |(_, rule): &(_, &Rule)| {
-            rule.namespaces.as_ref().is_none_or(|own| own.contains(context.namespace))
+            rule.namespaces().is_none_or(|own| own.contains(context.namespace))
         };
         if self.0.iter().any(is_near)
             && let Some(check) = RunningPodCheck::of(context, pod)
@@ -43,16 +49,7 @@ impl<'p> UnusedRules<'p> {
                 "The allow rule on line {}, for {target}, matches no pod or workload that is judged.",
                 rule.line
             );
-            let fields =
-                [("namespaces", &rule.namespaces), ("serviceAccounts", &rule.service_accounts)];
-            let lists = fields.into_iter().filter_map(|(key, names)| {
-                Some(format!("{key}: {}", yaml_list(names.as_ref()?.entries())))
-            });
-            let written = itertools::join(
-                lists
-                    .chain(rule.namespace_selector.iter().map(|_| "namespaceSelector: ...".into())),
-                ", ",
-            );
+            let written = itertools::join(rule.conditions().iter().map(abridged), ", ");
             let fix =
                 Fix::by("Correct it, or remove it.", FixMethod::Policy(format!("- {{{written}}}")));
             AuditFinding::new(FindingKind::UnusedAllow, Some(target.name()), message, vec![fix])
@@ -78,5 +75,15 @@ impl<'p> UnusedRules<'p> {
             .map(allow)
             .chain(policy.exempt_namespaces().entries().filter(is_unused).map(exempt))
             .collect()
+    }
+}
+
+/// Enough of a condition to find it in the policy's file.
+fn abridged(condition: &Condition) -> String {
+    match condition {
+        Condition::Namespaces(names) | Condition::ServiceAccounts(names) => {
+            format!("{}: {}", condition.key(), yaml_list(names.entries()))
+        }
+        _ => format!("{}: ...", condition.key()),
     }
 }

@@ -8,7 +8,7 @@ use super::{AuditFinding, FindingKind, Fix, FixMethod, UnusedRules};
 use crate::admission::{Context, DryRun, Finding, Misplacement, Reason, RunningPodCheck};
 use crate::api::WorkloadKind;
 use crate::api::{Node, RequiredNodeAffinity, Text};
-use crate::policy::ProtectedNodes;
+use crate::policy::{ConditionInput, ProtectedNodes};
 use crate::reports::phrasing::{allow_rule, count, kubectl, some_of, yaml};
 use crate::reports::workload_pods::WorkloadPods;
 use crate::snapshot::{ClusterSnapshot, ParseError, PodRecord, Reference};
@@ -135,7 +135,7 @@ impl<'a> Auditor<'a> {
             .protection()
             .allow
             .iter()
-            .find(|rule| rule.names_users() && check.may_match(rule));
+            .find(|rule| rule.reads(ConditionInput::User) && check.may_match(rule));
         rule.map(|rule| {
             format!(
                 " The rule on line {} may have, but a pod does not say who created it.",

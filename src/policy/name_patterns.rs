@@ -1,0 +1,58 @@
+//! A list of names in a policy, such as `[monitoring, team-*]`.
+
+use std::collections::BTreeSet;
+
+use wildmatch::WildMatchPattern;
+
+/// `*` is the only wildcard. NUL, which no name holds, takes the place of `?`.
+type Glob = WildMatchPattern<'*', '\0'>;
+
+/// Names, some of which may be globs.
+#[derive(Debug, Default)]
+pub struct NamePatterns {
+    exact: BTreeSet<String>,
+    globs: Vec<Glob>,
+}
+
+impl NamePatterns {
+    /// Whether the name is listed or matches a glob.
+    pub fn contains(&self, name: &str) -> bool {
+        self.exact.contains(name) || self.globs.iter().any(|glob| glob.matches(name))
+    }
+
+    pub(super) fn insert(&mut self, pattern: &str) {
+        if pattern.contains('*') {
+            self.globs.push(Glob::new(pattern));
+        } else {
+            self.exact.insert(pattern.to_owned());
+        }
+    }
+
+    /// The names that are not globs.
+    pub fn exact(&self) -> impl Iterator<Item = &str> {
+        self.exact.iter().map(String::as_str)
+    }
+
+    /// The globs, as they were written.
+    pub fn globs(&self) -> impl Iterator<Item = String> {
+        self.globs.iter().map(Glob::pattern)
+    }
+
+    /// The names and the globs.
+    pub fn entries(&self) -> impl Iterator<Item = String> {
+        self.exact.iter().cloned().chain(self.globs())
+    }
+
+    /// Whether one of the globs is `*`.
+    pub fn is_everything(&self) -> bool {
+        self.globs.iter().any(|glob| glob.pattern_chars() == ['*'])
+    }
+}
+
+impl<'a> FromIterator<&'a str> for NamePatterns {
+    fn from_iter<I: IntoIterator<Item = &'a str>>(patterns: I) -> Self {
+        let mut names = Self::default();
+        patterns.into_iter().for_each(|pattern| names.insert(pattern));
+        names
+    }
+}
