@@ -15,7 +15,7 @@ mod validate;
 mod verdict;
 mod violation;
 
-use crate::api::{Workload, WorkloadKind};
+use crate::api::WorkloadKind;
 pub use cluster_view::{
     ClusterView, DeviceClasses, Lookup, NodeIndex, ObjectName, ObjectStore, RuntimeClass,
 };
@@ -23,7 +23,7 @@ pub use context::Context;
 pub use defaults::as_created;
 pub use dry_run::DryRun;
 pub use patch::Patch;
-pub use request::{Binding, Request, RequestObject, UserInfo};
+pub use request::{Binding, Request, RequestObject, UserInfo, Workload};
 pub use running_pod::{Misplacement, RunningPodCheck};
 pub use validate::{mutate, validate};
 pub use verdict::{Finding, Outcome, Reason, Severity, Verdict};

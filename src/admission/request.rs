@@ -2,8 +2,7 @@
 
 use serde::Deserialize;
 
-use super::Workload;
-use crate::api::{Pod, Text, capped};
+use crate::api::{Pod, Text, WorkloadKind, capped};
 
 /// One write to the API server.
 #[derive(Debug)]
@@ -35,6 +34,15 @@ pub enum RequestObject<'a> {
     Binding(Binding<'a>),
     /// A kind, subresource or operation that puts no pod anywhere.
     Other,
+}
+
+/// A workload that is being created or updated.
+#[derive(Debug)]
+pub struct Workload<'a> {
+    pub kind: WorkloadKind,
+    pub template: Pod<'a>,
+    /// Whether this is an update that replaces no pod, such as scaling.
+    pub keeps_its_template: bool,
 }
 
 /// A request to put an existing pod on a node.

@@ -140,7 +140,7 @@ fn changed_pod<'a>(
 }
 
 fn workload<'a>(context: Context<'a>, workload: &'a Workload<'a>) -> Vec<Finding> {
-    let mut found = template(context, workload.kind, &workload.pod);
+    let mut found = template(context, workload.kind, &workload.template);
     if found.iter().any(|finding| finding.severity == Severity::Deny) && workload.keeps_its_template
     {
         found

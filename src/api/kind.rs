@@ -1,6 +1,6 @@
 //! The kinds of object that bear on placement.
 
-use crate::api::WorkloadKind;
+use super::WorkloadKind;
 
 /// A kind that poolguard reads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -19,15 +19,20 @@ impl ObjectKind {
     pub const FACTS: [Self; 5] =
         [Self::Node, Self::Namespace, Self::RuntimeClass, Self::Claim, Self::ClaimTemplate];
 
+    /// The kinds that hold a pod template.
+    pub fn workloads() -> impl Iterator<Item = Self> {
+        WorkloadKind::ALL.iter().copied().map(Self::Workload)
+    }
+
     /// Every kind.
     pub fn all() -> impl Iterator<Item = Self> {
-        Self::FACTS.into_iter().chain(WorkloadKind::ALL.map(Self::Workload)).chain([Self::Pod])
+        Self::FACTS.into_iter().chain(Self::workloads()).chain([Self::Pod])
     }
 
     /// `None` for any other kind, a custom resource of the same name included.
     pub fn of(api_version: &str, kind: &str) -> Option<Self> {
         let group = api_version.split_once('/').map_or("", |(group, _)| group);
-        Self::all().find(|known| known.name() == kind && known.group() == group)
+        Self::all().find(|known| known.name() == kind && known.api_names().group == group)
     }
 
     /// The workload kind, if it is one.
@@ -35,31 +40,55 @@ impl ObjectKind {
         if let Self::Workload(kind) = self { Some(kind) } else { None }
     }
 
-    /// As in a manifest's `kind`.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Node => "Node",
-            Self::Namespace => "Namespace",
-            Self::RuntimeClass => "RuntimeClass",
-            Self::Claim => "ResourceClaim",
-            Self::ClaimTemplate => "ResourceClaimTemplate",
-            Self::Workload(kind) => kind.name(),
-            Self::Pod => "Pod",
-        }
+    pub fn api_names(self) -> ApiNames {
+        let (group, kind, plural) = match self {
+            Self::Node => ("", "Node", "nodes"),
+            Self::Namespace => ("", "Namespace", "namespaces"),
+            Self::RuntimeClass => ("node.k8s.io", "RuntimeClass", "runtimeclasses"),
+            Self::Claim => ("resource.k8s.io", "ResourceClaim", "resourceclaims"),
+            Self::ClaimTemplate => {
+                ("resource.k8s.io", "ResourceClaimTemplate", "resourceclaimtemplates")
+            }
+            Self::Pod => ("", "Pod", "pods"),
+            Self::Workload(kind) => return kind.api_names(),
+        };
+        ApiNames { group, version: "v1", kind, plural }
     }
 
-    /// Its API group.
-    pub fn group(self) -> &'static str {
-        match self {
-            Self::Node | Self::Namespace | Self::Pod => "",
-            Self::RuntimeClass => "node.k8s.io",
-            Self::Claim | Self::ClaimTemplate => "resource.k8s.io",
-            Self::Workload(kind) => kind.group(),
-        }
+    /// As in a manifest's `kind`.
+    pub fn name(self) -> &'static str {
+        self.api_names().kind
     }
 
     /// As in a URL or a role.
-    pub fn plural(self) -> String {
-        self.name().to_lowercase() + if self == Self::RuntimeClass { "es" } else { "s" }
+    pub fn plural(self) -> &'static str {
+        self.api_names().plural
+    }
+}
+
+/// How the API server names a kind.
+#[derive(Clone, Copy, Debug)]
+pub struct ApiNames {
+    /// Empty for the core group.
+    pub group: &'static str,
+    pub version: &'static str,
+    pub kind: &'static str,
+    /// As in a URL or a role.
+    pub plural: &'static str,
+}
+
+impl ApiNames {
+    /// As in a manifest's `apiVersion`.
+    pub fn api_version(self) -> String {
+        match self.group {
+            "" => self.version.to_owned(),
+            group => format!("{group}/{}", self.version),
+        }
+    }
+
+    /// Where the objects of all namespaces are listed.
+    pub fn url_path(self) -> String {
+        let root = if self.group.is_empty() { "api" } else { "apis" };
+        format!("/{root}/{}/{}", self.api_version(), self.plural)
     }
 }

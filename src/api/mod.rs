@@ -1,12 +1,12 @@
 //! How Kubernetes matches pods to nodes, schedules them and evicts them. Knows no policy and does no I/O.
 
 mod deserialize;
+mod json_path;
 mod kind;
 pub mod labels;
 pub mod names;
 mod node;
 mod node_affinity;
-mod peek;
 mod pod;
 mod pod_affinity;
 mod quantity;
@@ -21,12 +21,12 @@ mod toleration;
 mod workload;
 
 pub use deserialize::{capped, nullable};
-pub use kind::ObjectKind;
+pub use json_path::{AtPath, peek};
+pub use kind::{ApiNames, ObjectKind};
 pub use node::Node;
 pub use node_affinity::{
     Affinity, NAME_FIELD, NodeAffinity, NodeSelector, NodeSelectorTerm, PreferredSchedulingTerm,
 };
-pub use peek::peek;
 pub use pod::{Pod, PodResourceClaim, PodSpec};
 pub use pod_affinity::{
     NodeInclusionPolicy, PodAffinity, PodAffinityTerm, PodSelector, TopologySpreadConstraint,
@@ -44,4 +44,4 @@ pub use selector::{LabelOperator, LabelSelector, Labels};
 pub use taint::{CORDON_KEY, Taint, TaintEffect, TaintPattern, TaintSyntaxError, is_transient_key};
 pub use text::Text;
 pub use toleration::{Toleration, TolerationOperator};
-pub use workload::{Workload, WorkloadKind};
+pub use workload::{CONTROLLER_REVISION_HASH_LABEL, POD_TEMPLATE_HASH_LABEL, WorkloadKind};

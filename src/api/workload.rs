@@ -1,123 +1,91 @@
-//! The built-in kinds that hold a pod template.
+//! The table of kinds that hold a pod template. Reviews, the webhook's rules, listing and the
+//! reading of files are all driven by it, so one row adds a kind everywhere.
 
-use serde::Deserialize;
+use super::{ApiNames, AtPath};
 
-use serde_json::value::RawValue;
+/// A Deployment's controller gives this label to the pods of each ReplicaSet.
+pub const POD_TEMPLATE_HASH_LABEL: &str = "pod-template-hash";
+/// The same for the revisions of a StatefulSet or a DaemonSet.
+pub const CONTROLLER_REVISION_HASH_LABEL: &str = "controller-revision-hash";
 
-use crate::api::Pod;
+struct Row {
+    names: ApiNames,
+    short_name: &'static str,
+    template_path: &'static str,
+    spec_path: &'static str,
+}
 
-/// A kind whose controller makes pods from a template.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum WorkloadKind {
-    Deployment,
-    StatefulSet,
-    DaemonSet,
-    ReplicaSet,
-    ReplicationController,
-    Job,
-    CronJob,
+/// Declares the enum, its list and its rows together, so that they cannot disagree.
+macro_rules! workload_kinds {
+    ($($kind:ident: $group:literal, $version:literal, $plural:literal, $short_name:literal, $template:literal;)*) => {
+        /// A kind whose controller makes pods from a template.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub enum WorkloadKind { $($kind),* }
+
+        impl WorkloadKind {
+            /// Every kind.
+            pub const ALL: &[Self] = &[$(Self::$kind),*];
+
+            fn row(self) -> &'static Row {
+                match self {
+                    $(Self::$kind => &Row {
+                        names: ApiNames { group: $group, version: $version, kind: stringify!($kind), plural: $plural },
+                        short_name: $short_name,
+                        template_path: $template,
+                        spec_path: concat!($template, ".spec"),
+                    }),*
+                }
+            }
+        }
+    };
+}
+
+workload_kinds! {
+    // Kind                Group    Version  Plural                    Short     Pod template
+    Deployment:            "apps",  "v1",    "deployments",            "deploy", "spec.template";
+    StatefulSet:           "apps",  "v1",    "statefulsets",           "sts",    "spec.template";
+    DaemonSet:             "apps",  "v1",    "daemonsets",             "ds",     "spec.template";
+    ReplicaSet:            "apps",  "v1",    "replicasets",            "rs",     "spec.template";
+    ReplicationController: "",      "v1",    "replicationcontrollers", "rc",     "spec.template";
+    Job:                   "batch", "v1",    "jobs",                   "job",    "spec.template";
+    CronJob:               "batch", "v1",    "cronjobs",               "cj",     "spec.jobTemplate.spec.template";
 }
 
 impl WorkloadKind {
-    /// Every kind.
-    pub const ALL: [Self; 7] = [
-        Self::Deployment,
-        Self::StatefulSet,
-        Self::DaemonSet,
-        Self::ReplicaSet,
-        Self::ReplicationController,
-        Self::Job,
-        Self::CronJob,
-    ];
-
     /// `None` for any other kind, a custom resource of the same name included.
     pub fn of(group: &str, kind: &str) -> Option<Self> {
-        Self::ALL.into_iter().find(|known| known.name() == kind && known.group() == group)
+        Self::ALL
+            .iter()
+            .copied()
+            .find(|known| known.name() == kind && known.api_names().group == group)
+    }
+
+    pub fn api_names(self) -> ApiNames {
+        self.row().names
     }
 
     /// As in a manifest's `kind`.
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Deployment => "Deployment",
-            Self::StatefulSet => "StatefulSet",
-            Self::DaemonSet => "DaemonSet",
-            Self::ReplicaSet => "ReplicaSet",
-            Self::ReplicationController => "ReplicationController",
-            Self::Job => "Job",
-            Self::CronJob => "CronJob",
-        }
+        self.row().names.kind
     }
 
-    /// Its API group.
-    pub fn group(self) -> &'static str {
-        match self {
-            Self::ReplicationController => "",
-            Self::Job | Self::CronJob => "batch",
-            _ => "apps",
-        }
+    /// What kubectl takes in place of the name, such as `deploy`.
+    pub fn short_name(self) -> &'static str {
+        self.row().short_name
     }
 
-    /// Where the pod's spec is in an object of this kind.
+    /// Where the pod's spec is in an object of this kind, for messages.
     pub fn spec_path(self) -> &'static str {
-        match self {
-            Self::CronJob => "spec.jobTemplate.spec.template.spec",
-            _ => "spec.template.spec",
-        }
-    }
-}
-
-/// A workload, read as far as its template.
-#[derive(Debug, Deserialize)]
-pub struct Template<T> {
-    spec: Spec<T>,
-}
-
-#[derive(Debug, Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Spec<T> {
-    template: Option<T>,
-    job_template: Option<Box<Template<T>>>,
-}
-
-impl<T> Template<T> {
-    fn of(self, kind: WorkloadKind) -> serde_json::Result<T> {
-        let holder = if kind == WorkloadKind::CronJob {
-            self.spec.job_template.map(|own| *own)
-        } else {
-            Some(self)
-        };
-        holder
-            .and_then(|own| own.spec.template)
-            .ok_or_else(|| serde::de::Error::missing_field("template"))
-    }
-}
-
-/// A workload that is being created or updated.
-#[derive(Debug)]
-pub struct Workload<'a> {
-    pub kind: WorkloadKind,
-    pub pod: Pod<'a>,
-    /// Whether this is an update that replaces no pod.
-    pub keeps_its_template: bool,
-}
-
-impl<'a> Workload<'a> {
-    /// Fails if it holds no pod template.
-    pub fn created(kind: WorkloadKind, new: Template<Pod<'a>>) -> serde_json::Result<Self> {
-        Ok(Self { kind, pod: new.of(kind)?, keeps_its_template: false })
+        self.row().spec_path
     }
 
-    /// The templates are compared as text, since the API server writes equal ones alike.
-    pub fn updated(
-        kind: WorkloadKind,
-        new: Template<&'a RawValue>,
-        old: Option<Template<&'a RawValue>>,
-    ) -> serde_json::Result<Self> {
-        let (new, old) = (new.of(kind)?.get(), old.and_then(|old| old.of(kind).ok()));
-        Ok(Self {
-            kind,
-            pod: serde_json::from_str(new)?,
-            keeps_its_template: old.map(RawValue::get) == Some(new),
-        })
+    /// Reads the pod template out of an object of this kind.
+    pub fn template<T>(self) -> AtPath<T> {
+        AtPath::new(self.row().template_path)
+    }
+
+    /// Reads the spec that holds the template, which also says how many pods are made from it.
+    pub fn template_parent<T>(self) -> AtPath<T> {
+        AtPath::new(self.row().template_path.rsplit_once('.').map_or("", |(parent, _)| parent))
     }
 }

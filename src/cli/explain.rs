@@ -118,20 +118,10 @@ fn manifest_in(
 fn target(text: &str) -> Result<(ObjectKind, String), &'static str> {
     let (word, name) = text.split_once('/').unwrap_or(("pod", text));
     let word = word.split('.').next().unwrap_or_default().to_lowercase();
-    let short = |kind: ObjectKind| match kind.workload() {
-        None => "po",
-        Some(WorkloadKind::Deployment) => "deploy",
-        Some(WorkloadKind::StatefulSet) => "sts",
-        Some(WorkloadKind::DaemonSet) => "ds",
-        Some(WorkloadKind::ReplicaSet) => "rs",
-        Some(WorkloadKind::ReplicationController) => "rc",
-        Some(WorkloadKind::Job) => "job",
-        Some(WorkloadKind::CronJob) => "cj",
-    };
+    let short = |kind: ObjectKind| kind.workload().map_or("po", WorkloadKind::short_name);
     let mut kinds = ObjectKind::all().filter(|kind| !ObjectKind::FACTS.contains(kind));
-    let found = kinds.find(|kind| {
-        [&*kind.name().to_lowercase(), &kind.plural(), short(*kind)].contains(&&*word)
-    });
+    let found = kinds
+        .find(|kind| [&*kind.name().to_lowercase(), kind.plural(), short(*kind)].contains(&&*word));
     found
         .map(|kind| (kind, name.to_owned()))
         .ok_or("the type must be pod or a built-in workload, such as deploy, sts, ds or job")

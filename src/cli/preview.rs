@@ -8,7 +8,6 @@ use super::input::ClusterArguments;
 use super::output::{BAD, BOLD, DIM, GOOD, Output, PLAIN, Page, WARY, write_rejected_nodes};
 use crate::api::LabelSelector;
 use crate::api::ObjectKind;
-use crate::api::WorkloadKind;
 use crate::reports::phrasing::{count, some_of};
 use crate::reports::preview::{
     Evicted, Placed, Preview, Replacement, StayReason, TaintEdit, preview,
@@ -49,10 +48,9 @@ pub struct Arguments {
 
 pub fn run(arguments: &Arguments) -> Result<(Page, ExitStatus)> {
     let edit = edit(arguments)?;
-    let workloads = WorkloadKind::ALL.map(ObjectKind::Workload);
-    let snapshot = arguments.cluster.read(
-        &[&[ObjectKind::Node, ObjectKind::Namespace, ObjectKind::Pod], &workloads[..]].concat(),
-    )?;
+    let kinds = [ObjectKind::Node, ObjectKind::Namespace, ObjectKind::Pod];
+    let snapshot =
+        arguments.cluster.read(&kinds.into_iter().chain(ObjectKind::workloads()).collect_vec())?;
     let mut report = preview(&snapshot, &edit)?;
     if let Some(only) = arguments.cluster.only(&snapshot)? {
         report.evicted.retain(|one| one.pod.namespace == *only);

@@ -1,5 +1,7 @@
 //! Refuses a bad edit to the policy's ConfigMap, but never a repair or an upgrade.
 
+use std::marker::PhantomData;
+
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::ResourceExt;
 
@@ -13,7 +15,7 @@ const VERSION_LABEL: &str = "app.kubernetes.io/version";
 const IMAGE_ANNOTATION: &str = "poolguard.dev/image";
 
 pub fn judge(body: &[u8]) -> serde_json::Result<(ReviewIdentity<'_>, Verdict)> {
-    let change = TypedReview::<ConfigMap>::parse(body)?;
+    let change = TypedReview::<ConfigMap>::parse(body, PhantomData)?;
     let finding = change.objects.and_then(|(new, old)| finding(&new, old.as_ref()));
     Ok((change.identity, Verdict { findings: Vec::from_iter(finding), ..Verdict::default() }))
 }

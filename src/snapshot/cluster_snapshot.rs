@@ -14,8 +14,8 @@ use super::{
     WorkloadRecord, parse,
 };
 use crate::admission::{NodeIndex, ObjectName, ObjectStore};
-use crate::api::WorkloadKind;
 use crate::api::labels;
+use crate::api::{CONTROLLER_REVISION_HASH_LABEL, POD_TEMPLATE_HASH_LABEL, WorkloadKind};
 use crate::api::{Labels, Node, ResourceList, Taint, Text, nullable};
 use crate::cache::kinds::{ClaimSpec, Kind, Scheduling, Slim, TemplateSpec};
 use crate::policy::Policy;
@@ -165,7 +165,7 @@ impl ClusterSnapshot {
                 .as_ref()
                 .is_some_and(|latest| latest != revision),
             None => pod.interned.labels().is_ok_and(|labels| {
-                labels.get("controller-revision-hash").is_some_and(|own| **own != **revision)
+                labels.get(CONTROLLER_REVISION_HASH_LABEL).is_some_and(|own| **own != **revision)
             }),
         }
     }
@@ -249,7 +249,7 @@ impl ClusterSnapshot {
 fn deployment_of(controller: &Reference, pod: &InternedPod) -> Option<Reference> {
     let (name, hash) = controller.name.rsplit_once('-')?;
     let is_hashed = *controller.kind == *WorkloadKind::ReplicaSet.name()
-        && **pod.labels().ok()?.get("pod-template-hash")? == *hash;
+        && **pod.labels().ok()?.get(POD_TEMPLATE_HASH_LABEL)? == *hash;
     let kind = Rc::from(WorkloadKind::Deployment.name());
     is_hashed.then(|| Reference {
         namespace: controller.namespace.clone(),

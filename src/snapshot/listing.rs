@@ -31,11 +31,7 @@ pub async fn list(
     snapshot: &mut ClusterSnapshot,
     progress: impl Fn(usize),
 ) -> Result<()> {
-    let plural = kind.plural();
-    let request = Request::new(match kind.group() {
-        "" => format!("/api/v1/{plural}"),
-        group => format!("/apis/{group}/v1/{plural}"),
-    });
+    let request = Request::new(kind.api_names().url_path());
     let mut parameters = ListParams::default().limit(PAGE_SIZE);
     parameters.field_selector = (kind == ObjectKind::Pod).then(|| UNFINISHED_PODS.to_owned());
     loop {

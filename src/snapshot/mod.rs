@@ -7,7 +7,10 @@ mod interned_pod;
 mod listing;
 mod records;
 
+use std::marker::PhantomData;
+
 use serde::Deserialize;
+use serde::de::DeserializeSeed;
 
 use crate::api::ObjectKind;
 
@@ -41,12 +44,22 @@ impl From<serde_json::Error> for ParseError {
 
 /// `place` says where the JSON is in its object, and is empty for the object itself.
 fn parse<'a, T: Deserialize<'a>>(place: &str, json: &'a str) -> Result<T, ParseError> {
-    serde_json::from_str(json).map_err(|error| {
+    parse_with(PhantomData, place, json)
+}
+
+fn parse_with<'a, S: DeserializeSeed<'a> + Clone>(
+    reader: S,
+    place: &str,
+    json: &'a str,
+) -> Result<S::Value, ParseError> {
+    let from_start = || serde_json::Deserializer::from_str(json);
+    reader.clone().deserialize(&mut from_start()).map_err(|error| {
         // Tracking the path costs time, so it is done only once there is an error to place.
-        let again = &mut serde_json::Deserializer::from_str(json);
-        let path =
-            serde_path_to_error::deserialize::<_, T>(again).err().map(|own| own.path().to_string());
-        let path = format!("{place}.{}", path.unwrap_or_default());
+        let mut track = serde_path_to_error::Track::new();
+        reader
+            .deserialize(serde_path_to_error::Deserializer::new(&mut from_start(), &mut track))
+            .ok();
+        let path = format!("{place}.{}", track.path());
         match (path.trim_matches('.'), ParseError::from(error)) {
             ("", cause) => cause,
             (path, cause) => ParseError(format!("{path}: {cause}")),

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::controller_settings::{ControllerSettings, Settings, Strategy};
 use super::interned_pod::{Interner, Raw, Spec};
-use super::{InternedPod, ObjectKind, ParseError, parse};
+use super::{InternedPod, ObjectKind, ParseError, parse, parse_with};
 use crate::api::WorkloadKind;
 use crate::api::{Text, nullable};
 
@@ -114,7 +114,6 @@ struct Condition<'a> {
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
 struct WorkloadSpec<'a> {
-    template: Whole<'a, Spec<'a>>,
     #[serde(alias = "parallelism")]
     replicas: Option<u32>,
     completions: Option<u32>,
@@ -124,12 +123,6 @@ struct WorkloadSpec<'a> {
     #[serde(default, alias = "updateStrategy", deserialize_with = "nullable")]
     strategy: Strategy<'a>,
     volume_claim_templates: Option<Vec<IgnoredAny>>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
-struct CronJobSpec<'a> {
-    job_template: Whole<'a, WorkloadSpec<'a>>,
 }
 
 #[derive(Deserialize)]
@@ -163,13 +156,10 @@ impl<'a> ParsedWorkload<'a> {
                 is_finished,
             });
         };
-        let Whole { metadata, spec, status } = if workload == WorkloadKind::CronJob {
-            let Whole::<CronJobSpec<'a>> { metadata, spec, status } = parse("", json)?;
-            Whole { metadata, spec: spec.job_template.spec, status }
-        } else {
-            parse("", json)?
-        };
-        let WorkloadSpec { mut template, replicas, completions, strategy, .. } = spec;
+        let Whole::<IgnoredAny> { metadata, status, .. } = parse("", json)?;
+        let mut template: Whole<'a, Spec<'a>> = parse_with(workload.template(), "", json)?;
+        let spec: WorkloadSpec<'a> = parse_with(workload.template_parent(), "", json)?;
+        let WorkloadSpec { replicas, completions, strategy, .. } = spec;
         if spec.volume_claim_templates.is_some_and(|claims| !claims.is_empty()) {
             template.spec.claim_a_volume();
         }

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use anyhow::{Context, Result};
 
-use crate::api::WorkloadKind;
+use crate::api::{CONTROLLER_REVISION_HASH_LABEL, POD_TEMPLATE_HASH_LABEL, WorkloadKind};
 use crate::api::{Labels, Text};
 use crate::reports::phrasing::{count, kubectl};
 use crate::reports::scheduler_input;
@@ -213,11 +213,11 @@ fn add_controller_labels<'a>(
     sibling: &Labels<'a>,
 ) {
     let (keys, value): (&[&'static str], _) = match kind {
-        Some(WorkloadKind::Deployment) => (&["pod-template-hash"], NEW_VALUE),
+        Some(WorkloadKind::Deployment) => (&[POD_TEMPLATE_HASH_LABEL], NEW_VALUE),
         Some(WorkloadKind::StatefulSet) => {
-            (&["controller-revision-hash", "statefulset.kubernetes.io/pod-name"], NEW_VALUE)
+            (&[CONTROLLER_REVISION_HASH_LABEL, "statefulset.kubernetes.io/pod-name"], NEW_VALUE)
         }
-        Some(WorkloadKind::DaemonSet) => (&["controller-revision-hash"], NEW_VALUE),
+        Some(WorkloadKind::DaemonSet) => (&[CONTROLLER_REVISION_HASH_LABEL], NEW_VALUE),
         Some(WorkloadKind::Job) => (&["job-name", "batch.kubernetes.io/job-name"], name),
         Some(WorkloadKind::CronJob) => (&["job-name", "batch.kubernetes.io/job-name"], NEW_VALUE),
         _ => return,

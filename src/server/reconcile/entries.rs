@@ -1,5 +1,6 @@
 //! What the entries of a webhook configuration should hold.
 
+use indexmap::IndexMap;
 use k8s_openapi::ByteString;
 use k8s_openapi::api::admissionregistration::v1::{
     MatchCondition, RuleWithOperations, WebhookClientConfig,
@@ -9,8 +10,9 @@ use serde::{Deserialize, Serialize};
 
 use super::Webhooks;
 use crate::admission::match_conditions::{Cel, MatchConditions, PodConditions};
-use crate::api::Requirement;
+use crate::api::{Requirement, WorkloadKind};
 
+const CORE: (&str, &str) = ("", "v1");
 const DOMAIN: &str = ".poolguard.dev";
 /// These start the names of the entries that the server adds.
 const BY_LABEL: &str = "by-label-";
@@ -60,7 +62,7 @@ impl Entry {
         conditions: &MatchConditions,
         pick: fn(&PodConditions) -> &Cel,
     ) -> Vec<Self> {
-        let rules = || vec![rule(operations, "", &["pods"])];
+        let rules = || vec![rule(operations, CORE, &["pods"])];
         self.call_for(rules(), pick(&conditions.pods));
         let copy =
             |(number, (requirement, conditions)): (usize, &(Requirement<'_>, PodConditions))| {
@@ -104,23 +106,12 @@ pub fn activate(entries: &mut Vec<Entry>, conditions: &MatchConditions, webhooks
             }
             "pods" => added.extend(entry.call_for_pods(WRITES, conditions, |own| &own.validate)),
             "bindings" => {
-                let rules = vec![rule(&["CREATE"], "", &["pods/binding", "bindings"])];
+                let rules = vec![rule(&["CREATE"], CORE, &["pods/binding", "bindings"])];
                 entry.call_for(rules, &conditions.bindings(&webhooks.trusted_schedulers));
             }
-            "workloads" => {
-                let rules = vec![
-                    rule(
-                        WRITES,
-                        "apps",
-                        &["deployments", "statefulsets", "daemonsets", "replicasets"],
-                    ),
-                    rule(WRITES, "batch", &["jobs", "cronjobs"]),
-                    rule(WRITES, "", &["replicationcontrollers"]),
-                ];
-                entry.call_for(rules, &conditions.workloads);
-            }
+            "workloads" => entry.call_for(workload_rules(WRITES), &conditions.workloads),
             "policy" => entry.call_for(
-                vec![rule(WRITES, "", &["configmaps"])],
+                vec![rule(WRITES, CORE, &["configmaps"])],
                 &MatchConditions::object_named(&webhooks.policy_config_map),
             ),
             _ => continue,
@@ -147,12 +138,25 @@ pub fn activate(entries: &mut Vec<Entry>, conditions: &MatchConditions, webhooks
     entries.extend(added);
 }
 
-fn rule(operations: &[&str], group: &str, resources: &[&str]) -> RuleWithOperations {
+/// One rule for each group and version in the table of workload kinds.
+fn workload_rules(operations: &[&str]) -> Vec<RuleWithOperations> {
+    let mut plurals = IndexMap::<_, Vec<_>>::new();
+    for names in WorkloadKind::ALL.iter().map(|kind| kind.api_names()) {
+        plurals.entry((names.group, names.version)).or_default().push(names.plural);
+    }
+    plurals.into_iter().map(|(api, plurals)| rule(operations, api, &plurals)).collect()
+}
+
+fn rule(
+    operations: &[&str],
+    (group, version): (&str, &str),
+    resources: &[&str],
+) -> RuleWithOperations {
     let owned = |words: &[&str]| Some(words.iter().map(ToString::to_string).collect());
     RuleWithOperations {
         operations: owned(operations),
         api_groups: owned(&[group]),
-        api_versions: owned(&["v1"]),
+        api_versions: owned(&[version]),
         resources: owned(resources),
         scope: Some("Namespaced".into()),
     }

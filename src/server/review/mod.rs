@@ -1,5 +1,6 @@
 //! The AdmissionReview wire format.
 
+mod envelope;
 mod request;
 mod response;
 

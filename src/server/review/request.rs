@@ -1,13 +1,14 @@
 //! Reads a review in one pass, into a view that borrows from the body.
 
-use serde::Deserialize;
-use serde::de::{Error, IgnoredAny};
-use serde_json::Result;
+use std::marker::PhantomData;
 
-use crate::admission::{Binding, Request, RequestObject, UserInfo};
-use crate::api::peek;
-use crate::api::{Pod, Text, nullable};
-use crate::api::{Workload, WorkloadKind};
+use serde::de::{DeserializeSeed, Error, IgnoredAny};
+use serde_json::Result;
+use serde_json::value::RawValue;
+
+use super::envelope::{self, GroupKind, Operation};
+use crate::admission::{Request, RequestObject, UserInfo, Workload};
+use crate::api::{Pod, Text, WorkloadKind, peek};
 
 /// A request that may place a pod.
 #[derive(Debug)]
@@ -35,97 +36,46 @@ pub struct TypedReview<'a, O> {
     pub objects: Option<(O, Option<O>)>,
 }
 
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Envelope<'a, O> {
-    #[serde(rename = "apiVersion")]
-    _api_version: ApiVersion,
-    #[serde(rename = "kind")]
-    _kind: EnvelopeKind,
-    #[serde(borrow)]
-    request: Wire<'a, O>,
-}
-
-#[derive(Deserialize)]
-enum ApiVersion {
-    #[serde(rename = "admission.k8s.io/v1")]
-    V1,
-}
-
-#[derive(Deserialize)]
-enum EnvelopeKind {
-    AdmissionReview,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Wire<'a, O> {
-    #[serde(borrow)]
-    uid: Text<'a>,
-    #[serde(borrow)]
-    kind: GroupKind<'a>,
-    #[serde(borrow, default)]
-    sub_resource: Text<'a>,
-    #[serde(borrow, default)]
-    name: Text<'a>,
-    #[serde(borrow, default)]
-    namespace: Text<'a>,
-    operation: Operation,
-    #[serde(borrow, default, deserialize_with = "nullable")]
-    user_info: UserInfo<'a>,
-    object: Option<O>,
-    old_object: Option<O>,
-}
-
-#[derive(Deserialize)]
-struct GroupKind<'a> {
-    #[serde(borrow, default)]
-    group: Text<'a>,
-    #[serde(borrow)]
-    kind: Text<'a>,
-}
-
-#[derive(Clone, Copy, PartialEq, Deserialize)]
-#[serde(rename_all = "UPPERCASE")]
-enum Operation {
-    Create,
-    Update,
-    Delete,
-    Connect,
-}
-
 impl<'a> Review<'a> {
     /// The kind says how to read the object. The API server sends it first, so it costs little.
     pub fn parse(body: &'a [u8]) -> Result<Self> {
-        let GroupKind { group, kind } = peek(body, &["request", "kind"])?;
+        let GroupKind { group, kind } = peek(body, "request.kind")?;
         match (&*group, &*kind, WorkloadKind::of(&group, &kind)) {
-            ("", "Pod", _) => Self::of(body, |new: Pod<'a>, old| {
+            ("", "Pod", _) => Self::read(body, PhantomData, |new: Pod<'a>, old| {
                 Ok(match old {
                     Some(old) => RequestObject::ChangedPod { old: Box::new(old), new },
                     None => RequestObject::NewPod(new),
                 })
             }),
             ("", "Binding", _) => {
-                Self::of(body, |binding: Binding<'a>, _| Ok(RequestObject::Binding(binding)))
+                Self::read(body, PhantomData, |binding, _| Ok(RequestObject::Binding(binding)))
             }
-            (_, _, Some(kind))
-                if peek::<Operation>(body, &["request", "operation"])? == Operation::Create =>
-            {
-                Self::of(body, |new, _| Workload::created(kind, new).map(RequestObject::Workload))
-            }
-            (_, _, Some(kind)) => Self::of(body, |new, old| {
-                Workload::updated(kind, new, old).map(RequestObject::Workload)
-            }),
+            (_, _, Some(kind)) => Self::read_workload(body, kind),
             (_, "", _) => Err(Error::custom("request.kind.kind is empty")),
-            _ => Self::of(body, |_: IgnoredAny, _| Ok(RequestObject::Other)),
+            _ => Self::read(body, PhantomData, |_: IgnoredAny, _| Ok(RequestObject::Other)),
         }
     }
 
-    fn of<O: Deserialize<'a>>(
+    fn read_workload(body: &'a [u8], kind: WorkloadKind) -> Result<Self> {
+        let workload = |template, keeps_its_template| {
+            Ok(RequestObject::Workload(Workload { kind, template, keeps_its_template }))
+        };
+        if peek::<Operation>(body, "request.operation")? == Operation::Create {
+            return Self::read(body, kind.template(), |template, _| workload(template, false));
+        }
+        // The templates are compared as text, since the API server writes equal ones alike.
+        Self::read(body, kind.template(), |new: &RawValue, old| {
+            workload(serde_json::from_str(new.get())?, old.map(RawValue::get) == Some(new.get()))
+        })
+    }
+
+    /// `reader` reads the new object and the old, and `object` puts the two together.
+    fn read<O, S: DeserializeSeed<'a, Value = O> + Clone>(
         body: &'a [u8],
+        reader: S,
         object: impl FnOnce(O, Option<O>) -> Result<RequestObject<'a>>,
     ) -> Result<Self> {
-        let TypedReview { identity, user, objects } = TypedReview::parse(body)?;
+        let TypedReview { identity, user, objects } = TypedReview::parse(body, reader)?;
         let object = objects.map_or(Ok(RequestObject::Other), |(new, old)| object(new, old))?;
         if identity.namespace.is_empty() && !matches!(object, RequestObject::Other) {
             return Err(Error::missing_field("namespace"));
@@ -137,11 +87,14 @@ impl<'a> Review<'a> {
     }
 }
 
-impl<'a, O: Deserialize<'a>> TypedReview<'a, O> {
-    /// Reads a review whose objects are known to be of this type.
-    pub fn parse(body: &'a [u8]) -> Result<Self> {
-        let Envelope::<O> { request: wire, .. } =
-            serde_json::from_str(simdutf8::compat::from_utf8(body).map_err(Error::custom)?)?;
+impl<'a, O> TypedReview<'a, O> {
+    /// Reads a review whose objects are known to suit this reader.
+    pub fn parse(
+        body: &'a [u8],
+        reader: impl DeserializeSeed<'a, Value = O> + Clone,
+    ) -> Result<Self> {
+        let wire =
+            envelope::read(simdutf8::compat::from_utf8(body).map_err(Error::custom)?, reader)?;
         let objects = match (wire.operation, wire.object, wire.old_object) {
             _ if wire.uid.is_empty() => return Err(Error::custom("request.uid is empty")),
             _ if !matches!(&*wire.sub_resource, "" | "binding") => None,
@@ -163,5 +116,5 @@ impl<'a, O: Deserialize<'a>> TypedReview<'a, O> {
 
 /// The uid of a review that may be malformed or cut short.
 pub fn uid_of(body: &[u8]) -> Option<Text<'_>> {
-    peek(body, &["request", "uid"]).ok().filter(|uid: &Text<'_>| !uid.is_empty())
+    peek(body, "request.uid").ok().filter(|uid: &Text<'_>| !uid.is_empty())
 }

@@ -87,7 +87,7 @@ impl Sink<'_> {
     }
 
     fn item(&mut self, line: u64, json: &str, list: &ListType) {
-        if list.kind.is_empty() && peek::<Text<'_>>(json.as_bytes(), &["kind"]).is_err() {
+        if list.kind.is_empty() && peek::<Text<'_>>(json.as_bytes(), "kind").is_err() {
             return self.unnamed.push((line, json.to_owned()));
         }
         self.object(line, json, list);
@@ -110,7 +110,7 @@ impl Sink<'_> {
             return Err("this is not a Kubernetes object, which has apiVersion and kind".into());
         }
         let field = |name, of_list: &str| {
-            let own = peek::<Text<'_>>(json.as_bytes(), &[name]).ok().filter(|own| !own.is_empty());
+            let own = peek::<Text<'_>>(json.as_bytes(), name).ok().filter(|own| !own.is_empty());
             let of_list = (!list.kind.is_empty()).then(|| of_list.to_owned().into());
             own.or(of_list).ok_or_else(|| format!("this object has no {name}. Add it, or if this is part of a chart or a kustomization, render that first"))
         };
@@ -130,8 +130,7 @@ impl Sink<'_> {
         let meant =
             ObjectKind::all().find(|known| is_built_in && known.name().eq_ignore_ascii_case(&kind));
         if let Some(meant) = meant {
-            let version = format!("{}/v1", meant.group());
-            let (version, name) = (version.trim_start_matches('/'), meant.name());
+            let (version, name) = (meant.api_names().api_version(), meant.name());
             return Err(format!(
                 "there is no kind {kind} in {api_version}. Use apiVersion: {version} and kind: {name}"
             ));
