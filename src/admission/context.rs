@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 
 use super::checks::size::{self, ExceededLimit};
-use super::cluster_view::{ClusterView, LookupError, ObjectName};
+use super::cluster_view::{ClusterView, LookupError};
 use super::{UserInfo, WorkloadKind};
-use crate::api::{Pod, PodResourceClaim};
+use crate::api::{ObjectName, Pod, PodResourceClaim};
 use crate::policy::{
     Condition, ConditionInput, Mode, NamePatterns, PodAttributes, Policy, Pool, ProtectedNodes,
     Rule,

@@ -16,9 +16,7 @@ mod verdict;
 mod violation;
 
 use crate::api::WorkloadKind;
-pub use cluster_view::{
-    ClusterView, DeviceClasses, Lookup, NodeIndex, ObjectName, ObjectStore, RuntimeClass,
-};
+pub use cluster_view::{ClusterView, Lookup, NodeIndex, ObjectStore};
 pub use context::Context;
 pub use defaults::as_created;
 pub use dry_run::DryRun;

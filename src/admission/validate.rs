@@ -7,7 +7,7 @@ use std::borrow::Cow;
 
 use super::checks::fencing::{self, FenceScope};
 use super::checks::{binding, confinement, routing, trespass};
-use super::cluster_view::{Lookup, LookupError, LookupFailure, ObjectName};
+use super::cluster_view::{Lookup, LookupError, LookupFailure};
 use super::context::{Context, Origin, PodContext};
 use super::placement::{MutatedPlacement, NodePin};
 use super::violation::Violation;
@@ -15,7 +15,7 @@ use super::{
     Binding, ClusterView, Finding, Request, RequestObject, Severity, UserInfo, Verdict, Workload,
     WorkloadKind, defaults, messages, patch,
 };
-use crate::api::Pod;
+use crate::api::{ObjectName, Pod};
 use crate::policy::{Mode, Policy};
 
 /// Routes and fences a new pod. It denies only when a route cannot be decided, since another

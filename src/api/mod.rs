@@ -3,18 +3,21 @@
 mod deserialize;
 mod json_path;
 mod kind;
-pub mod labels;
 pub mod names;
 mod node;
 mod node_affinity;
+mod object;
 mod pod;
 mod pod_affinity;
 mod quantity;
 mod required_node_affinity;
 mod requirement;
+mod resource_claim;
 mod resources;
+mod runtime_class;
 mod scheduling_spec;
 mod selector;
+mod shared_labels;
 mod taint;
 mod text;
 mod toleration;
@@ -23,10 +26,11 @@ mod workload;
 pub use deserialize::{capped, nullable};
 pub use json_path::{AtPath, peek};
 pub use kind::{ApiNames, ObjectKind};
-pub use node::Node;
+pub use node::{Node, NodeSpec};
 pub use node_affinity::{
     Affinity, NAME_FIELD, NodeAffinity, NodeSelector, NodeSelectorTerm, PreferredSchedulingTerm,
 };
+pub use object::{ObjectName, PartialObject};
 pub use pod::{Pod, PodResourceClaim, PodSpec};
 pub use pod_affinity::{
     NodeInclusionPolicy, PodAffinity, PodAffinityTerm, PodSelector, TopologySpreadConstraint,
@@ -38,7 +42,9 @@ pub use required_node_affinity::{
     RequiredNodeAffinity,
 };
 pub use requirement::{Operator, Requirement};
+pub use resource_claim::{DeviceClasses, ResourceClaimSpec, ResourceClaimTemplateSpec};
 pub use resources::ResourceList;
+pub use runtime_class::{RuntimeClass, RuntimeClassScheduling};
 pub use scheduling_spec::{HostPort, SchedulingSpec};
 pub use selector::{LabelOperator, LabelSelector, Labels};
 pub use taint::{CORDON_KEY, Taint, TaintEffect, TaintPattern, TaintSyntaxError, is_transient_key};

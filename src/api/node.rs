@@ -1,6 +1,8 @@
 //! The parts of a node that decide which pods it takes.
 
-use super::{Labels, Taint, is_transient_key};
+use serde::Deserialize;
+
+use super::{Labels, PartialObject, Taint, is_transient_key, nullable};
 
 /// A node's name, labels and taints.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -14,5 +16,25 @@ impl Node {
     /// The blocking taints that an admin put there to stay.
     pub fn blocking_taints(&self) -> impl Iterator<Item = &Taint> + Clone {
         self.taints.iter().filter(|taint| taint.effect.blocks() && !is_transient_key(&taint.key))
+    }
+}
+
+/// A node's `spec`.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct NodeSpec {
+    #[serde(deserialize_with = "nullable")]
+    taints: Vec<Taint>,
+    #[serde(deserialize_with = "nullable")]
+    pub unschedulable: bool,
+}
+
+impl<Status> From<PartialObject<NodeSpec, Status>> for Node {
+    fn from(PartialObject { metadata, spec, .. }: PartialObject<NodeSpec, Status>) -> Self {
+        Self {
+            name: metadata.identity.name.unwrap_or_default(),
+            labels: metadata.labels,
+            taints: spec.taints,
+        }
     }
 }

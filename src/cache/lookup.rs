@@ -12,10 +12,11 @@ use tokio::sync::Semaphore;
 use tokio::time::{Duration, Instant, timeout_at};
 
 use super::ClusterCache;
-use crate::admission::{Lookup, ObjectName, ObjectStore};
-use crate::api::names;
-use crate::cache::kinds::{
-    ClaimSpec, Kind, NamespaceSpec, NodeSpec, Scheduling, Slim, TemplateSpec,
+use super::kinds::{NamespaceSpec, WatchedKind};
+use crate::admission::{Lookup, ObjectStore};
+use crate::api::{
+    NodeSpec, ObjectName, PartialObject, ResourceClaimSpec, ResourceClaimTemplateSpec,
+    RuntimeClassScheduling, names,
 };
 use crate::metrics::METRICS;
 
@@ -79,11 +80,11 @@ async fn fetch(client: &Client, cache: &ClusterCache, lookup: &Lookup) -> Result
             cache.synced().await;
             Ok(Box::new(|_| ()))
         }
-        Lookup::Node(name) => slim::<NodeSpec>(client, name).await,
-        Lookup::Namespace(name) => slim::<NamespaceSpec>(client, name).await,
-        Lookup::RuntimeClass(name) => slim::<Scheduling>(client, name).await,
-        Lookup::Claim(name) => slim::<ClaimSpec>(client, name).await,
-        Lookup::ClaimTemplate(name) => slim::<TemplateSpec>(client, name).await,
+        Lookup::Node(name) => partial::<NodeSpec>(client, name).await,
+        Lookup::Namespace(name) => partial::<NamespaceSpec>(client, name).await,
+        Lookup::RuntimeClass(name) => partial::<RuntimeClassScheduling>(client, name).await,
+        Lookup::Claim(name) => partial::<ResourceClaimSpec>(client, name).await,
+        Lookup::ClaimTemplate(name) => partial::<ResourceClaimTemplateSpec>(client, name).await,
         Lookup::Pod(name) => {
             let entry = json::<Pod>(client, name).await?.map(|json| (name.clone(), json));
             Ok(Box::new(|store| store.pods.extend(entry)))
@@ -91,10 +92,10 @@ async fn fetch(client: &Client, cache: &ClusterCache, lookup: &Lookup) -> Result
     }
 }
 
-async fn slim<K: Kind>(client: &Client, name: &ObjectName) -> Result<Found> {
+async fn partial<K: WatchedKind>(client: &Client, name: &ObjectName) -> Result<Found> {
     let json = json::<K::Full>(client, name).await?;
-    let object: Option<Slim<K>> = json.as_deref().map(serde_json::from_str).transpose()?;
-    Ok(Box::new(|store| object.into_iter().for_each(|object| object.store(store))))
+    let object: Option<PartialObject<K>> = json.as_deref().map(serde_json::from_str).transpose()?;
+    Ok(Box::new(|store| object.into_iter().for_each(|object| K::insert(object, store))))
 }
 
 async fn json<R: Resource<DynamicType = ()>>(

@@ -1,7 +1,7 @@
 //! Facts about a live cluster: watched into slim caches, looked up on a miss, or listed once.
 
 mod cluster_cache;
-pub mod kinds;
+mod kinds;
 mod lookup;
 mod object_watch;
 mod watch;

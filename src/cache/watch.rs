@@ -11,9 +11,10 @@ use tokio::sync::SetOnce;
 use tokio::time::{Duration, sleep};
 
 use super::ClusterCache;
+use super::kinds::{NamespaceSpec, WatchedKind};
 use crate::admission::{NodeIndex, ObjectStore};
-use crate::cache::kinds::{
-    ClaimSpec, Kind, NamespaceSpec, NodeSpec, Scheduling, Slim, TemplateSpec,
+use crate::api::{
+    NodeSpec, PartialObject, ResourceClaimSpec, ResourceClaimTemplateSpec, RuntimeClassScheduling,
 };
 use crate::metrics::{Label, METRICS};
 
@@ -34,16 +35,18 @@ pub async fn all(client: Client, cache: Arc<ClusterCache>) {
     tokio::join!(
         one::<NodeSpec>(&client, &cache, nodes),
         one::<NamespaceSpec>(&client, &cache, namespaces),
-        one::<Scheduling>(&client, &cache, classes),
-        one::<ClaimSpec>(&client, &cache, claims),
-        one::<TemplateSpec>(&client, &cache, templates),
+        one::<RuntimeClassScheduling>(&client, &cache, classes),
+        one::<ResourceClaimSpec>(&client, &cache, claims),
+        one::<ResourceClaimTemplateSpec>(&client, &cache, templates),
         announce,
     );
 }
 
-async fn one<K: Kind>(client: &Client, cache: &ClusterCache, listed: &SetOnce<()>) {
-    let mut events =
-        pin!(watcher(Api::<Slim<K>>::all(client.clone()), Config::default().page_size(PAGE_SIZE)));
+async fn one<K: WatchedKind>(client: &Client, cache: &ClusterCache, listed: &SetOnce<()>) {
+    let mut events = pin!(watcher(
+        Api::<PartialObject<K>>::all(client.clone()),
+        Config::default().page_size(PAGE_SIZE)
+    ));
     let health = Health::of(<K::Full as k8s_openapi::Resource>::URL_PATH_SEGMENT);
     let mark_listed = || {
         health.listed();
@@ -53,15 +56,15 @@ async fn one<K: Kind>(client: &Client, cache: &ClusterCache, listed: &SetOnce<()
     let mut listing = ObjectStore::default();
     while let Some(event) = events.next().await {
         match event {
-            Ok(Event::Apply(object)) => object.store(&mut cache.current.write().store),
+            Ok(Event::Apply(object)) => K::insert(object, &mut cache.current.write().store),
             Ok(Event::Delete(object)) => {
-                K::forget(&object.name(), &mut cache.current.write().store)
+                K::remove(&object.metadata.name(), &mut cache.current.write().store)
             }
             Ok(Event::Init) => {
                 let node_index = Some(NodeIndex::new(cache.current.read().policy.clone()));
                 listing = ObjectStore { node_index, ..ObjectStore::default() };
             }
-            Ok(Event::InitApply(object)) => object.store(&mut listing),
+            Ok(Event::InitApply(object)) => K::insert(object, &mut listing),
             Ok(Event::InitDone) => {
                 publish::<K>(std::mem::take(&mut listing), cache);
                 mark_listed();
@@ -76,12 +79,12 @@ async fn one<K: Kind>(client: &Client, cache: &ClusterCache, listed: &SetOnce<()
     }
 }
 
-fn publish<K: Kind>(mut listing: ObjectStore, cache: &ClusterCache) {
+fn publish<K: WatchedKind>(mut listing: ObjectStore, cache: &ClusterCache) {
     let mut current = cache.current.write();
     // The policy may have changed since the listing began.
     listing.node_index =
         listing.node_index.map(|nodes| nodes.reindexed(&current.policy).unwrap_or(nodes));
-    K::exchange(&mut listing, &mut current.store);
+    K::swap_all(&mut listing, &mut current.store);
 }
 
 /// Reports how one watch is doing.

@@ -11,8 +11,7 @@ use super::input::{ClusterArguments, PolicyArguments, read_manifests};
 use super::output::{
     BAD, BOLD, DIM, Differ, GOOD, Output, PLAIN, Page, WARY, write_rejected_nodes,
 };
-use crate::api::ObjectKind;
-use crate::api::WorkloadKind;
+use crate::api::{ObjectKind, WorkloadKind};
 use crate::reports::explain::{ExplainTarget, Explanation, Fit, Replicas, explain};
 use crate::reports::phrasing::{count, some_of};
 use crate::snapshot::files::Entry;

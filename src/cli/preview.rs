@@ -6,8 +6,7 @@ use itertools::Itertools;
 use super::ExitStatus;
 use super::input::ClusterArguments;
 use super::output::{BAD, BOLD, DIM, GOOD, Output, PLAIN, Page, WARY, write_rejected_nodes};
-use crate::api::LabelSelector;
-use crate::api::ObjectKind;
+use crate::api::{LabelSelector, ObjectKind};
 use crate::reports::phrasing::{count, some_of};
 use crate::reports::preview::{
     Evicted, Placed, Preview, Replacement, StayReason, TaintEdit, preview,

@@ -7,8 +7,7 @@ use std::rc::Rc;
 use anyhow::{Context, Result};
 use indexmap::IndexMap;
 
-use crate::scheduler::NodeInfo;
-use crate::scheduler::{AssignedPod, Cluster, PendingPod, PodInfo};
+use crate::scheduler::{AssignedPod, Cluster, NodeInfo, PendingPod, PodInfo};
 use crate::snapshot::{ClusterSnapshot, PodRecord, Reference};
 
 /// These nodes, with each of the census's pods on them that `stays`.

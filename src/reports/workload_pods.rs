@@ -7,8 +7,7 @@ use itertools::Itertools;
 use crate::admission::{
     Context, DryRun, Finding, Misplacement, Reason, RunningPodCheck, Severity, UserInfo,
 };
-use crate::api::WorkloadKind;
-use crate::api::{Pod, Text};
+use crate::api::{Pod, Text, WorkloadKind};
 use crate::snapshot::{
     ClusterSnapshot, InternedPod, Owner, ParseError, PodRecord, Reference, WorkloadRecord,
 };

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 use serde::Deserialize;
+use serde::de::{DeserializeOwned, IgnoredAny};
 
 use super::interned_pod::Interner;
 use super::records::ParsedWorkload;
@@ -13,11 +14,12 @@ use super::{
     ControllerSettings, InternedPod, Object, ObjectKind, Owner, ParseError, PodRecord, Reference,
     WorkloadRecord, parse,
 };
-use crate::admission::{NodeIndex, ObjectName, ObjectStore};
-use crate::api::labels;
-use crate::api::{CONTROLLER_REVISION_HASH_LABEL, POD_TEMPLATE_HASH_LABEL, WorkloadKind};
-use crate::api::{Labels, Node, ResourceList, Taint, Text, nullable};
-use crate::cache::kinds::{ClaimSpec, Kind, Scheduling, Slim, TemplateSpec};
+use crate::admission::{NodeIndex, ObjectStore};
+use crate::api::{
+    CONTROLLER_REVISION_HASH_LABEL, Node, NodeSpec, ObjectName, POD_TEMPLATE_HASH_LABEL,
+    PartialObject, ResourceClaimSpec, ResourceClaimTemplateSpec, ResourceList, RuntimeClass,
+    RuntimeClassScheduling, Text, WorkloadKind,
+};
 use crate::policy::Policy;
 use crate::scheduler::NodeInfo;
 
@@ -49,47 +51,25 @@ pub struct Manifest {
     pub controller_settings: ControllerSettings,
 }
 
-/// The fields of the kinds that are in no namespace.
-#[derive(Deserialize)]
-#[serde(bound(deserialize = "'de: 'a"))]
-struct Global<'a> {
-    metadata: Named<'a>,
-    #[serde(default, deserialize_with = "nullable")]
-    spec: NodeSpec,
-    #[serde(default, deserialize_with = "nullable")]
-    status: Allocatable<'a>,
-    #[serde(default, deserialize_with = "nullable")]
-    overhead: Allocatable<'a>,
-}
-
-#[derive(Deserialize)]
-#[serde(bound(deserialize = "'de: 'a"))]
-struct Named<'a> {
-    name: String,
-    #[serde(default, deserialize_with = "nullable")]
-    labels: Labels<'a>,
-}
-
-#[derive(Default, Deserialize)]
-struct NodeSpec {
-    taints: Option<Vec<Taint>>,
-    unschedulable: Option<bool>,
-}
-
 #[derive(Default, Deserialize)]
 #[serde(bound(deserialize = "'de: 'a"))]
-struct Allocatable<'a> {
-    #[serde(alias = "podFixed")]
+struct NodeStatus<'a> {
     allocatable: Option<ResourceList<'a>>,
     capacity: Option<ResourceList<'a>>,
 }
 
-impl Allocatable<'_> {
-    /// The API server copies a node's capacity where it has no `allocatable`.
-    fn into_amounts(self) -> ResourceList<'static> {
-        let amounts = self.allocatable.or(self.capacity).unwrap_or_default();
-        amounts.into_iter().map(|(name, quantity)| (name.into_owned(), quantity)).collect()
-    }
+/// The part of a RuntimeClass that only the scheduler reads.
+#[derive(Deserialize)]
+struct WithOverhead<'a> {
+    #[serde(borrow)]
+    overhead: Option<Overhead<'a>>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Overhead<'a> {
+    #[serde(borrow)]
+    pod_fixed: Option<ResourceList<'a>>,
 }
 
 impl ClusterSnapshot {
@@ -108,10 +88,18 @@ impl ClusterSnapshot {
     pub fn add(&mut self, Object { kind, json }: Object<'_>) -> Result<(), ParseError> {
         match kind {
             ObjectKind::Pod | ObjectKind::Workload(_) => self.add_pod_or_workload(kind, json),
-            ObjectKind::Claim => self.add_claim::<ClaimSpec>(json),
-            ObjectKind::ClaimTemplate => self.add_claim::<TemplateSpec>(json),
-            ObjectKind::Node | ObjectKind::Namespace | ObjectKind::RuntimeClass => {
-                self.add_global(kind, json)
+            ObjectKind::Node => self.add_node(json),
+            ObjectKind::Namespace => self.add_namespace(json),
+            ObjectKind::RuntimeClass => self.add_runtime_class(json),
+            ObjectKind::Claim => {
+                let (name, claim) = self.namespaced::<ResourceClaimSpec>(json)?;
+                self.store.claims.insert(name, claim.device_classes());
+                Ok(())
+            }
+            ObjectKind::ClaimTemplate => {
+                let (name, template) = self.namespaced::<ResourceClaimTemplateSpec>(json)?;
+                self.store.claim_templates.insert(name, template.spec.device_classes());
+                Ok(())
             }
         }
     }
@@ -120,7 +108,7 @@ impl ClusterSnapshot {
     pub fn propose(&mut self, object: Object<'_>) -> Result<Option<Manifest>, ParseError> {
         if object.kind == ObjectKind::Namespace {
             // Applying it keeps the labels that others have set.
-            let key = ObjectName::global(&parse::<Global<'_>>("", object.json)?.metadata.name);
+            let (key, _) = cluster_scoped::<IgnoredAny, IgnoredAny>(object.json)?;
             let earlier = self.store.namespaces.remove(&key).unwrap_or_default();
             self.add(object)?;
             let labels = self.store.namespaces.entry(key).or_default();
@@ -215,34 +203,60 @@ impl ClusterSnapshot {
         Ok(())
     }
 
-    fn add_claim<K: Kind>(&mut self, json: &str) -> Result<(), ParseError> {
-        parse::<Slim<K>>("", json)?.within(&self.default_namespace).store(&mut self.store);
+    fn add_node(&mut self, json: &str) -> Result<(), ParseError> {
+        let (key, mut object) = cluster_scoped::<NodeSpec, NodeStatus<'_>>(json)?;
+        let NodeStatus { allocatable, capacity } = std::mem::take(&mut object.status);
+        let info = NodeInfo {
+            is_cordoned: object.spec.unschedulable,
+            // The API server copies a node's capacity where it has no `allocatable`.
+            allocatable: to_owned(allocatable.or(capacity)),
+            node: Arc::new(Node::from(object)),
+        };
+        self.hosts.insert(key.name, info);
         Ok(())
     }
 
-    fn add_global(&mut self, kind: ObjectKind, json: &str) -> Result<(), ParseError> {
-        let Global { metadata: Named { name, labels }, spec, status, overhead } = parse("", json)?;
-        let mut labels = labels::kept(labels);
-        let key = ObjectName::global(&name);
-        if kind == ObjectKind::Node {
-            let node = Arc::new(Node {
-                name: name.clone(),
-                labels,
-                taints: spec.taints.unwrap_or_default(),
-            });
-            let is_cordoned = spec.unschedulable == Some(true);
-            self.hosts
-                .insert(name, NodeInfo { node, is_cordoned, allocatable: status.into_amounts() });
-        } else if kind == ObjectKind::Namespace {
-            labels.insert(NAMESPACE_NAME_LABEL.into(), Text::from(name));
-            self.store.namespaces.insert(key, labels);
-        } else {
-            let mut class = parse::<Slim<Scheduling>>("", json)?.into_spec().view();
-            class.overhead = overhead.into_amounts();
-            self.store.runtime_classes.insert(key, class);
-        }
+    fn add_namespace(&mut self, json: &str) -> Result<(), ParseError> {
+        let (key, object) = cluster_scoped::<IgnoredAny, IgnoredAny>(json)?;
+        let mut labels = object.metadata.labels;
+        labels.insert(NAMESPACE_NAME_LABEL.into(), Text::from(key.name.clone()));
+        self.store.namespaces.insert(key, labels);
         Ok(())
     }
+
+    fn add_runtime_class(&mut self, json: &str) -> Result<(), ParseError> {
+        let (key, object) = cluster_scoped::<RuntimeClassScheduling, IgnoredAny>(json)?;
+        let WithOverhead { overhead } = parse("", json)?;
+        let overhead = to_owned(overhead.and_then(|overhead| overhead.pod_fixed));
+        self.store.runtime_classes.insert(key, RuntimeClass { overhead, ..object.spec.into() });
+        Ok(())
+    }
+
+    /// The object's name, in the default namespace if it names none, and its spec.
+    fn namespaced<Spec: DeserializeOwned + Default>(
+        &self,
+        json: &str,
+    ) -> Result<(ObjectName, Spec), ParseError> {
+        let object: PartialObject<Spec> = parse("", json)?;
+        let mut name = object.metadata.name();
+        name.namespace.get_or_insert_with(|| self.default_namespace.clone());
+        Ok((name, object.spec))
+    }
+}
+
+/// Reads an object of a kind that is in no namespace, whatever namespace its manifest gives.
+fn cluster_scoped<'a, Spec: Deserialize<'a> + Default, Status: Deserialize<'a> + Default>(
+    json: &'a str,
+) -> Result<(ObjectName, PartialObject<Spec, Status>), ParseError> {
+    let object: PartialObject<Spec, Status> = parse("", json)?;
+    match &object.metadata.identity.name {
+        Some(name) => Ok((ObjectName::global(name), object)),
+        None => Err(ParseError("metadata: missing field `name`".into())),
+    }
+}
+
+fn to_owned(resources: Option<ResourceList<'_>>) -> ResourceList<'static> {
+    resources.into_iter().flatten().map(|(name, quantity)| (name.into_owned(), quantity)).collect()
 }
 
 /// A Deployment names its ReplicaSets after itself and a hash, which their pods carry as a label.

@@ -2,8 +2,7 @@
 
 use serde::Deserialize;
 
-use crate::api::Text;
-use crate::api::WorkloadKind;
+use crate::api::{Text, WorkloadKind};
 
 const DEFAULT_MAX_UNAVAILABLE_PERCENT: u64 = 25;
 const DEFAULT_BACKOFF_LIMIT: u32 = 6;

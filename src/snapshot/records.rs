@@ -9,8 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::controller_settings::{ControllerSettings, Settings, Strategy};
 use super::interned_pod::{Interner, Raw, Spec};
 use super::{InternedPod, ObjectKind, ParseError, parse, parse_with};
-use crate::api::WorkloadKind;
-use crate::api::{Text, nullable};
+use crate::api::{Text, WorkloadKind, nullable};
 
 /// Which pod, or which thing that makes pods.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]

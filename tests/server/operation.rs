@@ -1,8 +1,7 @@
-use std::fs;
 use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::os::unix::fs::symlink;
-use std::thread;
+use std::{fs, thread};
 
 use poolguard::server::tls::development_pair;
 use tempfile::TempDir;

@@ -3,10 +3,8 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use poolguard::admission::{
-    self, ClusterView, NodeIndex, ObjectName, ObjectStore, Request, Severity, Verdict,
-};
-use poolguard::api::{Labels, Node};
+use poolguard::admission::{self, ClusterView, NodeIndex, ObjectStore, Request, Severity, Verdict};
+use poolguard::api::{Labels, Node, ObjectName};
 use poolguard::policy::Policy;
 use poolguard::server::review::Review;
 use serde::Deserialize;

@@ -1,4 +1,4 @@
-use poolguard::admission::ObjectName;
+use poolguard::api::ObjectName;
 use serde_json::json;
 
 use super::{POOLS, cluster};

@@ -1,5 +1,5 @@
-use poolguard::admission::{ObjectName, RuntimeClass, Severity};
-use poolguard::api::{Toleration, TolerationOperator};
+use poolguard::admission::Severity;
+use poolguard::api::{ObjectName, RuntimeClass, Toleration, TolerationOperator};
 use serde_json::Value;
 
 use super::{KUBEADM, POOLS, cluster};

@@ -8,9 +8,9 @@ use std::collections::BTreeSet;
 use std::fmt;
 
 pub use node_index::{ControlPlaneNode, NodeIndex};
-pub use object_store::{DeviceClasses, ObjectName, ObjectStore, RuntimeClass};
+pub use object_store::ObjectStore;
 
-use crate::api::{Labels, Node, Text};
+use crate::api::{DeviceClasses, Labels, Node, ObjectName, RuntimeClass, Text};
 
 /// Something that a verdict can depend on.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]

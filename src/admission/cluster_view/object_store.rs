@@ -1,39 +1,9 @@
-//! Slim views of cluster objects.
+//! The objects that verdicts can depend on, each reduced to the fields that they read.
 
 use std::collections::HashMap;
 
 use super::NodeIndex;
-use crate::api::{Labels, Node, ResourceList, Toleration};
-
-/// Which object of a kind.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct ObjectName {
-    pub namespace: Option<String>,
-    pub name: String,
-}
-
-impl ObjectName {
-    /// The name of an object that is in no namespace.
-    pub fn global(name: &str) -> Self {
-        Self { namespace: None, name: name.to_owned() }
-    }
-
-    /// The name of an object in a namespace.
-    pub fn within(namespace: &str, name: &str) -> Self {
-        Self { namespace: Some(namespace.to_owned()), name: name.to_owned() }
-    }
-}
-
-/// What a RuntimeClass adds to its pods.
-#[derive(Clone, Debug, Default)]
-pub struct RuntimeClass {
-    pub node_selector: Labels<'static>,
-    pub tolerations: Vec<Toleration<'static>>,
-    pub overhead: ResourceList<'static>,
-}
-
-/// The device classes that a claim asks for, alternatives included.
-pub type DeviceClasses = Vec<String>;
+use crate::api::{DeviceClasses, Labels, Node, ObjectName, RuntimeClass};
 
 /// Some of a cluster's objects at one moment.
 #[derive(Debug, Default)]

@@ -10,8 +10,7 @@ use kube::{Client, Config};
 
 use super::{dns_label, read_snapshots};
 use crate::api::ObjectKind;
-use crate::snapshot::ClusterSnapshot;
-use crate::snapshot::list;
+use crate::snapshot::{ClusterSnapshot, list};
 
 const CONNECT_TIME: Duration = Duration::from_secs(10);
 

@@ -1,10 +1,9 @@
 //! Objects from files, folders and standard input.
 
-use std::fmt;
 use std::fs::File;
-use std::io;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
+use std::{fmt, io};
 
 use anyhow::{Context, Result, bail, ensure};
 use indicatif::ProgressBar;

@@ -6,8 +6,7 @@ use itertools::Itertools;
 
 use super::{AuditFinding, FindingKind, Fix, FixMethod, UnusedRules};
 use crate::admission::{Context, DryRun, Finding, Misplacement, Reason, RunningPodCheck};
-use crate::api::WorkloadKind;
-use crate::api::{Node, RequiredNodeAffinity, Text};
+use crate::api::{Node, RequiredNodeAffinity, Text, WorkloadKind};
 use crate::policy::{ConditionInput, ProtectedNodes};
 use crate::reports::phrasing::{allow_rule, count, kubectl, some_of, yaml};
 use crate::reports::workload_pods::WorkloadPods;

@@ -5,8 +5,8 @@ use std::rc::Rc;
 use anyhow::Result;
 
 use super::target::{ExplainTarget, PodState};
-use crate::admission::{ClusterView, Context, DryRun, ObjectName, UserInfo, as_created};
-use crate::api::TaintEffect;
+use crate::admission::{ClusterView, Context, DryRun, UserInfo, as_created};
+use crate::api::{ObjectName, TaintEffect};
 use crate::policy::Policy;
 use crate::reports::check::Admission;
 use crate::scheduler::{Cluster, FilterFailure, FilterResult, NodeId, PendingPod, SchedulingCycle};

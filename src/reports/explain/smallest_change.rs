@@ -15,8 +15,7 @@ use crate::api::{
 };
 use crate::policy::is_control_plane_key;
 use crate::reports::phrasing::{count, inline, kubectl};
-use crate::scheduler::NodeInfo;
-use crate::scheduler::{FilterFailure, PendingPod};
+use crate::scheduler::{FilterFailure, NodeInfo, PendingPod};
 
 const MAX_TRIED: usize = 12;
 const MAX_SUGGESTED: usize = 2;

@@ -4,8 +4,9 @@ use std::rc::Rc;
 
 use anyhow::{Context, Result};
 
-use crate::api::{CONTROLLER_REVISION_HASH_LABEL, POD_TEMPLATE_HASH_LABEL, WorkloadKind};
-use crate::api::{Labels, Text};
+use crate::api::{
+    CONTROLLER_REVISION_HASH_LABEL, Labels, POD_TEMPLATE_HASH_LABEL, Text, WorkloadKind,
+};
 use crate::reports::phrasing::{count, kubectl};
 use crate::reports::scheduler_input;
 use crate::scheduler::{PendingPod, PodInfo};

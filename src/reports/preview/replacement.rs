@@ -8,9 +8,9 @@ use super::{Preview, Stored};
 use crate::api::PodSpec;
 use crate::reports::rejected_nodes::{self, RejectedNodes};
 use crate::reports::scheduler_input;
-use crate::scheduler::Eviction;
-use crate::scheduler::NodeInfo;
-use crate::scheduler::{AssignedPod, Cluster, NodeId, PendingPod, SchedulingCycle};
+use crate::scheduler::{
+    AssignedPod, Cluster, Eviction, NodeId, NodeInfo, PendingPod, SchedulingCycle,
+};
 use crate::snapshot::{ClusterSnapshot, PodRecord};
 
 /// A summary says how many nodes refuse. The reasons name this many of each.

@@ -12,9 +12,7 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use crate::api::ObjectKind;
-use crate::api::peek;
-use crate::api::{Text, names};
+use crate::api::{ObjectKind, Text, names, peek};
 use crate::snapshot::{Object, ParseError};
 
 /// The API server takes 3 MiB, which indentation can make several times longer.

@@ -10,7 +10,7 @@ use crate::api::{Labels, Text};
 const MAX_SHARED_KEYS: usize = 2_000;
 static SHARED_KEYS: Mutex<BTreeSet<&'static str>> = Mutex::new(BTreeSet::new());
 
-pub fn kept<'a>(
+pub fn to_owned<'a>(
     pairs: impl IntoIterator<Item = (impl Into<Text<'a>>, impl Into<Text<'a>>)>,
 ) -> Labels<'static> {
     let mut shared = SHARED_KEYS.lock();
