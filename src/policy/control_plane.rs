@@ -1,6 +1,6 @@
 //! What marks a node as part of the control plane.
 
-use super::{OnTrespass, Protection};
+use super::Protection;
 use crate::api::{LabelOperator, LabelSelector, Node, TaintPattern};
 
 /// Each is used as a label and as a taint key: by kubeadm, by OpenShift, and the last two by RKE.
@@ -55,21 +55,6 @@ impl ControlPlane {
                 .map(ControlPlaneRole::new)
                 .collect(),
         }
-    }
-
-    /// Whether the node has a control-plane label or taint.
-    pub fn includes(&self, node: &Node) -> bool {
-        self.roles_of(node).next().is_some()
-            || node.taints.iter().any(|taint| {
-                is_control_plane_key(&taint.key)
-                    || self.protection.taints.iter().any(|listed| listed.pattern().describes(taint))
-            })
-    }
-
-    /// Whether outsiders are kept off the node. An untainted one is open, as on a one-node cluster.
-    pub fn protects(&self, node: &Node) -> bool {
-        let is_tainted = node.blocking_taints().next().is_some();
-        self.includes(node) && (is_tainted || self.protection.on_trespass == OnTrespass::Fence)
     }
 
     /// The roles whose labels the node carries.

@@ -6,8 +6,10 @@ mod document;
 mod error;
 mod index;
 mod inverted_index;
+mod membership;
 mod name_patterns;
 mod pool;
+mod protection;
 mod rule;
 mod validation;
 
@@ -15,15 +17,15 @@ pub use conditions::{Condition, ConditionInput};
 pub use control_plane::{ControlPlane, ControlPlaneRole, is_control_plane_key};
 pub use error::{PolicyError, Problem};
 pub use index::{PodAttributes, PoolIndex};
+pub use membership::UnexplainedTaints;
 pub use name_patterns::NamePatterns;
-pub use pool::{Mode, OnTrespass, Placement, Pool, PoolTaint, ProtectedNodes, Protection};
+pub use pool::{Placement, Pool};
+pub use protection::{Mode, OnTrespass, PoolTaint, ProtectedNodes, Protection};
 pub use rule::Rule;
 
 use schemars::Schema;
 use schemars::generate::SchemaSettings;
 use schemars::transform::RecursiveTransform;
-
-use crate::api::{Node, Taint};
 
 /// The most that a ConfigMap holds. A policy of 500 pools takes about a tenth of it.
 pub const MAX_POLICY_BYTES: usize = 1 << 20;
@@ -122,18 +124,5 @@ impl Policy {
         positions.sort_unstable();
         positions.dedup();
         positions.into_iter().filter_map(|position| self.pools.get(position)).collect()
-    }
-
-    /// The node's barriers that no pool accounts for by its labels, or by `is_welcome`.
-    pub fn unexplained_taints<'n>(
-        &self,
-        node: &'n Node,
-        is_allowed: impl Fn(&Pool) -> bool,
-    ) -> Vec<&'n Taint> {
-        let near = self.pools_found(|index, found| index.by_node(node, found));
-        let by_labels = |taint| near.iter().any(|pool| pool.lists(taint) && pool.selects(node));
-        let by_allowance =
-            |taint| self.pools.iter().any(|pool| pool.lists(taint) && is_allowed(pool));
-        node.blocking_taints().filter(|taint| !by_labels(taint) && !by_allowance(taint)).collect()
     }
 }

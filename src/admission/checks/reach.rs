@@ -8,7 +8,7 @@ use crate::admission::placement::{MutatedPlacement, NodePin};
 use crate::api::{
     LabelSelector, Node, RequiredNodeAffinity, Taint, TaintPattern, is_transient_key,
 };
-use crate::policy::{ControlPlane, Mode, OnTrespass, Pool, ProtectedNodes};
+use crate::policy::{ControlPlane, Mode, OnTrespass, Pool, ProtectedNodes, UnexplainedTaints};
 
 /// One way into an area that is open to the pod.
 pub struct AccessPath<'a> {
@@ -35,7 +35,7 @@ pub struct Reach<'c, 'a> {
     context: &'c PodContext<'a>,
     placement: &'c MutatedPlacement<'a>,
     /// The nodes that the pod names, each with the taints that make it a stray for this pod.
-    named: Vec<Result<(&'a Node, Vec<&'a Taint>), LookupError>>,
+    named: Vec<Result<(&'a Node, UnexplainedTaints<'a>), LookupError>>,
 }
 
 impl<'c, 'a> Reach<'c, 'a> {
@@ -97,9 +97,9 @@ impl<'c, 'a> Reach<'c, 'a> {
             (Ok((node, _)), ProtectedNodes::ControlPlane(own)) => {
                 own.protects(node).then_some(Ok(*node))
             }
-            (Ok((node, unexplained)), ProtectedNodes::Pool(pool)) => (pool.selects(node)
-                || pool.is_unlabelled_node(node, unexplained))
-            .then_some(Ok(*node)),
+            (Ok((node, unexplained)), ProtectedNodes::Pool(pool)) => {
+                pool.protects(node, unexplained).then_some(Ok(*node))
+            }
         });
         suspects.find_map(|suspect| {
             let taints_of = |paths: Vec<AccessPath<'a>>| {
@@ -266,7 +266,7 @@ fn may_select(affinity: &RequiredNodeAffinity<'_>, real: &ControlPlaneNode) -> b
 }
 
 /// Pools may share a taint, and a pod that is welcome in one may use a node that has only that.
-fn unexplained_taints<'n>(context: &PodContext<'_>, node: &'n Node) -> Vec<&'n Taint> {
+fn unexplained_taints<'n>(context: &PodContext<'_>, node: &'n Node) -> UnexplainedTaints<'n> {
     context
         .policy
         .unexplained_taints(node, |pool| context.is_allowed(ProtectedNodes::Pool(pool)) == Ok(true))

@@ -60,7 +60,7 @@ impl NodeIndex {
         for (pool, nodes) in self.policy.pools.iter().zip(&mut self.pools) {
             if pool.selects(&node) {
                 nodes.members.insert(node.name.clone(), node.clone());
-                if !pool.taints(&node) {
+                if pool.is_mistainted_node(&node) {
                     nodes.mistainted_nodes.insert(node.name.clone(), node.clone());
                     self.with_mistainted_nodes.insert(pool.index);
                 }

@@ -46,7 +46,7 @@ fn missing_taint(pool: &Pool, node_index: &NodeIndex) -> Option<AuditFinding> {
         .iter()
         .flat_map(|node| node.blocking_taints())
         .filter(|own| pool.protection.blocking_taints().any(|listed| listed.key == own.key));
-    let rival = rivals.find(|own| !pool.lists(own));
+    let rival = rivals.find(|own| !pool.is_blocked_by(own));
     let consequence =
         rival.map_or("so outsiders may land there".into(), |own| format!("and {own} instead"));
     let problem = format!("the labels of pool \"{}\" but not its taints, {consequence}", pool.name);

@@ -41,7 +41,7 @@ pub fn rows(policy: &Policy, snapshot: &ClusterSnapshot) -> Vec<PoolRow> {
     let mut rest = PoolRow::default();
     for (name, host) in &snapshot.hosts {
         let (load, mut is_in_a_pool) = (loads.get(&**name), false);
-        for (target, row) in rows.iter_mut().filter(|(target, _)| includes(*target, host)) {
+        for (target, row) in rows.iter_mut().filter(|(target, _)| target.counts(&host.node)) {
             row.add(
                 host,
                 load,
@@ -97,15 +97,6 @@ fn loads(snapshot: &ClusterSnapshot) -> HashMap<&str, NodeUsage<'_>> {
             .for_each(|(name, amount)| *load.used.entry(name.clone()).or_default() += *amount);
     }
     loads
-}
-
-/// A pool with no labels is known by its taints.
-fn includes(target: ProtectedNodes<'_>, NodeInfo { node, .. }: &NodeInfo) -> bool {
-    match target {
-        ProtectedNodes::ControlPlane(own) => own.includes(node),
-        ProtectedNodes::Pool(pool) if pool.nodes.is_some() => pool.selects(node),
-        ProtectedNodes::Pool(pool) => node.blocking_taints().any(|taint| pool.lists(taint)),
-    }
 }
 
 fn routes(pool: &Pool, resource: &str) -> bool {

@@ -1,0 +1,95 @@
+//! Every answer to "is this node in that pool?".
+//!
+//! A pool names labels and taints, and a real node may have either without the other:
+//!
+//! | The node has | It is called | Routed pods go there | Outsiders are kept off |
+//! |---|---|---|---|
+//! | Labels and taints | a member | yes | yes |
+//! | Labels, but not all the taints | a mistainted node | yes | yes |
+//! | Taints that no pool's labels explain | an unlabelled node | no | yes |
+
+use super::{ControlPlane, OnTrespass, Policy, Pool, ProtectedNodes, is_control_plane_key};
+use crate::api::{Node, Taint};
+
+/// A node's blocking taints that belong to none of the pools whose labels it has.
+pub struct UnexplainedTaints<'n>(Vec<&'n Taint>);
+
+impl Policy {
+    /// Pools may share a taint. A pod that `is_allowed` in one of them may use a node that has only
+    /// that taint, so for that pod the taint counts as explained.
+    pub fn unexplained_taints<'n>(
+        &self,
+        node: &'n Node,
+        is_allowed: impl Fn(&Pool) -> bool,
+    ) -> UnexplainedTaints<'n> {
+        let near = self.pools_found(|index, found| index.by_node(node, found));
+        let by_labels =
+            |taint| near.iter().any(|pool| pool.is_blocked_by(taint) && pool.selects(node));
+        let by_rule =
+            |taint| self.pools.iter().any(|pool| pool.is_blocked_by(taint) && is_allowed(pool));
+        UnexplainedTaints(
+            node.blocking_taints().filter(|taint| !by_labels(taint) && !by_rule(taint)).collect(),
+        )
+    }
+}
+
+impl Pool {
+    /// Whether the node has the pool's labels, and so is where routed pods go.
+    pub fn selects(&self, node: &Node) -> bool {
+        self.nodes.as_ref().is_some_and(|nodes| nodes.matches(&node.labels))
+    }
+
+    /// Whether the node has the pool's labels but lacks one of its blocking taints.
+    pub fn is_mistainted_node(&self, node: &Node) -> bool {
+        self.selects(node) && !self.is_fully_tainted(node)
+    }
+
+    /// Whether the node is tainted as this pool's but lacks its labels, so that no affinity can
+    /// tell it apart.
+    pub fn is_unlabelled_node(&self, node: &Node, unexplained: &UnexplainedTaints<'_>) -> bool {
+        unexplained.0.iter().any(|taint| self.is_blocked_by(taint)) && self.is_fully_tainted(node)
+    }
+
+    /// Whether outsiders are kept off the node for this pool's sake, if the pool is reserved.
+    pub fn protects(&self, node: &Node, unexplained: &UnexplainedTaints<'_>) -> bool {
+        self.selects(node) || self.is_unlabelled_node(node, unexplained)
+    }
+
+    /// Whether the taint is one of the pool's blocking taints.
+    pub fn is_blocked_by(&self, taint: &Taint) -> bool {
+        self.protection.blocking_taints().any(|listed| listed.describes(taint))
+    }
+
+    fn is_fully_tainted(&self, node: &Node) -> bool {
+        let mut listed = self.protection.blocking_taints();
+        listed.all(|listed| node.blocking_taints().any(|taint| listed.describes(taint)))
+    }
+}
+
+impl ControlPlane {
+    /// Whether the node has a control-plane label or taint.
+    pub fn includes(&self, node: &Node) -> bool {
+        let marks_it = |taint: &Taint| {
+            is_control_plane_key(&taint.key)
+                || self.protection.taints.iter().any(|listed| listed.pattern().describes(taint))
+        };
+        self.roles_of(node).next().is_some() || node.taints.iter().any(marks_it)
+    }
+
+    /// Whether outsiders are kept off the node. An untainted one is open, as on a one-node cluster.
+    pub fn protects(&self, node: &Node) -> bool {
+        let is_tainted = node.blocking_taints().next().is_some();
+        self.includes(node) && (is_tainted || self.protection.on_trespass == OnTrespass::Fence)
+    }
+}
+
+impl ProtectedNodes<'_> {
+    /// Whether a report counts the node under this name. A pool with no labels is known by its taints.
+    pub fn counts(self, node: &Node) -> bool {
+        match self {
+            Self::ControlPlane(control_plane) => control_plane.includes(node),
+            Self::Pool(pool) if pool.nodes.is_some() => pool.selects(node),
+            Self::Pool(pool) => node.blocking_taints().any(|taint| pool.is_blocked_by(taint)),
+        }
+    }
+}

@@ -1,0 +1,110 @@
+//! What a pool and the control plane have in common: the settings that keep outsiders away.
+
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{ControlPlane, Pool, Rule};
+use crate::api::{Taint, TaintPattern, Toleration};
+
+/// How far poolguard acts on what it finds. Ordered from the mildest.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize, JsonSchema)]
+pub enum Mode {
+    /// Change nothing; only log and annotate the audit event.
+    Audit,
+    /// Route, but warn instead of denying or fencing.
+    Warn,
+    /// Patch and deny.
+    #[default]
+    Enforce,
+}
+
+/// What happens to an outsider that could land on a pool.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+pub enum OnTrespass {
+    /// Refuse it.
+    #[default]
+    Deny,
+    /// Admit it with required node affinity away from the pool.
+    Fence,
+}
+
+/// A taint that the policy lists. With no value it stands for any value.
+#[derive(Debug)]
+pub struct PoolTaint {
+    pub taint: Taint,
+    /// The narrowest toleration that matches whatever the taint stands for.
+    pub toleration: Toleration<'static>,
+}
+
+impl PoolTaint {
+    pub(super) fn new(taint: Taint) -> Self {
+        Self { toleration: Toleration::of(&taint), taint }
+    }
+
+    /// The taints that it stands for.
+    pub fn pattern(&self) -> TaintPattern<'_> {
+        let exact = self.taint.exactly();
+        TaintPattern { value: exact.value.filter(|value| !value.is_empty()), ..exact }
+    }
+}
+
+/// How a set of nodes keeps outsiders away.
+#[derive(Debug)]
+pub struct Protection {
+    pub mode: Mode,
+    pub on_trespass: OnTrespass,
+    pub taints: Vec<PoolTaint>,
+    pub allow: Vec<Rule>,
+}
+
+impl Protection {
+    /// The listed taints that stop a pod.
+    pub fn blocking_taints(&self) -> impl Iterator<Item = TaintPattern<'_>> + Clone {
+        self.taints.iter().filter(|listed| listed.taint.effect.blocks()).map(PoolTaint::pattern)
+    }
+}
+
+/// The control plane or a pool.
+#[derive(Clone, Copy, Debug)]
+pub enum ProtectedNodes<'p> {
+    ControlPlane(&'p ControlPlane),
+    Pool(&'p Pool),
+}
+
+impl<'p> ProtectedNodes<'p> {
+    /// The name that the control plane goes by, which no pool may take.
+    pub const CONTROL_PLANE: &'static str = "controlPlane";
+
+    /// The name in the policy.
+    pub fn name(self) -> &'p str {
+        match self {
+            Self::ControlPlane(_) => Self::CONTROL_PLANE,
+            Self::Pool(pool) => &pool.name,
+        }
+    }
+
+    /// How it keeps outsiders away.
+    pub fn protection(self) -> &'p Protection {
+        match self {
+            Self::ControlPlane(control_plane) => &control_plane.protection,
+            Self::Pool(pool) => &pool.protection,
+        }
+    }
+}
+
+impl PartialEq for ProtectedNodes<'_> {
+    fn eq(&self, other: &Self) -> bool {
+        self.name() == other.name()
+    }
+}
+
+impl fmt::Display for ProtectedNodes<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::ControlPlane(_) => f.write_str("control-plane nodes"),
+            Self::Pool(pool) => write!(f, "the nodes of pool \"{}\"", pool.name),
+        }
+    }
+}
