@@ -34,6 +34,8 @@ pub enum Origin<'a> {
     Template(WorkloadKind),
     /// It is stored, and being bound to this node.
     Binding(&'a str),
+    /// It runs already, and is held against the policy by a command.
+    Running,
 }
 
 pub struct PodContext<'a> {

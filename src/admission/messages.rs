@@ -123,15 +123,9 @@ pub fn daemon_set_remedy(
         json!(affinity),
         tolerations.unwrap_or_default()
     );
-    finding(
-        severity,
-        None,
-        (
-            "A DaemonSet's pods cannot be steered, so its template must keep to the right nodes."
-                .into(),
-            fix,
-        ),
-    )
+    let problem =
+        "A DaemonSet's pods cannot be steered, so its template must keep to the right nodes.";
+    Finding { reason: Reason::DaemonSetRemedy, ..finding(severity, None, (problem.into(), fix)) }
 }
 
 pub fn daemon_set_lacks_tolerations(
@@ -306,7 +300,7 @@ fn pin_field(context: &PodContext<'_>) -> String {
 fn spec_path(origin: Origin<'_>) -> &'static str {
     match origin {
         Origin::Template(kind) => kind.spec_path(),
-        Origin::Pod(_) | Origin::Binding(_) => "spec",
+        Origin::Pod(_) | Origin::Binding(_) | Origin::Running => "spec",
     }
 }
 

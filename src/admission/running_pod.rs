@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::context::{Context, Origin, PodContext};
-use super::placement::MutatedPlacement;
+use super::placement::{MutatedPlacement, NodePin};
 use super::violation::Violation;
 use super::{Reason, validate};
 use crate::api::Pod;
@@ -49,12 +49,13 @@ impl<'a> RunningPodCheck<'a> {
         if context.policy.exempts(context.namespace) {
             return None;
         }
-        PodContext::new(context, pod, Origin::Binding("")).ok().map(Self)
+        PodContext::new(context, pod, Origin::Running).ok().map(Self)
     }
 
     /// What is known to be wrong with the pod being on this node.
-    pub fn on(&mut self, node: &'a str) -> Vec<Misplacement<'a>> {
-        self.0.origin = Origin::Binding(node);
+    pub fn on(&self, node: &'a str) -> Vec<Misplacement<'a>> {
+        let placement =
+            MutatedPlacement { pin: Some(NodePin::Direct(node)), ..MutatedPlacement::of(&self.0) };
         let misplacement = |violation: Violation<'a>| match (violation.reason(), &violation) {
             (Reason::Trespass, _) => violation.target().map(Misplacement::Inside),
             (Reason::Confinement, Violation::Unconfined(pools, _)) => {
@@ -62,7 +63,7 @@ impl<'a> RunningPodCheck<'a> {
             }
             _ => None,
         };
-        let found = validate::violations(&self.0, &MutatedPlacement::of(&self.0), Mode::Enforce);
+        let found = validate::violations(&self.0, &placement, Mode::Enforce);
         found.into_iter().filter_map(misplacement).collect()
     }
 

@@ -111,6 +111,9 @@ pub enum Reason {
     Confinement,
     /// The answer depends on something that could not be had.
     MissingFact,
+    /// Not a problem of its own: its `fix` mends all the other findings about a DaemonSet.
+    #[serde(rename = "other")]
+    DaemonSetRemedy,
     Other,
 }
 

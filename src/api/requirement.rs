@@ -21,6 +21,21 @@ pub enum Operator {
     Unknown(String),
 }
 
+/// As it is written in a selector.
+impl fmt::Display for Operator {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::In => "In",
+            Self::NotIn => "NotIn",
+            Self::Exists => "Exists",
+            Self::DoesNotExist => "DoesNotExist",
+            Self::Gt => "Gt",
+            Self::Lt => "Lt",
+            Self::Unknown(name) => return write!(f, "Unknown({name:?})"),
+        })
+    }
+}
+
 /// One entry of `matchExpressions` or `matchFields`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Requirement<'a> {
@@ -69,7 +84,7 @@ impl Requirement<'_> {
 
 impl fmt::Display for Requirement<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {:?}", self.key, self.operator)?;
+        write!(f, "{} {}", self.key, self.operator)?;
         if !self.values.is_empty() {
             f.write_str(" ")?;
             f.debug_list().entries(self.values.iter().map(|value| &**value)).finish()?;

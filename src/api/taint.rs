@@ -62,6 +62,17 @@ impl TaintEffect {
     }
 }
 
+impl fmt::Display for TaintEffect {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::NoSchedule => "NoSchedule",
+            Self::PreferNoSchedule => "PreferNoSchedule",
+            Self::NoExecute => "NoExecute",
+            Self::Unknown => "Unknown",
+        })
+    }
+}
+
 impl FromStr for TaintEffect {
     type Err = TaintSyntaxError;
 
@@ -133,7 +144,7 @@ impl fmt::Display for Taint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let equals = if self.value.is_empty() { "" } else { "=" };
         let (key, value) = (Text::from(&*self.key), Text::from(&*self.value));
-        write!(f, "{key}{equals}{value}:{:?}", self.effect)
+        write!(f, "{key}{equals}{value}:{}", self.effect)
     }
 }
 

@@ -21,6 +21,18 @@ pub enum TolerationOperator {
     Unknown,
 }
 
+impl fmt::Display for TolerationOperator {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Equal => "Equal",
+            Self::Exists => "Exists",
+            Self::Gt => "Gt",
+            Self::Lt => "Lt",
+            Self::Unknown => "Unknown",
+        })
+    }
+}
+
 /// One entry of `spec.tolerations`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -107,9 +119,9 @@ impl fmt::Display for Toleration<'_> {
             TolerationOperator::Equal if self.value.is_empty() => write!(f, "{key}"),
             TolerationOperator::Equal => write!(f, "{key}={}", self.value),
             TolerationOperator::Exists => write!(f, "{key}, Exists"),
-            operator => write!(f, "{key}, {operator:?} {}", self.value),
+            operator => write!(f, "{key}, {operator} {}", self.value),
         }?;
-        self.effect.map_or(Ok(()), |effect| write!(f, ", {effect:?}"))
+        self.effect.map_or(Ok(()), |effect| write!(f, ", {effect}"))
     }
 }
 

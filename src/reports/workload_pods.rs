@@ -80,7 +80,7 @@ impl<'c> WorkloadPods<'c> {
     where
         'c: 'a,
     {
-        let Some(mut check) = RunningPodCheck::of(context, model) else { return Vec::new() };
+        let Some(check) = RunningPodCheck::of(context, model) else { return Vec::new() };
         let nodes = self.pods.iter().filter_map(|(_, pod)| pod.node.as_deref());
         let found = nodes.flat_map(|node| check.on(node).into_iter().map(move |one| (node, one)));
         let denial = |(node, misplacement): (&str, Misplacement<'_>)| Finding {

@@ -36,7 +36,7 @@ pub fn log(report: &Report) -> Value {
                     Reason::Trespass => TRESPASS,
                     Reason::Confinement => CONFINEMENT,
                     Reason::MissingFact => MISSING_FACT,
-                    Reason::Other => OTHER,
+                    Reason::DaemonSetRemedy | Reason::Other => OTHER,
                 };
                 result(
                     rule,

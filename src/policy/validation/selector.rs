@@ -23,11 +23,11 @@ pub fn selector(written: &Spanned<document::Selector>, problems: &mut Problems) 
         values.iter().for_each(|value| check_value(&value.value, value, problems));
         match (matches!(operator, LabelOperator::In | LabelOperator::NotIn), values.is_empty()) {
             (true, true) => {
-                problems.report(key, format!("{operator:?} needs values. List at least one"))
+                problems.report(key, format!("{operator} needs values. List at least one"))
             }
             (false, false) => problems.report(
                 key,
-                format!("{operator:?} takes no values. Remove them, or use In or NotIn"),
+                format!("{operator} takes no values. Remove them, or use In or NotIn"),
             ),
             _ => {}
         }

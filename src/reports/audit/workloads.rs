@@ -12,8 +12,6 @@ use crate::reports::phrasing::{allow_rule, count, kubectl, some_of, yaml};
 use crate::reports::workload_pods::WorkloadPods;
 use crate::snapshot::{ClusterSnapshot, ParseError, PodRecord, Reference};
 
-const REPLACE: &str = "Once the policy is enforced, replace its pods.";
-
 type NamedPod<'c> = (&'c Reference, &'c PodRecord);
 
 /// Worst first.
@@ -46,6 +44,13 @@ struct Auditor<'a> {
     workload: &'a WorkloadPods<'a>,
 }
 
+/// Pods that run where the next one would not be sent.
+struct MovedPods {
+    finding: AuditFinding,
+    /// Whether some node suits the next pod.
+    has_destination: bool,
+}
+
 /// Pods that are on the wrong nodes in the same way.
 struct MisplacedPods<'c> {
     place: String,
@@ -59,36 +64,32 @@ impl<'a> Auditor<'a> {
         let Some(model) = self.workload.model() else { return Ok(Vec::new()) };
         let model = model.pod()?;
         unused.note(self.context, &model);
-        let mut found = Vec::new();
+        // Replacing a pod helps only if the next one is admitted and has somewhere to go.
+        let (mut found, mut comes_back) = (Vec::new(), true);
         if !self.workload.is_bare() {
             let next = self.workload.next_pod(self.context, &model)?;
-            // A DaemonSet's denials end with the one change that mends them all.
-            let (remedy, denials) = match next.denials.split_last() {
-                Some((last, rest)) if last.reason == Reason::Other && !rest.is_empty() => {
-                    (Some(last), rest)
-                }
-                _ => (None, &next.denials[..]),
-            };
+            let (remedies, denials): (Vec<_>, Vec<_>) =
+                next.denials.iter().partition(|denial| denial.reason == Reason::DaemonSetRemedy);
             found.extend(denials.iter().map(|denial| {
-                self.denied(denial, remedy.unwrap_or(denial), &next.service_account)
+                self.denied(denial, remedies.first().unwrap_or(denial), &next.service_account)
             }));
-            if let Some(dry_run) = next.dry_run.filter(|own| own.verdict.is_allowed()) {
-                found.extend(self.moved(&dry_run)?);
+            comes_back = denials.is_empty();
+            if let Some(dry_run) = next.dry_run.filter(|dry_run| dry_run.verdict.is_allowed())
+                && let Some(moved) = self.moved(&dry_run)?
+            {
+                comes_back = moved.has_destination;
+                found.push(moved.finding);
             }
         }
-        // Replacing a pod helps only if the next one is admitted and has somewhere to go.
-        let comes_back = found
-            .iter()
-            .all(|finding| finding.fixes.first().is_some_and(|fix| fix.action == REPLACE));
         found.extend(
-            self.unlabelled_nodes(unused)?
+            self.misplaced_pods(unused)?
                 .into_iter()
-                .map(|unlabelled_nodes| self.misplaced(unlabelled_nodes, comes_back)),
+                .map(|misplaced_pods| self.misplaced(misplaced_pods, comes_back)),
         );
         Ok(found)
     }
 
-    fn unlabelled_nodes(
+    fn misplaced_pods(
         &self,
         unused: &mut UnusedRules<'_>,
     ) -> Result<Vec<MisplacedPods<'a>>, ParseError> {
@@ -101,13 +102,12 @@ impl<'a> Auditor<'a> {
             let Some((_, first)) = alike.first() else { continue };
             let pod = first.interned.pod()?;
             unused.note(self.context, &pod);
-            let Some(mut check) = RunningPodCheck::of(self.context, &pod) else { continue };
+            let Some(check) = RunningPodCheck::of(self.context, &pod) else { continue };
             for running @ (_, PodRecord { node, .. }) in alike {
                 for misplacement in node.iter().flat_map(|node| check.on(node)).collect_vec() {
                     let place = format!("{misplacement}.{}", self.caveat(&check, &misplacement));
-                    match found.iter_mut().find(|unlabelled_nodes| unlabelled_nodes.place == place)
-                    {
-                        Some(unlabelled_nodes) => unlabelled_nodes.pods.push(*running),
+                    match found.iter_mut().find(|misplaced_pods| misplaced_pods.place == place) {
+                        Some(misplaced_pods) => misplaced_pods.pods.push(*running),
                         None => found.push(MisplacedPods {
                             place,
                             pool: misplacement.target().map(|target| target.name().to_owned()),
@@ -144,29 +144,29 @@ impl<'a> Auditor<'a> {
         .unwrap_or_default()
     }
 
-    fn misplaced(&self, unlabelled_nodes: MisplacedPods<'_>, comes_back: bool) -> AuditFinding {
+    fn misplaced(&self, misplaced_pods: MisplacedPods<'_>, comes_back: bool) -> AuditFinding {
         let eviction = match self.workload.is_bare() {
             true => Some(Fix::by(
                 "Delete it. Nothing creates it again.",
-                self.deletion(&unlabelled_nodes.pods),
+                self.deletion(&misplaced_pods.pods),
             )),
-            false => comes_back.then(|| self.replacement(&unlabelled_nodes.pods)),
+            false => comes_back.then(|| self.replacement(&misplaced_pods.pods)),
         };
-        let mut fixes = eviction.into_iter().chain(unlabelled_nodes.allowance).collect_vec();
+        let mut fixes = eviction.into_iter().chain(misplaced_pods.allowance).collect_vec();
         if fixes.is_empty() {
             fixes.push(Fix::by(
                 "Mend the finding below, then delete these pods.",
-                self.deletion(&unlabelled_nodes.pods),
+                self.deletion(&misplaced_pods.pods),
             ));
         }
         let mut finding = AuditFinding::new(
             FindingKind::Misplaced,
-            unlabelled_nodes.pool.as_deref(),
+            misplaced_pods.pool.as_deref(),
             String::new(),
             fixes,
         );
         finding.message =
-            format!("{}, {}", locate(&mut finding, &unlabelled_nodes.pods), unlabelled_nodes.place);
+            format!("{}, {}", locate(&mut finding, &misplaced_pods.pods), misplaced_pods.place);
         finding
     }
 
@@ -180,7 +180,7 @@ impl<'a> Auditor<'a> {
                     yaml(pool)
                 )),
             )),
-            Reason::MissingFact | Reason::Other => None,
+            Reason::MissingFact | Reason::DaemonSetRemedy | Reason::Other => None,
         });
         let (kind, lead) = match denial.reason {
             Reason::MissingFact => (FindingKind::Undecided, ""),
@@ -192,7 +192,7 @@ impl<'a> Auditor<'a> {
     }
 
     /// The pods whose nodes the template allows, but routing or a fence would steer the next one from.
-    fn moved(&self, next: &DryRun<'_>) -> Result<Option<AuditFinding>, ParseError> {
+    fn moved(&self, next: &DryRun<'_>) -> Result<Option<MovedPods>, ParseError> {
         if next.verdict.patch.is_empty() {
             return Ok(None);
         }
@@ -227,7 +227,8 @@ impl<'a> Auditor<'a> {
             after.matches(node)
                 && node.blocking_taints().all(|taint| stored.spec.tolerates(taint.exactly()))
         };
-        let (fix, outlook) = match self.snapshot.hosts.values().any(|host| takes_it(&host.node)) {
+        let has_destination = self.snapshot.hosts.values().any(|host| takes_it(&host.node));
+        let (fix, outlook) = match has_destination {
             true => (self.replacement(&pods), ""),
             false => (
                 Fix::by_hand("Add a node that suits it, or change its selectors or the route."),
@@ -244,7 +245,7 @@ impl<'a> Auditor<'a> {
             "{}, but its next pod would be {steering}{outlook}.",
             locate(&mut finding, &pods)
         );
-        Ok(Some(finding))
+        Ok(Some(MovedPods { finding, has_destination }))
     }
 
     fn allowance(&self, target: &str, service_account: &str) -> Fix {
@@ -274,7 +275,7 @@ impl<'a> Auditor<'a> {
             }
             None => self.deletion(pods),
         };
-        Fix::by(REPLACE, means)
+        Fix::by("Once the policy is enforced, replace its pods.", means)
     }
 
     fn deletion(&self, pods: &[NamedPod<'_>]) -> FixMethod {

@@ -72,7 +72,7 @@ impl Entry {
                 copy.namespace_selector.match_expressions.get_or_insert_default().push(
                     LabelSelectorRequirement {
                         key: requirement.key.to_string(),
-                        operator: format!("{:?}", requirement.operator),
+                        operator: requirement.operator.to_string(),
                         values: Some(Vec::from_iter(
                             requirement.values.iter().map(ToString::to_string),
                         ))
