@@ -11,7 +11,7 @@ use poolguard::snapshot::ClusterSnapshot;
 use poolguard::snapshot::files::{self, Entry};
 
 use crate::process::mebibytes;
-use crate::support::command::Desk;
+use crate::support::command::WorkDir;
 use crate::support::process::poolguard;
 use crate::{heading, inputs, median};
 
@@ -30,11 +30,11 @@ pub fn only_read(file: &str) {
 }
 
 pub fn run() {
-    let desk = Desk::new().with("policy.yaml", inputs::policy(2));
+    let dir = WorkDir::new().with("policy.yaml", inputs::policy(2));
     let mut surplus = inputs::deployment(16);
     surplus["spec"]["replicas"] = 10_000.into();
-    desk.write("surplus.json", surplus.to_string());
-    let folder = desk.0.path();
+    dir.write("surplus.json", surplus.to_string());
+    let folder = dir.0.path();
     heading(&[
         "Command",
         "Small, ms",
@@ -48,7 +48,7 @@ pub fn run() {
     let manifests = [10, 1_000, 10_000].map(|count| {
         let documents =
             (0..count).map(|n| serde_saphyr::to_string(&inputs::deployment(n)).unwrap());
-        desk.write(&format!("{count}.yaml"), { documents }.join("---\n"));
+        dir.write(&format!("{count}.yaml"), { documents }.join("---\n"));
         format!("{count}.yaml")
     });
     row(folder, "check --policy policy.yaml", &manifests);

@@ -10,7 +10,7 @@ use crate::inputs::{self, GPU, PLAIN};
 use crate::process::Peer;
 use crate::support::api::Api;
 use crate::support::command::within;
-use crate::support::lab::Lab;
+use crate::support::local_cluster::LocalCluster;
 use crate::support::objects::TOLERATE_ALL;
 use crate::support::process::Server;
 use crate::support::{objects, until};
@@ -24,22 +24,22 @@ const CEL_FLAGS: [&str; 2] = [
 ];
 
 pub fn run() {
-    let lab = Lab::with(&CEL_FLAGS, "");
-    (0..10).for_each(|n| drop(lab.admin().create(&inputs::node(n)).ok()));
-    CONTENDERS.iter().for_each(|name| drop(lab.tenant(name, json!({}))));
-    let _poolguard = install_poolguard(&lab);
+    let cluster = LocalCluster::with(&CEL_FLAGS, "");
+    (0..10).for_each(|n| drop(cluster.admin().create(&inputs::node(n)).ok()));
+    CONTENDERS.iter().for_each(|name| drop(cluster.tenant(name, json!({}))));
+    let _poolguard = install_poolguard(&cluster);
     let for_certificates = Server::start(None, &[]);
-    let _opa = [true, false].map(|patches| register_opa(&lab, &for_certificates, patches));
+    let _opa = [true, false].map(|patches| register_opa(&cluster, &for_certificates, patches));
     for mut object in
         serde_saphyr::from_multiple::<Value>(include_str!("../peers/cel.yaml")).unwrap()
     {
         if object["kind"].as_str().unwrap().ends_with("Binding") {
             object["spec"]["matchResources"] = json!({"namespaceSelector": only("cel")});
         }
-        lab.admin().create(&object).ok();
+        cluster.admin().create(&object).ok();
     }
 
-    let (api, mut dice) = (Api::of(&lab, "admin"), fastrand::Rng::with_seed(1));
+    let (api, mut dice) = (Api::of(&cluster, "admin"), fastrand::Rng::with_seed(1));
     for name in &CONTENDERS[1..] {
         until(name, || {
             let is_routed = api.dry_run(&within(name, inputs::pod_in(GPU))).body["spec"]["affinity"]["nodeAffinity"].is_object();
@@ -75,9 +75,9 @@ fn only(namespace: &str) -> Value {
 }
 
 /// The shipped manifests, kept to one namespace, with the Service leading to a local replica.
-fn install_poolguard(lab: &Lab) -> Server {
-    let admin = lab.admin_in("poolguard");
-    lab.admin().feed("apply -f -", include_str!("../../manifests/install.yaml")).ok();
+fn install_poolguard(cluster: &LocalCluster) -> Server {
+    let admin = cluster.admin_in("poolguard");
+    cluster.admin().feed("apply -f -", include_str!("../../manifests/install.yaml")).ok();
     let merge = |what, change: Value| {
         admin.feed(&format!("patch {what} --type merge --patch-file /dev/stdin"), change).ok()
     };
@@ -92,7 +92,7 @@ fn install_poolguard(lab: &Lab) -> Server {
     let flags = shipped[1..]
         .iter()
         .filter_map(Value::as_str)
-        .chain(["--kubeconfig", lab.kubeconfig.to_str().unwrap()]);
+        .chain(["--kubeconfig", cluster.kubeconfig.to_str().unwrap()]);
     let server = Server::start(None, &flags.collect::<Vec<_>>());
     server.wait_until_ready();
     let port: u16 = server.address.rsplit(':').next().unwrap().parse().unwrap();
@@ -108,7 +108,7 @@ fn install_poolguard(lab: &Lab) -> Server {
     server
 }
 
-fn register_opa(lab: &Lab, for_certificates: &Server, patches: bool) -> Peer {
+fn register_opa(cluster: &LocalCluster, for_certificates: &Server, patches: bool) -> Peer {
     let peer = Peer::opa(for_certificates.folder.path(), patches);
     let authority =
         BASE64_STANDARD.encode(std::fs::read(for_certificates.certificate_file("ca.crt")).unwrap());
@@ -119,6 +119,6 @@ fn register_opa(lab: &Lab, for_certificates: &Server, patches: bool) -> Peer {
     });
     let kind =
         if patches { "MutatingWebhookConfiguration" } else { "ValidatingWebhookConfiguration" };
-    lab.admin().create(&json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": kind, "metadata": {"name": "opa"}, "webhooks": [webhook]})).ok();
+    cluster.admin().create(&json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": kind, "metadata": {"name": "opa"}, "webhooks": [webhook]})).ok();
     peer
 }

@@ -6,7 +6,7 @@ use crate::inputs::{self, GPU, LARGE, PATCHED};
 use crate::process::mebibytes;
 use crate::support::api::Api;
 use crate::support::command::namespace;
-use crate::support::lab::Lab;
+use crate::support::local_cluster::LocalCluster;
 use crate::support::process::Server;
 use crate::{heading, load};
 
@@ -31,9 +31,9 @@ pub fn run() {
     report("No cluster, 9 KB reviews", &Server::start(Some(&policy), &[]), GPU, 100_000);
     report("No cluster, 135 KB reviews", &Server::start(Some(&policy), &[]), LARGE, 10_000);
 
-    let lab = Lab::start();
+    let cluster = LocalCluster::start();
     let fill = |first: usize| {
-        let api = Api::of(&lab, "admin");
+        let api = Api::of(&cluster, "admin");
         for n in (first..NODES).step_by(WRITERS) {
             api.must("POST", "/api/v1/nodes", &inputs::node(n));
         }
@@ -45,7 +45,8 @@ pub fn run() {
     std::thread::scope(|scope| {
         (0..WRITERS).for_each(|first| drop(scope.spawn(move || fill(first))))
     });
-    let server = Server::start(Some(&policy), &["--kubeconfig", lab.kubeconfig.to_str().unwrap()]);
+    let server =
+        Server::start(Some(&policy), &["--kubeconfig", cluster.kubeconfig.to_str().unwrap()]);
     server.wait_until_ready();
     report("Watching 5,000 nodes and 10,000 namespaces, 9 KB reviews", &server, GPU, 100_000);
 }

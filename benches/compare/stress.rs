@@ -8,7 +8,7 @@ use poolguard::server::tls::development_pair;
 use crate::inputs::{self, ALLOWED, DENIED, GPU, LARGE, PATCHED, PLAIN};
 use crate::load::{self, CONNECTIONS, Connection};
 use crate::process::mebibytes;
-use crate::support::command::Desk;
+use crate::support::command::WorkDir;
 use crate::support::process::Server;
 
 const REVIEWS: usize = 1_000_000;
@@ -26,15 +26,15 @@ pub fn run() {
     let policies = [inputs::policy(2), inputs::policy(50)];
     let cases = cases(&policies);
     // Two certificates, each from its own CA, both of which the client trusts.
-    let desk = Desk::new();
-    let pairs = ["a", "b"].map(|name| development_pair(&desk.0.path().join(name)).unwrap());
-    let authority = desk.0.path().join("ca.crt");
+    let dir = WorkDir::new();
+    let pairs = ["a", "b"].map(|name| development_pair(&dir.0.path().join(name)).unwrap());
+    let authority = dir.0.path().join("ca.crt");
     fs::write(
         &authority,
-        ["a", "b"].map(|name| fs::read(desk.0.path().join(name).join("ca.crt")).unwrap()).concat(),
+        ["a", "b"].map(|name| fs::read(dir.0.path().join(name).join("ca.crt")).unwrap()).concat(),
     )
     .unwrap();
-    let pem = desk.0.path().join("pair.pem");
+    let pem = dir.0.path().join("pair.pem");
     let replace = |path: &std::path::Path, contents: &[u8]| {
         fs::write(path.with_extension("new"), contents).unwrap();
         fs::rename(path.with_extension("new"), path).unwrap();

@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 use super::{NODES, guarded};
 use crate::commands::QUIRKS;
 use crate::support::api::Api;
-use crate::support::command::{Desk, column, within};
-use crate::support::lab::Reply;
+use crate::support::command::{WorkDir, column, within};
+use crate::support::local_cluster::CommandOutput;
 use crate::support::objects::*;
 use crate::support::{assert_mentions, until, yaml};
 
@@ -50,7 +50,7 @@ fn placement(pod: &Value) -> (Vec<&Value>, &Value) {
 #[ignore = "needs a control plane; use tests/run"]
 fn check_and_the_api_server_agree() {
     let policy = include_str!("policy.yaml");
-    let (lab, _server) = guarded(policy, &NODES);
+    let (cluster, _server) = guarded(policy, &NODES);
     let class = yaml(
         "{apiVersion: node.k8s.io/v1, kind: RuntimeClass, metadata: {name: anywhere}, handler: runc, scheduling: {tolerations: [{operator: Exists}]}}",
     );
@@ -58,7 +58,7 @@ fn check_and_the_api_server_agree() {
         "{apiVersion: resource.k8s.io/v1, kind: ResourceClaimTemplate, metadata: {name: gpu},
           spec: {spec: {devices: {requests: [{name: gpu, exactly: {deviceClassName: gpu.nvidia.com}}]}}}}",
     );
-    lab.admin().create(&class).ok();
+    cluster.admin().create(&class).ok();
     let tenants = [
         ("shop", json!({})),
         ("bank", json!({"team": "payments"})),
@@ -66,21 +66,21 @@ fn check_and_the_api_server_agree() {
         ("monitoring", json!({})),
         ("kube-flannel", json!({})),
     ]
-    .map(|(name, labels)| lab.tenant(name, labels));
+    .map(|(name, labels)| cluster.tenant(name, labels));
     for tenant in &tenants {
         tenant.as_admin().create(&template).ok();
         tenant.run("create serviceaccount node-exporter").ok();
     }
-    let (unjudged, api) = (&tenants[4], Api::of(&lab, "tenant"));
+    let (unjudged, api) = (&tenants[4], Api::of(&cluster, "tenant"));
     until("the RuntimeClass", || unjudged.dry_run(&pod(&["runtimeClassName: anywhere"])).succeeded);
-    let desk = Desk::new()
+    let dir = WorkDir::new()
         .with("policy.yaml", policy)
-        .with("cluster.yaml", lab.admin().run(&format!("get {FACTS} -A -o yaml")).ok());
+        .with("cluster.yaml", cluster.admin().run(&format!("get {FACTS} -A -o yaml")).ok());
 
     let (mut denied, mut patched) = (0, 0);
     for (tenant, object) in itertools::iproduct!(&tenants[..4], fixtures()) {
         let object = within(&tenant.namespace, object);
-        let said = desk
+        let said = dir
             .feed("check --policy policy.yaml --snapshot cluster.yaml -o json -", &object)
             .report()["workloads"][0]
             .take();
@@ -119,7 +119,7 @@ fn check_and_the_api_server_agree() {
 #[ignore = "needs kubectl; use tests/run"]
 fn yaml_means_what_it_means_to_kubectl() {
     let mut kubectl = Command::new("kubectl");
-    let theirs = Reply::of(
+    let theirs = CommandOutput::of(
         kubectl.args(["patch", "--local", "--type=json", "-p=[]", "-o=json", "-f=-"]),
         QUIRKS,
     )

@@ -1,6 +1,6 @@
 use serde_json::json;
 
-use super::{SHARED, lure, payments_tenant, tenant};
+use super::{SHARED, payments_tenant, prefer_node, tenant};
 use crate::support::objects::*;
 use crate::support::until;
 
@@ -27,7 +27,7 @@ fn named_and_keyless_tolerations_and_node_names_are_denied_with_the_fix() {
 #[ignore = "needs a control plane"]
 fn pods_that_could_not_land_there_are_admitted() {
     let shop = tenant("harmless");
-    assert_eq!(shop.schedule(&pod(&[&lure("cp")])), "worker");
+    assert_eq!(shop.schedule(&pod(&[&prefer_node("cp")])), "worker");
     assert_eq!(shop.schedule(&pod(&[&tolerate(CONTROL_PLANE), &exclude(CONTROL_PLANE)])), "worker");
     assert_eq!(shop.schedule(&pod(&[&pin("cp")])), "Pending");
     assert_eq!(shop.schedule(&pod(&["nodeName: worker", TOLERATE_ALL])), "worker");
@@ -141,7 +141,7 @@ fn allowed_and_exempt_add_ons_run_on_every_node() {
 #[ignore = "needs a control plane"]
 fn an_allowed_group_brings_bare_pods_only() {
     let debugging = tenant("debugging");
-    let on_the_control_plane = pod(&[&tolerate(CONTROL_PLANE), &lure("cp")]);
+    let on_the_control_plane = pod(&[&tolerate(CONTROL_PLANE), &prefer_node("cp")]);
     assert_eq!(debugging.schedule(&on_the_control_plane), "cp");
     debugging.create(&workload("Job", &on_the_control_plane)).denied(&[REASON]);
     SHARED.0.admin().dry_run(&on_the_control_plane).denied(&[REASON]);

@@ -1,11 +1,11 @@
-use super::{lure, payments_tenant, tenant};
+use super::{payments_tenant, prefer_node, tenant};
 use crate::support::objects::*;
 
 #[test]
 #[ignore = "needs a control plane"]
 fn a_member_lands_in_its_pool_and_cannot_leave() {
     let team = payments_tenant("members");
-    assert_eq!(team.schedule(&pod(&[&lure("worker")])), "payments");
+    assert_eq!(team.schedule(&pod(&[&prefer_node("worker")])), "payments");
     team.create(&pod(&["nodeSelector: {team: shop}"])).denied(&["rules out pool \"payments\""]);
     for pinned in ["nodeName: worker", &pin("worker")] {
         team.create(&pod(&[pinned])).denied(&["node \"worker\", outside pool \"payments\""]);
@@ -27,7 +27,7 @@ fn an_outsider_is_denied_and_one_that_could_not_land_is_left_alone() {
 #[ignore = "needs a control plane"]
 fn an_outsider_is_fenced_where_the_pool_says_so() {
     let shop = tenant("fenced");
-    assert_eq!(shop.schedule(&pod(&[&tolerate("ledger"), &lure("ledger")])), "worker");
+    assert_eq!(shop.schedule(&pod(&[&tolerate("ledger"), &prefer_node("ledger")])), "worker");
     for selector in ["ledger: 'true'", "kubernetes.io/hostname: ledger"] {
         shop.create(&pod(&[&tolerate("ledger"), &format!("nodeSelector: {{{selector}}}")]))
             .denied(&["leave it no other node"]);
@@ -38,7 +38,7 @@ fn an_outsider_is_fenced_where_the_pool_says_so() {
 #[ignore = "needs a control plane"]
 fn a_tenant_with_two_pools_gets_the_first_unless_its_pod_selects_the_second() {
     let team = payments_tenant("two-pools");
-    assert_eq!(team.schedule(&pod(&[&lure("ledger")])), "payments");
+    assert_eq!(team.schedule(&pod(&[&prefer_node("ledger")])), "payments");
     assert_eq!(team.schedule(&pod(&["nodeSelector: {ledger: 'true'}"])), "ledger");
     assert_eq!(team.schedule(&pod(&["nodeSelector: {zone: d}"])), "ledger");
 }

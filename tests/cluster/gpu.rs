@@ -1,6 +1,6 @@
 use serde_json::{Value, json};
 
-use super::{lure, payments_tenant, tenant};
+use super::{payments_tenant, prefer_node, tenant};
 use crate::support::objects::*;
 use crate::support::yaml;
 
@@ -35,7 +35,7 @@ fn init_containers_mig_slices_and_milli_quantities_are_routed() {
 #[ignore = "needs a control plane"]
 fn zero_gpus_is_admitted_and_kept_off_the_pool_despite_the_plugins_toleration() {
     let shop = tenant("zero");
-    let written = pod(&[ZERO_GPUS, &lure("gpu-a")]);
+    let written = pod(&[ZERO_GPUS, &prefer_node("gpu-a")]);
     assert!(
         shop.dry_run(&written).json()["spec"]["tolerations"].to_string().contains("nvidia.com/gpu")
     );
@@ -141,7 +141,7 @@ fn a_claim_on_a_gpu_class_routes_and_a_missing_one_is_named() {
 #[test]
 #[ignore = "needs a control plane"]
 fn a_teams_gpu_node_takes_only_that_teams_gpu_pods() {
-    let wish = lure("payments-gpu");
+    let wish = prefer_node("payments-gpu");
     let team = payments_tenant("team-gpu");
     assert_eq!(team.schedule(&pod(&[ONE_GPU, &wish])), "payments-gpu");
     assert_eq!(team.schedule(&pod(&[&wish])), "payments");
@@ -154,12 +154,15 @@ fn batch_pods_prefer_spot_nodes_spill_over_and_may_use_spot_gpus() {
     let batch = tenant("batch-1");
     assert_eq!(batch.schedule(&pod(&[])), "spot");
     assert_eq!(batch.schedule(&pod(&["nodeSelector: {zone: a}"])), "worker");
-    assert_eq!(batch.schedule(&pod(&[ONE_GPU, &lure("spot-gpu")])), "spot-gpu");
+    assert_eq!(batch.schedule(&pod(&[ONE_GPU, &prefer_node("spot-gpu")])), "spot-gpu");
 }
 
 #[test]
 #[ignore = "needs a control plane"]
 fn an_allowed_add_on_reaches_gpu_nodes_with_no_gpu() {
     let operator = tenant("gpu-operator");
-    assert_eq!(operator.schedule(&pod(&[&tolerate("nvidia.com/gpu"), &lure("gpu-b")])), "gpu-b");
+    assert_eq!(
+        operator.schedule(&pod(&[&tolerate("nvidia.com/gpu"), &prefer_node("gpu-b")])),
+        "gpu-b"
+    );
 }

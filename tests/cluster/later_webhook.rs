@@ -11,13 +11,13 @@ use serde_json::{Value, json};
 use tokio::runtime::Runtime;
 
 use super::tenant;
-use crate::support::lab::User;
+use crate::support::local_cluster::Kubectl;
 use crate::support::objects::*;
 use crate::support::process::provider;
 use crate::support::{eventually, yaml};
 
 /// Applies `patch` to each pod of the user's namespace, for as long as the runtime lives.
-fn inject(user: &User, patch: Value) -> Runtime {
+fn inject(user: &Kubectl, patch: Value) -> Runtime {
     let identity = rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap();
     let config = rustls::ServerConfig::builder_with_provider(provider())
         .with_safe_default_protocol_versions()

@@ -5,8 +5,8 @@ use serde_json::json;
 
 use crate::commands::kubeadm;
 use crate::support::api::Api;
-use crate::support::command::{Desk, column, list, running};
-use crate::support::lab::Lab;
+use crate::support::command::{WorkDir, column, list, running};
+use crate::support::local_cluster::LocalCluster;
 use crate::support::{assert_mentions, until};
 
 const EVERYTHING: &str = "nodes,namespaces,runtimeclasses,resourceclaims,resourceclaimtemplates,deployments,statefulsets,daemonsets,replicasets,replicationcontrollers,jobs,cronjobs,pods";
@@ -16,14 +16,14 @@ const CROWD: usize = 520;
 #[test]
 #[ignore = "needs a control plane; use tests/run"]
 fn a_live_cluster_and_its_snapshots_give_one_answer() {
-    let (lab, desk, objects) = (Lab::start(), Desk::new(), kubeadm());
-    let (admin, api) = (lab.admin(), Api::of(&lab, "admin"));
+    let (cluster, dir, objects) = (LocalCluster::start(), WorkDir::new(), kubeadm());
+    let (admin, api) = (cluster.admin(), Api::of(&cluster, "admin"));
     let apps = objects.iter().filter_map(|one| {
         one["metadata"]["namespace"].as_str().zip(one["metadata"]["name"].as_str())
     });
     for (namespace, account) in apps {
         admin.run(&format!("create namespace {namespace}"));
-        lab.admin_in(namespace).run(&format!("create serviceaccount {account}"));
+        cluster.admin_in(namespace).run(&format!("create serviceaccount {account}"));
     }
     admin.create(&list(&objects)).ok();
     until("the add-ons' pods", || {
@@ -31,9 +31,9 @@ fn a_live_cluster_and_its_snapshots_give_one_answer() {
         column(&pods["items"], "/spec/nodeName").iter().filter(|node| **node != "-").count() >= 22
     });
 
-    desk.write("policy.yaml", desk.ask(&lab, "init", "").ok());
+    dir.write("policy.yaml", dir.ask(&cluster, "init", "").ok());
     assert_mentions(
-        &desk.ask(&lab, "audit --policy policy.yaml", "").exits(0),
+        &dir.ask(&cluster, "audit --policy policy.yaml", "").exits(0),
         &["No findings", "nvidia.com/gpu:"],
     );
 
@@ -44,20 +44,20 @@ fn a_live_cluster_and_its_snapshots_give_one_answer() {
             &running(&format!("default/miner-{number} cp-1"), &[]),
         );
     }
-    let live = desk.ask(&lab, "audit --policy policy.yaml -o json", "").report();
+    let live = dir.ask(&cluster, "audit --policy policy.yaml -o json", "").report();
     assert_eq!(
         column(&live["findings"], "/kind").into_iter().dedup_with_count().collect_vec(),
         [(CROWD, "misplaced")]
     );
     for format in ["yaml", "json"] {
-        desk.write("snapshot", admin.run(&format!("get {EVERYTHING} -A -o {format}")).ok());
+        dir.write("snapshot", admin.run(&format!("get {EVERYTHING} -A -o {format}")).ok());
         assert_eq!(
-            desk.run("audit --policy policy.yaml --snapshot snapshot -o json").report(),
+            dir.run("audit --policy policy.yaml --snapshot snapshot -o json").report(),
             live,
             "{format}"
         );
     }
 
-    desk.ask(&lab, "audit --context tenant", "")
+    dir.ask(&cluster, "audit --context tenant", "")
         .failed(&["cannot list nodes", "User \"tenant\" cannot list resource \"nodes\""]);
 }

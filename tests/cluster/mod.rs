@@ -18,7 +18,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::json;
 
 use crate::support::eventually;
-use crate::support::lab::{Lab, User};
+use crate::support::local_cluster::{Kubectl, LocalCluster};
 use crate::support::objects::{PREFERRED, TOLERATE_ALL, pod};
 use crate::support::process::Server;
 
@@ -36,19 +36,19 @@ const NODES: [&str; 11] = [
     "audited trial=audit audit:NoSchedule",
 ];
 
-static SHARED: LazyLock<(Lab, Server)> =
+static SHARED: LazyLock<(LocalCluster, Server)> =
     LazyLock::new(|| guarded(include_str!("policy.yaml"), &NODES));
 
-fn tenant(namespace: &str) -> User<'static> {
+fn tenant(namespace: &str) -> Kubectl<'static> {
     SHARED.0.tenant(namespace, json!({}))
 }
 
-fn payments_tenant(namespace: &str) -> User<'static> {
+fn payments_tenant(namespace: &str) -> Kubectl<'static> {
     SHARED.0.tenant(namespace, json!({"team": "payments"}))
 }
 
 /// A strong wish for one node, so that a pod which ends up elsewhere was kept from it.
-fn lure(node: &str) -> String {
+fn prefer_node(node: &str) -> String {
     let term = format!("{{matchFields: [{{key: metadata.name, operator: In, values: [{node}]}}]}}");
     format!("affinity: {{nodeAffinity: {{{PREFERRED}: [{{weight: 100, preference: {term}}}]}}}}")
 }
@@ -63,14 +63,15 @@ pub fn local_webhooks(server: &Server) -> String {
 }
 
 /// A cluster with poolguard registered as the manual describes.
-fn guarded(policy: &str, nodes: &[&str]) -> (Lab, Server) {
-    let lab = Lab::start();
-    lab.add_nodes(nodes);
-    let server = Server::start(Some(policy), &["--kubeconfig", lab.kubeconfig.to_str().unwrap()]);
+fn guarded(policy: &str, nodes: &[&str]) -> (LocalCluster, Server) {
+    let cluster = LocalCluster::start();
+    cluster.add_nodes(nodes);
+    let server =
+        Server::start(Some(policy), &["--kubeconfig", cluster.kubeconfig.to_str().unwrap()]);
     server.wait_until_ready();
-    lab.admin().feed("create -f -", local_webhooks(&server)).ok();
+    cluster.admin().feed("create -f -", local_webhooks(&server)).ok();
     eventually("the webhooks", || {
-        lab.admin().dry_run(&pod(&[TOLERATE_ALL])).stderr.contains("denied").then_some(())
+        cluster.admin().dry_run(&pod(&[TOLERATE_ALL])).stderr.contains("denied").then_some(())
     });
-    (lab, server)
+    (cluster, server)
 }

@@ -1,13 +1,13 @@
-use super::{SHARED, lure, tenant};
+use super::{SHARED, prefer_node, tenant};
 use crate::support::assert_mentions;
 use crate::support::objects::*;
 
 #[test]
 #[ignore = "needs a control plane"]
 fn a_pool_in_warn_routes_its_members_and_warns_outsiders() {
-    assert_eq!(tenant("warn-member").schedule(&pod(&[&lure("worker")])), "warned");
+    assert_eq!(tenant("warn-member").schedule(&pod(&[&prefer_node("worker")])), "warned");
     let shop = tenant("warn-outsider");
-    shop.create(&pod(&[&tolerate("warn"), &lure("warned")]))
+    shop.create(&pod(&[&tolerate("warn"), &prefer_node("warned")]))
         .warned(&["Would be denied", "pool \"warned\""]);
     assert_eq!(shop.place_of("app"), "warned");
 }
@@ -17,7 +17,7 @@ fn a_pool_in_warn_routes_its_members_and_warns_outsiders() {
 fn a_pool_in_audit_only_logs() {
     assert_eq!(tenant("audit-member").schedule(&pod(&[])), "worker");
     let shop = tenant("audit-outsider");
-    assert_eq!(shop.create(&pod(&[&tolerate("audit"), &lure("audited")])).stderr, "");
+    assert_eq!(shop.create(&pod(&[&tolerate("audit"), &prefer_node("audited")])).stderr, "");
     assert_eq!(shop.place_of("app"), "audited");
     assert_mentions(&SHARED.1.log_line("audit-member"), &["Would be routed to pool"]);
     assert_mentions(

@@ -2,23 +2,23 @@ use serde_json::{Value, json};
 
 use super::{CONTROL_PLANE_NODE, GPU_POLICY};
 use crate::support::assert_mentions;
-use crate::support::command::{Desk, column, host, namespace, owned_by, running, within};
+use crate::support::command::{WorkDir, column, host, namespace, owned_by, running, within};
 use crate::support::objects::*;
 
 const AUDIT: &str = "audit --policy policy.yaml --snapshot cluster.json";
 
-fn desk(policy: &str, objects: &[Value]) -> Desk {
+fn dir(policy: &str, objects: &[Value]) -> WorkDir {
     let nodes = [
         CONTROL_PLANE_NODE,
         "worker +nvidia.com/gpu=1",
         "gpu-1 gpu=true gpu=true:NoSchedule +nvidia.com/gpu=4",
     ];
     // Pods come first, as after `kubectl get pods,nodes`.
-    Desk::with_policy(policy).with_snapshot(&[objects, &nodes.map(host)].concat())
+    WorkDir::with_policy(policy).with_snapshot(&[objects, &nodes.map(host)].concat())
 }
 
 fn findings(policy: &str, objects: &[Value]) -> Value {
-    desk(policy, objects).run(&format!("{AUDIT} -o json")).report()["findings"].take()
+    dir(policy, objects).run(&format!("{AUDIT} -o json")).report()["findings"].take()
 }
 
 fn replica(place: &str, fields: &[&str]) -> Value {
@@ -30,7 +30,7 @@ fn replica(place: &str, fields: &[&str]) -> Value {
 #[test]
 fn a_cluster_in_order_gets_its_table_and_nothing_else() {
     let shown =
-        desk(GPU_POLICY, &[running("ml/train gpu-1", &[ONE_GPU]), running("shop/web worker", &[])])
+        dir(GPU_POLICY, &[running("ml/train gpu-1", &[ONE_GPU]), running("shop/web worker", &[])])
             .run(AUDIT)
             .exits(0);
     assert_eq!(
@@ -165,17 +165,17 @@ fn nodes_and_entries_that_do_not_match_the_policy_come_with_commands() {
 
 #[test]
 fn a_policy_in_audit_mode_is_held_as_if_it_were_enforced() {
-    let desk = desk("mode: Audit", &[running("shop/miner cp", &[]), namespace("other", json!({}))]);
-    assert_mentions(&desk.run(AUDIT).exits(1), &["misplaced", "what Enforce would find"]);
-    assert_mentions(&desk.run(&format!("{AUDIT} -n other")).exits(0), &["No findings"]);
-    desk.run(&format!("{AUDIT} -n typo")).failed(&["there is no namespace \"typo\""]);
+    let dir = dir("mode: Audit", &[running("shop/miner cp", &[]), namespace("other", json!({}))]);
+    assert_mentions(&dir.run(AUDIT).exits(1), &["misplaced", "what Enforce would find"]);
+    assert_mentions(&dir.run(&format!("{AUDIT} -n other")).exits(0), &["No findings"]);
+    dir.run(&format!("{AUDIT} -n typo")).failed(&["there is no namespace \"typo\""]);
 }
 
 #[test]
 fn a_snapshot_that_cannot_be_trusted_stops_the_audit() {
-    let desk = Desk::with_policy("").with_snapshot(&[pod(&[])]);
-    desk.run(AUDIT).failed(&["holds no nodes", "kubectl get nodes,"]);
-    desk.with("cluster.json", "kind: [").run(AUDIT).failed(&["cluster.json:1", "not valid YAML"]);
+    let dir = WorkDir::with_policy("").with_snapshot(&[pod(&[])]);
+    dir.run(AUDIT).failed(&["holds no nodes", "kubectl get nodes,"]);
+    dir.with("cluster.json", "kind: [").run(AUDIT).failed(&["cluster.json:1", "not valid YAML"]);
 }
 
 #[test]

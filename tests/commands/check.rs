@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
 
 use super::GPU_POLICY;
-use crate::support::command::{Desk, column, host, list, namespace, within};
+use crate::support::command::{WorkDir, column, host, list, namespace, within};
 use crate::support::objects::*;
 use crate::support::{assert_mentions, policy_text, yaml};
 
@@ -12,14 +12,14 @@ pools:
   taints: ['dedicated:NoExecute']
   route: [{namespaceSelector: {matchLabels: {team: payments}}}]";
 
-fn first(desk: &Desk, flags: &str, objects: &[Value]) -> Value {
-    desk.feed(&format!("check --policy policy.yaml -o json {flags} -"), list(objects)).report()["workloads"][0].take()
+fn first(dir: &WorkDir, flags: &str, objects: &[Value]) -> Value {
+    dir.feed(&format!("check --policy policy.yaml -o json {flags} -"), list(objects)).report()["workloads"][0].take()
 }
 
 #[test]
 fn a_routed_workload_is_shown_with_its_place_and_a_diff() {
     let manifest = format!("# A trainer\n---\n{}\n", workload("Deployment", &pod(&[ONE_GPU])));
-    let shown = Desk::with_policy(GPU_POLICY)
+    let shown = WorkDir::with_policy(GPU_POLICY)
         .with("app.yaml", manifest)
         .run("check --policy policy.yaml app.yaml")
         .exits(0);
@@ -48,7 +48,7 @@ fn every_workload_kind_is_judged_and_other_kinds_are_counted() {
     objects.push(json!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": "web"}}));
     objects.push(json!({"apiVersion": "batch.volcano.sh/v1alpha1", "kind": "Job", "spec": {}}));
     let report: Value =
-        serde_json::from_str(&Desk::new().feed("check -o json -", list(&objects)).exits(1))
+        serde_json::from_str(&WorkDir::new().feed("check -o json -", list(&objects)).exits(1))
             .unwrap();
     assert_eq!(
         (&report["summary"]["denied"], &report["summary"]["skipped"]),
@@ -64,8 +64,8 @@ fn every_workload_kind_is_judged_and_other_kinds_are_counted() {
 
 #[test]
 fn a_missing_namespace_leaves_the_verdict_open_and_a_later_one_settles_it() {
-    let (desk, app) = (Desk::with_policy(BY_LABEL), within("bank", pod(&[])));
-    let shown = desk.feed("check --policy policy.yaml -", &app).exits(1);
+    let (dir, app) = (WorkDir::with_policy(BY_LABEL), within("bank", pod(&[])));
+    let shown = dir.feed("check --policy policy.yaml -", &app).exits(1);
     assert_mentions(
         &shown,
         &[
@@ -76,30 +76,30 @@ fn a_missing_namespace_leaves_the_verdict_open_and_a_later_one_settles_it() {
     );
 
     let bank = namespace("bank", json!({"team": "payments"}));
-    assert_eq!(first(&desk, "", &[app.clone(), bank.clone()])["routed"], json!(["payments"]));
-    let desk = desk.with_snapshot(&[bank, pod(&[TOLERATE_ALL])]);
+    assert_eq!(first(&dir, "", &[app.clone(), bank.clone()])["routed"], json!(["payments"]));
+    let dir = dir.with_snapshot(&[bank, pod(&[TOLERATE_ALL])]);
     let of_the_app = namespace("bank", json!({"app": "bank"}));
     assert_eq!(
-        first(&desk, "--snapshot cluster.json", &[of_the_app, app])["routed"],
+        first(&dir, "--snapshot cluster.json", &[of_the_app, app])["routed"],
         json!(["payments"])
     );
 }
 
 #[test]
 fn a_certain_denial_outweighs_a_missing_fact() {
-    let found = first(&Desk::with_policy(BY_LABEL), "", &[pod(&[&tolerate(CONTROL_PLANE)])]);
+    let found = first(&WorkDir::with_policy(BY_LABEL), "", &[pod(&[&tolerate(CONTROL_PLANE)])]);
     assert_eq!(found["verdict"], "denied");
     assert_eq!(column(&found["objections"], "/ground"), ["missing-fact", "trespass"]);
 }
 
 #[test]
 fn nodes_runtime_classes_and_claims_are_facts() {
-    let desk = Desk::with_policy(GPU_POLICY);
+    let dir = WorkDir::with_policy(GPU_POLICY);
     let add_on = pod(&[&tolerate("CriticalAddonsOnly")]);
-    assert_mentions(&desk.feed("check -", &add_on).exits(0), &["No nodes were given"]);
+    assert_mentions(&dir.feed("check -", &add_on).exits(0), &["No nodes were given"]);
     let server = host(&format!("k3s {CONTROL_PLANE}=true CriticalAddonsOnly=true:NoExecute"));
     assert_mentions(
-        &first(&desk, "", &[add_on, server]).to_string(),
+        &first(&dir, "", &[add_on, server]).to_string(),
         &["denied", "onto control-plane nodes"],
     );
 
@@ -107,9 +107,9 @@ fn nodes_runtime_classes_and_claims_are_facts() {
         "{apiVersion: node.k8s.io/v1, kind: RuntimeClass, metadata: {name: any}, scheduling: {tolerations: [{operator: Exists}]}}",
     );
     let sandboxed = pod(&["runtimeClassName: any"]);
-    assert_eq!(first(&desk, "", std::slice::from_ref(&sandboxed))["verdict"], "undecided");
+    assert_eq!(first(&dir, "", std::slice::from_ref(&sandboxed))["verdict"], "undecided");
     assert_mentions(
-        &first(&desk, "", &[sandboxed, class]).to_string(),
+        &first(&dir, "", &[sandboxed, class]).to_string(),
         &["denied", "spec.runtimeClassName"],
     );
 
@@ -118,25 +118,25 @@ fn nodes_runtime_classes_and_claims_are_facts() {
           spec: {spec: {devices: {requests: [{name: gpu, exactly: {deviceClassName: gpu.nvidia.com}}]}}}}",
     );
     let claimant = pod(&["resourceClaims: [{name: gpu, resourceClaimTemplateName: one}]"]);
-    assert_eq!(first(&desk, "-n ml", &[claimant, template])["routed"], json!(["gpu"]));
+    assert_eq!(first(&dir, "-n ml", &[claimant, template])["routed"], json!(["gpu"]));
 }
 
 #[test]
 fn the_namespace_the_service_account_and_the_caller_have_their_defaults() {
-    let desk = Desk::with_policy(
+    let dir = WorkDir::with_policy(
         "controlPlane: {allow: [{namespaces: [ops], serviceAccounts: [default]}, {groups: [sre]}]}",
     );
     let bare = [pod(&[TOLERATE_ALL])];
-    assert_eq!(first(&desk, "", &bare)["verdict"], "denied");
-    assert_eq!(first(&desk, "-n ops", &bare)["verdict"], "allowed");
-    assert_eq!(first(&desk, "-n poolguard", &bare)["exempt"], true);
-    assert_eq!(first(&desk, "--as-group sre", &bare)["verdict"], "allowed");
-    assert_eq!(first(&desk, "--as-group sre", &[workload("Job", &bare[0])])["verdict"], "denied");
+    assert_eq!(first(&dir, "", &bare)["verdict"], "denied");
+    assert_eq!(first(&dir, "-n ops", &bare)["verdict"], "allowed");
+    assert_eq!(first(&dir, "-n poolguard", &bare)["exempt"], true);
+    assert_eq!(first(&dir, "--as-group sre", &bare)["verdict"], "allowed");
+    assert_eq!(first(&dir, "--as-group sre", &[workload("Job", &bare[0])])["verdict"], "denied");
 }
 
 #[test]
 fn a_warning_is_shown_and_passes() {
-    let shown = Desk::with_policy("mode: Warn")
+    let shown = WorkDir::with_policy("mode: Warn")
         .feed("check --policy policy.yaml -", pod(&[TOLERATE_ALL]))
         .exits(0);
     assert_mentions(&shown, &["allowed", "warning: Would be denied: spec.tolerations[0]"]);
@@ -145,12 +145,12 @@ fn a_warning_is_shown_and_passes() {
 #[test]
 fn folders_are_read_in_order_without_hidden_or_foreign_files() {
     let app = pod(&[]).to_string();
-    let desk = Desk::new()
+    let dir = WorkDir::new()
         .with("k8s/b.yml", &app)
         .with("k8s/a/one.JSON", &app)
         .with("k8s/.git/x.yaml", "{")
         .with("k8s/README.md", "{");
-    let report = desk.run("check -o json k8s").json();
+    let report = dir.run("check -o json k8s").json();
     assert_eq!(column(&report["workloads"], "/file"), ["k8s/a/one.JSON", "k8s/b.yml"]);
 }
 
@@ -158,7 +158,7 @@ fn folders_are_read_in_order_without_hidden_or_foreign_files() {
 fn sarif_places_each_finding() {
     let manifest = format!("---\n{}\n---\nkind: [\n", pod(&[TOLERATE_ALL]));
     let log =
-        Desk::new().with("my app.yaml", manifest).run("check -o sarif 'my app.yaml'").report();
+        WorkDir::new().with("my app.yaml", manifest).run("check -o sarif 'my app.yaml'").report();
     let results = &log["runs"][0]["results"];
     assert_eq!(
         (&log["version"], column(results, "/ruleId")),
@@ -173,20 +173,20 @@ fn sarif_places_each_finding() {
 
 #[test]
 fn with_no_path_the_policy_is_what_is_checked() {
-    let desk = Desk::with_policy(GPU_POLICY).with("bad.yaml", policy_text("mode: Strict"));
-    assert_mentions(&desk.run("check --policy policy.yaml").exits(0), &["valid"]);
+    let dir = WorkDir::with_policy(GPU_POLICY).with("bad.yaml", policy_text("mode: Strict"));
+    assert_mentions(&dir.run("check --policy policy.yaml").exits(0), &["valid"]);
     assert_mentions(
-        &desk.run("check --policy bad.yaml").exits(1),
+        &dir.run("check --policy bad.yaml").exits(1),
         &["bad.yaml:3: error:", "Strict"],
     );
-    desk.feed("check --policy bad.yaml -", pod(&[])).failed(&["bad.yaml:3:", "Strict"]);
+    dir.feed("check --policy bad.yaml -", pod(&[])).failed(&["bad.yaml:3:", "Strict"]);
 }
 
 #[test]
 fn having_nothing_to_check_is_not_a_pass() {
-    let desk = Desk::new().with("empty/notes.txt", "");
-    desk.run("check").failed(&["nothing to check"]);
-    desk.feed("check -", "# helm failed\n").failed(&["holds no objects"]);
-    desk.run("check empty").failed(&["empty holds no .yaml"]);
-    desk.run("check gone.yaml").failed(&["cannot read gone.yaml"]);
+    let dir = WorkDir::new().with("empty/notes.txt", "");
+    dir.run("check").failed(&["nothing to check"]);
+    dir.feed("check -", "# helm failed\n").failed(&["holds no objects"]);
+    dir.run("check empty").failed(&["empty holds no .yaml"]);
+    dir.run("check gone.yaml").failed(&["cannot read gone.yaml"]);
 }

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{CONTROL_PLANE_NODE, GPU_POLICY};
-use crate::support::command::{Desk, column, host, list, owned_by, running};
+use crate::support::command::{WorkDir, column, host, list, owned_by, running};
 use crate::support::objects::*;
 use crate::support::{assert_mentions, yaml};
 
@@ -11,14 +11,14 @@ const GPU_NODE: &str = "gpu-1 gpu=true gpu=true:NoSchedule +nvidia.com/gpu=2";
 const EXPLAIN: &str = "explain --snapshot cluster.json";
 const ON_GPU: &str = "nodeSelector: {gpu: 'true'}";
 
-fn desk(nodes: &[&str], objects: &[Value]) -> Desk {
-    Desk::with_policy(GPU_POLICY).with_snapshot(
+fn dir(nodes: &[&str], objects: &[Value]) -> WorkDir {
+    WorkDir::with_policy(GPU_POLICY).with_snapshot(
         &nodes.iter().map(|node| host(node)).chain(objects.to_vec()).collect::<Vec<_>>(),
     )
 }
 
-fn explain(desk: &Desk, flags: &str, manifest: &Value) -> Value {
-    desk.feed(&format!("{EXPLAIN} -o json {flags} -f -"), manifest).report()
+fn explain(dir: &WorkDir, flags: &str, manifest: &Value) -> Value {
+    dir.feed(&format!("{EXPLAIN} -o json {flags} -f -"), manifest).report()
 }
 
 fn asks(resources: &str) -> String {
@@ -33,7 +33,7 @@ fn replicas(count: u32, fields: &[&str]) -> Value {
 
 #[test]
 fn it_names_the_taint_and_the_toleration_to_add() {
-    let shown = desk(&[CONTROL_PLANE_NODE, GPU_NODE, "worker"], &[])
+    let shown = dir(&[CONTROL_PLANE_NODE, GPU_NODE, "worker"], &[])
         .feed(&format!("{EXPLAIN} -f -"), pod(&[ON_GPU]))
         .exits(1);
     assert_mentions(
@@ -50,18 +50,18 @@ fn it_names_the_taint_and_the_toleration_to_add() {
 
 #[test]
 fn a_toleration_with_no_affinity_may_land_anywhere() {
-    let desk = desk(&[GPU_NODE, "worker"], &[]);
+    let dir = dir(&[GPU_NODE, "worker"], &[]);
     assert_mentions(
-        column(&explain(&desk, "", &pod(&[&tolerate("gpu")]))["hints"], "")[0],
+        column(&explain(&dir, "", &pod(&[&tolerate("gpu")]))["hints"], "")[0],
         &["may land anywhere", "worker"],
     );
-    assert_eq!(explain(&desk, "", &pod(&[&tolerate("gpu"), ON_GPU]))["hints"], json!([]));
+    assert_eq!(explain(&dir, "", &pod(&[&tolerate("gpu"), ON_GPU]))["hints"], json!([]));
 }
 
 #[test]
 fn it_shows_the_room_that_is_left_and_the_pod_in_the_way() {
     let port = "containers: [{name: main, image: app, ports: [{containerPort: 80, hostPort: 80}]}]";
-    let desk = desk(
+    let dir = dir(
         &["a", "b"],
         &[
             running("shop/big a", &[&asks("cpu: 3")]),
@@ -69,21 +69,21 @@ fn it_shows_the_room_that_is_left_and_the_pod_in_the_way() {
             running("shop/door a", &[port]),
         ],
     );
-    let report = explain(&desk, "", &pod(&[&asks("cpu: 2")]));
+    let report = explain(&dir, "", &pod(&[&asks("cpu: 2")]));
     assert_eq!(column(&report["rejected"][0]["nodes"], "/detail"), ["1 free", "1500m free"]);
     assert_eq!(report["changes"], json!(["Ask for at most 1500m of cpu per pod."]));
     assert_eq!(
-        explain(&desk, "", &pod(&[port]))["rejected"][0]["nodes"],
+        explain(&dir, "", &pod(&[port]))["rejected"][0]["nodes"],
         json!([{"name": "a", "detail": "by pod shop/door"}])
     );
 }
 
 #[test]
 fn a_policy_routes_or_refuses_a_manifest_first() {
-    let desk = desk(&[CONTROL_PLANE_NODE, GPU_NODE, "worker"], &[]);
+    let dir = dir(&[CONTROL_PLANE_NODE, GPU_NODE, "worker"], &[]);
     let trainer = replicas(3, &[ONE_GPU]);
-    assert_eq!(explain(&desk, "", &trainer)["replicas"]["fit"], 0);
-    let shown = desk.feed(&format!("{EXPLAIN} --policy policy.yaml -f -"), &trainer).exits(1);
+    assert_eq!(explain(&dir, "", &trainer)["replicas"]["fit"], 0);
+    let shown = dir.feed(&format!("{EXPLAIN} --policy policy.yaml -f -"), &trainer).exits(1);
     assert_mentions(
         &shown,
         &[
@@ -94,25 +94,25 @@ fn a_policy_routes_or_refuses_a_manifest_first() {
         ],
     );
     let shown =
-        desk.feed(&format!("{EXPLAIN} --policy policy.yaml -f -"), pod(&[TOLERATE_ALL])).exits(1);
+        dir.feed(&format!("{EXPLAIN} --policy policy.yaml -f -"), pod(&[TOLERATE_ALL])).exits(1);
     assert_mentions(&shown, &["denied", "lets this pod onto control-plane nodes"]);
 }
 
 #[test]
 fn it_suggests_nothing_that_the_policy_would_deny_and_never_the_control_plane() {
-    let desk = desk(&[CONTROL_PLANE_NODE, GPU_NODE], &[]);
-    assert_eq!(explain(&desk, "", &pod(&[]))["changes"].as_array().unwrap().len(), 1);
-    assert_eq!(explain(&desk, "--policy policy.yaml", &pod(&[]))["changes"], json!([]));
+    let dir = dir(&[CONTROL_PLANE_NODE, GPU_NODE], &[]);
+    assert_eq!(explain(&dir, "", &pod(&[]))["changes"].as_array().unwrap().len(), 1);
+    assert_eq!(explain(&dir, "--policy policy.yaml", &pod(&[]))["changes"], json!([]));
 }
 
 #[test]
 fn a_live_pod_does_not_stand_in_its_own_way() {
-    let desk = desk(&["a"], &[running("shop/big a", &[&asks("cpu: 3")])]);
+    let dir = dir(&["a"], &[running("shop/big a", &[&asks("cpu: 3")])]);
     assert_mentions(
-        &desk.run(&format!("{EXPLAIN} -n shop po/big")).exits(0),
+        &dir.run(&format!("{EXPLAIN} -n shop po/big")).exits(0),
         &["runs on a", "Fits 1 node: a"],
     );
-    desk.run(&format!("{EXPLAIN} big")).failed(&["there is no Pod default/big"]);
+    dir.run(&format!("{EXPLAIN} big")).failed(&["there is no Pod default/big"]);
 }
 
 #[test]
@@ -120,12 +120,11 @@ fn a_live_workload_keeps_its_running_pods() {
     let big = asks("cpu: 3");
     let mut set = workload("StatefulSet", &pod(&[&big]));
     set["spec"]["replicas"] = 3.into();
-    let desk = desk(
+    let dir = dir(
         &["a", "b"],
         &[set, owned_by("StatefulSet", "statefulset", running("default/s-0 a", &[&big]))],
     );
-    let counts =
-        desk.run(&format!("{EXPLAIN} sts/statefulset -o json")).report()["replicas"].take();
+    let counts = dir.run(&format!("{EXPLAIN} sts/statefulset -o json")).report()["replicas"].take();
     assert_eq!(
         [&counts["wanted"], &counts["fit"], &counts["running"], &counts["placed"]],
         [&json!(3), &json!(2), &json!(1), &json!({"b": 1})]
@@ -134,17 +133,17 @@ fn a_live_workload_keeps_its_running_pods() {
 
 #[test]
 fn a_daemon_set_wants_each_node_that_it_tolerates() {
-    let desk = desk(
+    let dir = dir(
         &[GPU_NODE, "a", "full +pods=0", "sick node.kubernetes.io/disk-pressure:NoSchedule"],
         &[],
     );
-    let counts = explain(&desk, "", &workload("DaemonSet", &pod(&[])))["replicas"].take();
+    let counts = explain(&dir, "", &workload("DaemonSet", &pod(&[])))["replicas"].take();
     assert_eq!([&counts["wanted"], &counts["placed"]], [&json!(3), &json!({"a": 1, "sick": 1})]);
 }
 
 #[test]
 fn node_name_passes_a_no_schedule_taint() {
-    let report = explain(&desk(&[GPU_NODE, "a"], &[]), "", &pod(&["nodeName: gpu-1"]));
+    let report = explain(&dir(&[GPU_NODE, "a"], &[]), "", &pod(&["nodeName: gpu-1"]));
     assert_eq!(report["feasible"], json!(["gpu-1"]));
     assert_mentions(column(&report["hints"], "")[0], &["skips the scheduler"]);
 }
@@ -154,9 +153,9 @@ fn a_runtime_class_brings_its_overhead_and_selector() {
     let class = yaml(
         "{apiVersion: node.k8s.io/v1, kind: RuntimeClass, metadata: {name: vm}, overhead: {podFixed: {cpu: 2}}, scheduling: {nodeSelector: {vm: 'yes'}}}",
     );
-    let desk = desk(&["plain", "small vm=yes", "large vm=yes +cpu=8"], &[]);
+    let dir = dir(&["plain", "small vm=yes", "large vm=yes +cpu=8"], &[]);
     assert_eq!(
-        explain(&desk, "", &list(&[class, pod(&["runtimeClassName: vm", &asks("cpu: 3")])]))["feasible"],
+        explain(&dir, "", &list(&[class, pod(&["runtimeClassName: vm", &asks("cpu: 3")])]))["feasible"],
         json!(["large"])
     );
 }
@@ -168,30 +167,30 @@ fn it_says_what_it_does_not_model() {
         "resourceClaims: [{name: a, resourceClaimName: a}]",
         "priorityClassName: high",
     ];
-    let notes = explain(&desk(&[GPU_NODE], &[]), "", &pod(&fields))["unmodelled"].to_string();
+    let notes = explain(&dir(&[GPU_NODE], &[]), "", &pod(&fields))["unmodelled"].to_string();
     assert_mentions(&notes, &["volumes", "devices", "Preemption"]);
 }
 
 #[test]
 fn a_file_of_several_workloads_needs_a_name() {
-    let (desk, both) = (desk(&["a"], &[]), list(&[pod(&[]), replicas(2, &[])]));
-    desk.feed(&format!("{EXPLAIN} -f -"), &both)
+    let (dir, both) = (dir(&["a"], &[]), list(&[pod(&[]), replicas(2, &[])]));
+    dir.feed(&format!("{EXPLAIN} -f -"), &both)
         .failed(&["Name one: pod/app, deployment/deployment"]);
-    assert_eq!(explain(&desk, "deploy/deployment", &both)["replicas"]["fit"], 2);
+    assert_eq!(explain(&dir, "deploy/deployment", &both)["replicas"]["fit"], 2);
 }
 
 #[test]
 fn five_thousand_nodes_fit_a_screen() {
     let nodes: Vec<_> =
         (0..5_000).map(|n| host(&format!("node-{n} team={}:NoSchedule", n % 100))).collect();
-    let shown = desk(&[], &nodes).feed(&format!("{EXPLAIN} -f -"), pod(&[])).exits(1);
+    let shown = dir(&[], &nodes).feed(&format!("{EXPLAIN} -f -"), pod(&[])).exits(1);
     assert!(shown.lines().count() <= 24 && shown.lines().all(|line| line.len() <= 120), "{shown}");
     assert_mentions(&shown, &["4700 more nodes, for 94 other reasons"]);
 }
 
 #[test]
 fn a_smaller_request_is_sized_for_all_the_replicas() {
-    let report = explain(&desk(&["a", "b"], &[]), "", &replicas(3, &[&asks("cpu: 3")]));
+    let report = explain(&dir(&["a", "b"], &[]), "", &replicas(3, &[&asks("cpu: 3")]));
     assert_eq!(
         report["changes"],
         json!(["Ask for at most 2 of cpu per pod. Then 3 of 3 replicas fit."])
@@ -222,10 +221,10 @@ fn rolling(old: Value, new: &[&str]) -> Vec<Value> {
 #[test]
 fn a_rollout_is_judged_by_its_new_pods_and_can_stall() {
     let (command, big) = (format!("{EXPLAIN} deploy/deployment"), asks("cpu: 3"));
-    let mended = desk(&["a"], &rolling(running("default/an-old-one", &[ON_GPU]), &[]));
+    let mended = dir(&["a"], &rolling(running("default/an-old-one", &[ON_GPU]), &[]));
     assert_mentions(&mended.run(&command).exits(0), &["1 of 1 replica fit"]);
 
-    let stalled = desk(&["a"], &rolling(running("default/old a", &[&big]), &[&big]));
+    let stalled = dir(&["a"], &rolling(running("default/old a", &[&big]), &[&big]));
     assert_mentions(
         &stalled.run(&command).exits(1),
         &["Insufficient cpu", "maxUnavailable: 1", "has stalled"],
@@ -247,7 +246,7 @@ fn a_stateful_sets_outdated_pending_pod_must_be_deleted() {
     );
     (set["status"], stuck["metadata"]["labels"]) =
         (json!({"updateRevision": "b"}), json!({"controller-revision-hash": "a"}));
-    let shown = desk(&["a"], &[set, stuck]).run(&format!("{EXPLAIN} sts/statefulset")).ok();
+    let shown = dir(&["a"], &[set, stuck]).run(&format!("{EXPLAIN} sts/statefulset")).ok();
     assert_mentions(&shown, &["1 of 1 replica fit", "kubectl delete pod --namespace default s-0"]);
 }
 
@@ -259,7 +258,7 @@ fn a_job_wants_no_more_pods_than_it_has_work_left() {
         &json!({"spec": {"parallelism": 3, "completions": 4}, "status": {"succeeded": 3}}),
     );
     assert_eq!(
-        desk(&["a"], &[job]).run(&format!("{EXPLAIN} job/job -o json")).json()["replicas"]["wanted"],
+        dir(&["a"], &[job]).run(&format!("{EXPLAIN} job/job -o json")).json()["replicas"]["wanted"],
         1
     );
 }

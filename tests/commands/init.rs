@@ -2,19 +2,19 @@ use serde_json::{Value, json};
 
 use super::CONTROL_PLANE_NODE;
 use super::shapes::{self, app};
-use crate::support::command::{Desk, column, host, running};
+use crate::support::command::{WorkDir, column, host, running};
 use crate::support::objects::{ONE_GPU, TOLERATE_ALL};
 use crate::support::{assert_mentions, yaml};
 
 /// The policy as text and as data, once an audit has found only these kinds of thing.
 #[track_caller]
 fn init(cluster: &[Value], expected: &[&str]) -> (String, Value) {
-    let desk = Desk::new().with_snapshot(cluster);
-    let text = desk.run("init --snapshot cluster.json").ok();
-    desk.write("policy.yaml", &text);
-    let audit = desk.run("audit --policy policy.yaml --snapshot cluster.json -o json").report();
+    let dir = WorkDir::new().with_snapshot(cluster);
+    let text = dir.run("init --snapshot cluster.json").ok();
+    dir.write("policy.yaml", &text);
+    let audit = dir.run("audit --policy policy.yaml --snapshot cluster.json -o json").report();
     assert_eq!(column(&audit["findings"], "/kind"), expected, "{text}{audit:#}");
-    let policy = desk.run("init --snapshot cluster.json -o json").json();
+    let policy = dir.run("init --snapshot cluster.json -o json").json();
     (text, policy)
 }
 

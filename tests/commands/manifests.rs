@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::support::assert_mentions;
-use crate::support::command::{Desk, column, list};
+use crate::support::command::{WorkDir, column, list};
 use crate::support::objects::{TOLERATE_ALL, named, pod};
 
 const DENIED: &str = "\
@@ -34,7 +34,7 @@ encoded: !!binary RXhpc3Rz
 "#;
 
 fn check(bytes: impl AsRef<[u8]>) -> Value {
-    Desk::new().with("app.yaml", bytes).run("check -o json app.yaml").report()
+    WorkDir::new().with("app.yaml", bytes).run("check -o json app.yaml").report()
 }
 
 fn lines(found: &Value) -> Vec<u64> {
@@ -158,7 +158,7 @@ fn documents_built_to_be_expensive_are_refused() {
     {
         assert_mentions(column(&check(text)["errors"], "/message")[0], &[cause]);
     }
-    Desk::new()
+    WorkDir::new()
         .with("app.yaml", b"\0a\0:\0 \0b")
         .run("check app.yaml")
         .failed(&["app.yaml", "not text"]);

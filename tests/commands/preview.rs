@@ -3,14 +3,14 @@
 use serde_json::{Value, json};
 
 use crate::support::assert_mentions;
-use crate::support::command::{Desk, column, host, owned_by, running};
+use crate::support::command::{WorkDir, column, host, owned_by, running};
 use crate::support::objects::{pod, tolerate, workload};
 
 const PREVIEW: &str = "preview taint --snapshot cluster.json";
 
-fn desk() -> Desk {
+fn dir() -> WorkDir {
     let big = "containers: [{name: main, image: app, resources: {requests: {cpu: 3}}}]";
-    Desk::new().with_snapshot(&[
+    WorkDir::new().with_snapshot(&[
         host("a zone=x +cpu=16"),
         host("b zone=y"),
         host("c zone=z old=1:NoSchedule"),
@@ -26,12 +26,12 @@ fn desk() -> Desk {
 }
 
 fn preview(arguments: &str) -> Value {
-    desk().run(&format!("{PREVIEW} -o json {arguments}")).report()
+    dir().run(&format!("{PREVIEW} -o json {arguments}")).report()
 }
 
 #[test]
 fn it_says_who_goes_when_and_what_comes_back() {
-    let shown = desk().run(&format!("{PREVIEW} a t=1:NoExecute")).exits(1);
+    let shown = dir().run(&format!("{PREVIEW} a t=1:NoExecute")).exits(1);
     assert_mentions(
         &shown,
         &[
@@ -48,7 +48,7 @@ fn it_says_who_goes_when_and_what_comes_back() {
 #[test]
 fn no_schedule_evicts_nobody() {
     assert_mentions(
-        &desk().run(&format!("{PREVIEW} a t:NoSchedule")).exits(0),
+        &dir().run(&format!("{PREVIEW} a t:NoSchedule")).exits(0),
         &["No pod is evicted", "Staying: 7 pods"],
     );
 }
@@ -84,7 +84,7 @@ fn a_removal_lets_pending_pods_in() {
 
 #[test]
 fn what_kubectl_would_refuse_is_refused() {
-    let desk = desk();
+    let dir = dir();
     for (arguments, reason) in [
         ("a", "name a taint"),
         ("t:NoSchedule", "choose the nodes"),
@@ -97,7 +97,7 @@ fn what_kubectl_would_refuse_is_refused() {
         ("c old:NoExecute-", "is not on those nodes"),
         ("c old- old:NoSchedule", "changed twice"),
     ] {
-        desk.run(&format!("{PREVIEW} {arguments}")).failed(&[reason]);
+        dir.run(&format!("{PREVIEW} {arguments}")).failed(&[reason]);
     }
     assert_eq!(preview("c old=2:NoSchedule --overwrite=true")["nodes"], json!(["c"]));
 }
@@ -106,7 +106,7 @@ fn what_kubectl_would_refuse_is_refused() {
 fn some_workloads_get_no_replacement_that_lasts() {
     let mut job = workload("Job", &pod(&[]));
     job["spec"]["backoffLimit"] = 0.into();
-    let desk = Desk::new().with_snapshot(&[
+    let dir = WorkDir::new().with_snapshot(&[
         host("a"),
         host("b"),
         job,
@@ -114,6 +114,6 @@ fn some_workloads_get_no_replacement_that_lasts() {
         owned_by("Job", "job", running("default/once a", &[])),
         owned_by("ReplicaSet", "replicaset", running("default/pinned a", &[])),
     ]);
-    let report = desk.run(&format!("{PREVIEW} -o json a t:NoExecute")).report();
+    let report = dir.run(&format!("{PREVIEW} -o json a t:NoExecute")).report();
     assert_eq!(column(&report["evicted"], "/replacement/outcome"), ["job-fails", "loops"]);
 }

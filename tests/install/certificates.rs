@@ -70,7 +70,7 @@ fn under_load(install: &Installation, events: impl FnOnce()) {
             self.0.store(true, Ordering::Relaxed);
         }
     }
-    let (api, is_over) = (Api::of(&install.lab, "tenant"), AtomicBool::new(false));
+    let (api, is_over) = (Api::of(&install.cluster, "tenant"), AtomicBool::new(false));
     let create = |path| {
         let mut written = pod(&[ONE_GPU]);
         written["metadata"] = json!({"generateName": "load-"});
@@ -103,7 +103,7 @@ fn under_load(install: &Installation, events: impl FnOnce()) {
 #[ignore = "needs a control plane"]
 fn no_request_fails_through_a_renewal_a_rollover_a_policy_change_and_a_restart() {
     let install = Installation::with_policy(POOLS);
-    let shop = install.lab.tenant("load", json!({}));
+    let shop = install.cluster.tenant("load", json!({}));
     // A CA with nine years to go, and a certificate that falls due in a few seconds.
     let old_authority =
         CertBundle::default().renewed(HOST, SystemTime::now() - 300 * DAY, false).unwrap();

@@ -9,15 +9,15 @@ use serde_json::{Value, json};
 
 use super::certificates::HOST;
 use super::{Installation, POOLS};
-use crate::support::lab::Reply;
+use crate::support::local_cluster::CommandOutput;
 use crate::support::objects::*;
 use crate::support::{assert_mentions, policy_text, until, yaml};
 
 const EVERY_OPTION: &str = "--set certManager.enabled=true,serviceMonitor.enabled=true,networkPolicy.enabled=true,ipv6=true,clientCA=pem \
                             --set tolerations[0].operator=Exists,imagePullSecrets[0].name=a,networkPolicy.webhookFrom[0].ipBlock.cidr=10.0.0.0/8";
 
-fn helm(arguments: &str, input: &str) -> Reply {
-    Reply::of(Command::new("helm").args(arguments.split_whitespace()), input)
+fn helm(arguments: &str, input: &str) -> CommandOutput {
+    CommandOutput::of(Command::new("helm").args(arguments.split_whitespace()), input)
 }
 
 /// The rendered objects, less those that need an operator's custom resources.
@@ -47,13 +47,13 @@ fn the_chart_has_the_binarys_version_and_its_built_in_policy() {
 #[test]
 #[ignore = "needs helm and kubectl"]
 fn install_yaml_is_what_the_chart_renders() {
-    let rendered = Reply::of(&mut Command::new("manifests/render"), "").ok();
+    let rendered = CommandOutput::of(&mut Command::new("manifests/render"), "").ok();
     assert!(
         rendered == include_str!("../../manifests/install.yaml"),
         "run: manifests/render >manifests/install.yaml"
     );
     assert_mentions(
-        &Reply::of(Command::new("kubectl").args(["kustomize", "manifests"]), "").ok(),
+        &CommandOutput::of(Command::new("kubectl").args(["kustomize", "manifests"]), "").ok(),
         &["kind: Deployment"],
     );
 }
@@ -80,7 +80,7 @@ fn helm_installs_upgrades_and_uninstalls_without_disturbing_the_server() {
     let install = Installation::prepare();
     let target = format!(
         "--namespace poolguard --kubeconfig {} --kube-context admin",
-        install.lab.kubeconfig.display()
+        install.cluster.kubeconfig.display()
     );
     let deploy = |policy: &str| {
         let values = format!("--set port={} --set-file policy=/dev/stdin", install.service.port);
@@ -105,11 +105,11 @@ fn helm_installs_upgrades_and_uninstalls_without_disturbing_the_server() {
     );
     deploy("poolz: []").denied(&["unknown field `poolz`"]);
     deploy(&format!("mode: Warn{POOLS}")).ok();
-    until("the upgrade", || install.lab.admin().dry_run(&pod(&[TOLERATE_ALL])).succeeded);
+    until("the upgrade", || install.cluster.admin().dry_run(&pod(&[TOLERATE_ALL])).succeeded);
 
     helm(&format!("uninstall poolguard {target}"), "").ok();
     drop(replicas);
-    until("the uninstall", || install.lab.admin().dry_run(&pod(&[ONE_GPU])).succeeded);
+    until("the uninstall", || install.cluster.admin().dry_run(&pod(&[ONE_GPU])).succeeded);
     let left = "get mutatingwebhookconfigurations,validatingwebhookconfigurations,secrets -o name";
     assert_eq!(install.admin().run(left).ok(), "");
 }
@@ -118,7 +118,7 @@ fn helm_installs_upgrades_and_uninstalls_without_disturbing_the_server() {
 #[ignore = "needs a control plane"]
 fn with_cert_manager_the_rules_wait_for_the_injected_ca() {
     let install = Installation::prepare();
-    let admin = install.lab.admin();
+    let admin = install.cluster.admin();
     let port = format!("--set port={}", install.service.port);
     assert_eq!(
         admin.feed("apply -f -", built_in_kinds(&format!("{port} {EVERY_OPTION}"))).stderr,
@@ -135,7 +135,7 @@ fn with_cert_manager_the_rules_wait_for_the_injected_ca() {
     let [certificate, key] =
         [("tls.crt", &issued.server.certificate), ("tls.key", &issued.server.key)].map(
             |(name, pem)| {
-                let path = install.lab.kubeconfig.with_file_name(name);
+                let path = install.cluster.kubeconfig.with_file_name(name);
                 fs::write(&path, pem).unwrap();
                 path.display().to_string()
             },
@@ -153,7 +153,7 @@ fn with_cert_manager_the_rules_wait_for_the_injected_ca() {
     }
     install.serve_from(&replicas);
     assert_eq!(
-        install.lab.tenant("pay", json!({"team": "payments"})).schedule(&pod(&[])),
+        install.cluster.tenant("pay", json!({"team": "payments"})).schedule(&pod(&[])),
         "payments-1"
     );
 }

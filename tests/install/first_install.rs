@@ -10,7 +10,7 @@ const UNREACHABLE: [&str; 1] = ["failed calling webhook"];
 #[ignore = "needs a control plane"]
 fn an_install_blocks_nothing_until_it_serves_and_leaves_nothing_behind() {
     let install = Installation::with_policy(POOLS);
-    let (admin, shop) = (install.admin(), install.lab.tenant("shop", json!({})));
+    let (admin, shop) = (install.admin(), install.cluster.tenant("shop", json!({})));
     shop.dry_run(&pod(&[TOLERATE_ALL])).ok();
     let places = crate::support::eventually("two pods", || {
         let nodes = admin.run("get pods -o jsonpath={.items[*].spec.nodeName}").ok();
@@ -31,14 +31,15 @@ fn an_install_blocks_nothing_until_it_serves_and_leaves_nothing_behind() {
     assert!(replicas[0].log().lines().all(|line| serde_json::from_str::<Value>(line).is_ok()));
     assert_eq!(shop.schedule(&pod(&[ONE_GPU])), "gpu-1");
     assert_eq!(
-        install.lab.tenant("pay", json!({"team": "payments"})).schedule(&pod(&[])),
+        install.cluster.tenant("pay", json!({"team": "payments"})).schedule(&pod(&[])),
         "payments-1"
     );
     shop.create(&workload("Deployment", &pod(&[TOLERATE_ALL]))).denied(&["control-plane nodes"]);
 
     let before = install.configurations();
     for tool in ["diff", "diff --server-side --force-conflicts"] {
-        let diff = install.lab.admin().feed(&format!("{tool} -f -"), install.manifests()).stdout;
+        let diff =
+            install.cluster.admin().feed(&format!("{tool} -f -"), install.manifests()).stdout;
         // The policy differs on purpose, and kubectl rewrites its own bookkeeping.
         let ours = diff.split("diff -u").filter(|object| !object.contains("v1.ConfigMap."));
         let changed = ours
@@ -52,7 +53,7 @@ fn an_install_blocks_nothing_until_it_serves_and_leaves_nothing_behind() {
     assert_eq!(install.configurations(), before, "the replicas agree, and have stopped writing");
 
     // With no kubelet, the namespace waits for its pods for ever.
-    install.lab.admin().feed("delete --wait=false -f -", install.manifests()).ok();
+    install.cluster.admin().feed("delete --wait=false -f -", install.manifests()).ok();
     drop(replicas);
     until("the uninstall", || shop.dry_run(&pod(&[TOLERATE_ALL])).succeeded);
     assert_eq!(
@@ -65,10 +66,10 @@ fn an_install_blocks_nothing_until_it_serves_and_leaves_nothing_behind() {
 #[ignore = "needs a control plane"]
 fn with_every_replica_down_only_pods_that_the_policy_concerns_wait() {
     let install = Installation::with_policy(POOLS);
-    let tenant = |namespace| install.lab.tenant(namespace, json!({}));
+    let tenant = |namespace| install.cluster.tenant(namespace, json!({}));
     let (shop, flannel, monitoring) =
         (tenant("shop"), tenant("kube-flannel"), tenant("monitoring"));
-    let payments = install.lab.tenant("pay", json!({"team": "payments"}));
+    let payments = install.cluster.tenant("pay", json!({"team": "payments"}));
     let replicas = install.start(1);
     shop.create(&named("trainer", pod(&[ONE_GPU]))).ok();
     shop.create(&named("waiting", pod(&["schedulerName: by-hand"]))).ok();
@@ -124,10 +125,10 @@ fn the_off_switch_stays_off_and_the_service_account_cannot_do_more_than_it_needs
 
     admin.run(&format!("delete {CONFIGURATIONS}")).ok();
     until("the metric", || replicas[0].metric("registration_in_sync") == 0.0);
-    until("the off switch", || install.lab.admin().dry_run(&pod(&[TOLERATE_ALL])).succeeded);
+    until("the off switch", || install.cluster.admin().dry_run(&pod(&[TOLERATE_ALL])).succeeded);
     assert_eq!(replicas[0].probe("/readyz").0, 200);
 
-    install.lab.admin().feed("apply -f -", install.manifests()).ok();
+    install.cluster.admin().feed("apply -f -", install.manifests()).ok();
     install.serve_from(&replicas);
 }
 
@@ -136,8 +137,8 @@ fn the_off_switch_stays_off_and_the_service_account_cannot_do_more_than_it_needs
 fn while_the_api_server_is_away_it_answers_from_its_caches_and_then_catches_up() {
     let install = Installation::with_policy(POOLS);
     let (payments, shop) = (
-        install.lab.tenant("pay", json!({"team": "payments"})),
-        install.lab.tenant("shop", json!({})),
+        install.cluster.tenant("pay", json!({"team": "payments"})),
+        install.cluster.tenant("shop", json!({})),
     );
     let replicas = install.start(1);
     install.uplink.cut();
@@ -148,7 +149,7 @@ fn while_the_api_server_is_away_it_answers_from_its_caches_and_then_catches_up()
     assert_eq!(replicas[0].probe("/readyz").0, 200);
     assert_eq!(payments.schedule(&pod(&[])), "payments-1");
     shop.dry_run(&pod(&["nodeName: cp"])).denied(&["control-plane nodes"]);
-    install.lab.add_nodes(&["late"]);
+    install.cluster.add_nodes(&["late"]);
     shop.dry_run(&pod(&["nodeName: late"])).denied(&["node \"late\", which could not be read"]);
     shop.as_admin().run("label namespace shop team=payments").ok();
     install.set_policy(&format!("{POOLS}  mode: Warn")).ok();
@@ -166,7 +167,7 @@ fn while_the_api_server_is_away_it_answers_from_its_caches_and_then_catches_up()
 #[ignore = "needs a control plane"]
 fn a_policy_that_only_audits_blocks_nothing_in_an_outage() {
     let install = Installation::with_policy(POOLS);
-    let payments = install.lab.tenant("pay", json!({"team": "payments"}));
+    let payments = install.cluster.tenant("pay", json!({"team": "payments"}));
     let replicas = install.start(1);
     let pods = [pod(&[]), pod(&[TOLERATE_ALL])];
     install.set_policy(&format!("mode: Audit{POOLS}")).ok();

@@ -3,8 +3,8 @@
 
 mod certificates;
 mod chart;
-mod filter;
 mod first_install;
+mod match_conditions;
 mod policy_changes;
 mod relay;
 
@@ -14,7 +14,7 @@ use std::path::PathBuf;
 use serde_json::{Value, json};
 
 use crate::support::api::Api;
-use crate::support::lab::{Lab, Reply, User};
+use crate::support::local_cluster::{CommandOutput, Kubectl, LocalCluster};
 use crate::support::objects::{TOLERATE_ALL, pod};
 use crate::support::process::Server;
 use crate::support::{policy_text, until};
@@ -46,7 +46,7 @@ pools:
 ";
 
 struct Installation {
-    lab: Lab,
+    cluster: LocalCluster,
     /// The Service.
     service: Relay,
     /// The replicas' way to the API server.
@@ -56,8 +56,12 @@ struct Installation {
 impl Installation {
     /// A cluster with nothing installed yet.
     fn prepare() -> Self {
-        let this = Self { lab: Lab::start(), service: Relay::start(), uplink: Relay::start() };
-        this.lab.add_nodes(&NODES);
+        let this = Self {
+            cluster: LocalCluster::start(),
+            service: Relay::start(),
+            uplink: Relay::start(),
+        };
+        this.cluster.add_nodes(&NODES);
         this.restore_uplink();
         this
     }
@@ -65,7 +69,7 @@ impl Installation {
     /// With `install.yaml` applied, this policy in place of its own, and no replica running.
     fn with_policy(body: &str) -> Self {
         let this = Self::prepare();
-        assert_eq!(this.lab.admin().feed("apply -f -", this.manifests()).stderr, "");
+        assert_eq!(this.cluster.admin().feed("apply -f -", this.manifests()).stderr, "");
         this.connect_service();
         this.set_policy(body).ok();
         this
@@ -84,18 +88,18 @@ impl Installation {
     }
 
     fn restore_uplink(&self) {
-        self.uplink.send_to([&Api::of(&self.lab, "admin").address]);
+        self.uplink.send_to([&Api::of(&self.cluster, "admin").address]);
     }
 
-    fn admin(&self) -> User<'_> {
-        self.lab.admin_in("poolguard")
+    fn admin(&self) -> Kubectl<'_> {
+        self.cluster.admin_in("poolguard")
     }
 
-    fn set_policy(&self, body: &str) -> Reply {
+    fn set_policy(&self, body: &str) -> CommandOutput {
         self.edit_policy(json!({"data": {"policy.yaml": policy_text(body)}}))
     }
 
-    fn edit_policy(&self, change: Value) -> Reply {
+    fn edit_policy(&self, change: Value) -> CommandOutput {
         self.admin()
             .feed("patch configmap poolguard --type merge --patch-file /dev/stdin -o json", change)
     }
@@ -115,7 +119,7 @@ impl Installation {
     }
 
     fn service_account_kubeconfig(&self) -> PathBuf {
-        let path = self.lab.kubeconfig.with_file_name("poolguard");
+        let path = self.cluster.kubeconfig.with_file_name("poolguard");
         if !path.exists() {
             let cluster = json!({"server": format!("https://127.0.0.1:{}", self.uplink.port), "certificate-authority": "pki/apiserver.crt"});
             let config = json!({
@@ -151,7 +155,11 @@ impl Installation {
         replicas.iter().for_each(Server::wait_until_ready);
         self.service.send_to(replicas.iter().map(|replica| &replica.address));
         until("the webhooks", || {
-            self.lab.admin().dry_run(&pod(&[TOLERATE_ALL])).stderr.contains("denied the request")
+            self.cluster
+                .admin()
+                .dry_run(&pod(&[TOLERATE_ALL]))
+                .stderr
+                .contains("denied the request")
         });
     }
 

@@ -11,7 +11,7 @@ const TYPO: &str = "poolz: []";
 fn a_bad_edit_is_refused_and_one_that_gets_through_changes_nothing() {
     let install = Installation::with_policy(POOLS);
     let replicas = install.start(2);
-    let shop = install.lab.tenant("shop", json!({}));
+    let shop = install.cluster.tenant("shop", json!({}));
     install
         .set_policy(TYPO)
         .denied(&["policy.yaml:3:1: unknown field `poolz`", "The policy in force is unchanged"]);
@@ -55,7 +55,7 @@ fn a_deleted_config_map_leaves_the_policy_in_force_until_another_is_made() {
     let replicas = install.start(1);
     install.admin().run("delete configmap poolguard").ok();
     replicas[0].log_line("ConfigMap poolguard does not exist");
-    install.lab.admin().dry_run(&pod(&[&tolerate("dedicated")])).denied(&["pool \"payments\""]);
+    install.cluster.admin().dry_run(&pod(&[&tolerate("dedicated")])).denied(&["pool \"payments\""]);
 
     install
         .admin()
@@ -63,7 +63,7 @@ fn a_deleted_config_map_leaves_the_policy_in_force_until_another_is_made() {
         .ok();
     install.await_policy();
     assert!(!json!(install.configurations()).to_string().contains("by-label"));
-    install.lab.admin().dry_run(&pod(&[&tolerate("dedicated")])).ok();
+    install.cluster.admin().dry_run(&pod(&[&tolerate("dedicated")])).ok();
 }
 
 #[test]

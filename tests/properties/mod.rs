@@ -13,23 +13,23 @@ use proptest::sample::{Index, select};
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 use serde_json::{Value, json};
 
+use crate::support::in_process::{AdmissionResult, InProcessWebhook};
 use crate::support::objects::{pin, pod, workload};
-use crate::support::offline::{Admission, Offline};
 use model::{World, fits, routes, selects, welcomes};
 
 struct Trial<'a> {
     world: World<'a>,
     /// Every possible node, whether or not poolguard has been shown it.
     nodes: Vec<Value>,
-    offline: Offline,
+    webhook: InProcessWebhook,
     namespace: &'a str,
     pod: Value,
     spare_toleration: Value,
 }
 
 impl Trial<'_> {
-    fn create(&self) -> Admission {
-        self.offline.create(self.namespace, &self.pod)
+    fn create(&self) -> AdmissionResult {
+        self.webhook.create(self.namespace, &self.pod)
     }
 
     fn nodes_fitting(&self, pod: &Value) -> Vec<&Value> {
@@ -67,11 +67,12 @@ fn check(property: impl Fn(&Trial) -> bool) {
         &inputs,
         |(policy, mut written, namespace, cluster, pinning, spare_toleration)| {
             let nodes = World(&policy).nodes();
-            let mut offline =
-                Offline::of(Policy::parse("generated", policy.to_string().as_bytes()).unwrap());
+            let mut webhook = InProcessWebhook::of(
+                Policy::parse("generated", policy.to_string().as_bytes()).unwrap(),
+            );
             if let Some(picks) = cluster {
                 let real: Vec<_> = picks.iter().map(|pick| pick.get(&nodes).clone()).collect();
-                offline = offline.with_node_objects(&real);
+                webhook = webhook.with_node_objects(&real);
                 let name = real[0]["metadata"]["name"].as_str().unwrap();
                 match pinning {
                     Some(true) => written["spec"]["nodeName"] = name.into(),
@@ -84,7 +85,7 @@ fn check(property: impl Fn(&Trial) -> bool) {
             let trial = Trial {
                 world: World(&policy),
                 nodes,
-                offline,
+                webhook,
                 namespace,
                 pod: written,
                 spare_toleration,
@@ -104,7 +105,7 @@ fn check(property: impl Fn(&Trial) -> bool) {
 #[test]
 fn an_admitted_pod_fits_no_node_that_it_is_not_entitled_to() {
     check(|trial| {
-        let admissions = [trial.create(), trial.offline.validate(trial.namespace, &trial.pod)];
+        let admissions = [trial.create(), trial.webhook.validate(trial.namespace, &trial.pod)];
         let admitted = admissions.iter().filter(|admission| admission.is_admitted());
         admitted.inspect(|admission| trial.assert_entitled(&admission.object)).count() > 0
     });
@@ -117,7 +118,7 @@ fn nor_does_it_after_an_admitted_update() {
         let mut changed = created.object.clone();
         changed["spec"]["tolerations"].as_array_mut().unwrap().push(trial.spare_toleration.clone());
         let is_stored = created.is_admitted()
-            && trial.offline.update(trial.namespace, &created.object, &changed).is_admitted();
+            && trial.webhook.update(trial.namespace, &created.object, &changed).is_admitted();
         is_stored.then(|| trial.assert_entitled(&changed)).is_some()
     });
 }
@@ -174,7 +175,7 @@ fn mutation_opens_no_node_outside_the_pods_pools() {
 fn each_patch_applies_and_a_second_pass_is_empty() {
     check(|trial| {
         let first = trial.create();
-        let second = trial.offline.create(trial.namespace, &first.object);
+        let second = trial.webhook.create(trial.namespace, &first.object);
         assert_eq!(json!(second.mutation.patch), json!([]), "after {:?}", first.mutation.patch);
         !first.mutation.patch.is_empty()
     });
@@ -222,7 +223,7 @@ fn a_deployment_is_admitted_exactly_when_its_pod_is() {
         let is_admitted = trial.create().is_admitted();
         assert_eq!(
             trial
-                .offline
+                .webhook
                 .create(trial.namespace, &workload("Deployment", &trial.pod))
                 .is_admitted(),
             is_admitted
@@ -235,7 +236,7 @@ fn a_deployment_is_admitted_exactly_when_its_pod_is() {
 fn an_admitted_daemon_set_selects_no_node_that_it_is_not_entitled_to() {
     check(|trial| {
         let is_admitted =
-            trial.offline.create(trial.namespace, &workload("DaemonSet", &trial.pod)).is_admitted();
+            trial.webhook.create(trial.namespace, &workload("DaemonSet", &trial.pod)).is_admitted();
         for node in trial.nodes_fitting(&trial.pod).into_iter().filter(|_| is_admitted) {
             // It need exclude only the control-plane labels that real nodes carry.
             let forbidding = trial.world.forbidding(trial.namespace, &trial.pod, node);

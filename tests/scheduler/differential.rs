@@ -10,8 +10,8 @@ use super::generate::{Dice, NAMESPACES};
 use super::oracle::Oracle;
 use super::{cases, items, remove_all, sentence};
 use crate::support::api::Api;
-use crate::support::command::{Desk, column};
-use crate::support::lab::Lab;
+use crate::support::command::{WorkDir, column};
+use crate::support::local_cluster::LocalCluster;
 use crate::support::{eventually, yaml};
 
 const PODS_PER_CLUSTER: usize = 25;
@@ -40,7 +40,7 @@ type Answer = Result<Vec<String>, String>;
 struct Bench {
     api: Api,
     oracle: Oracle,
-    desk: Desk,
+    dir: WorkDir,
 }
 
 impl Bench {
@@ -67,7 +67,7 @@ impl Bench {
         ];
         let lists =
             kinds.map(|kind| self.api.must("GET", &format!("/{kind}"), &json!({})).to_string());
-        self.desk.write("cluster.json", lists.concat());
+        self.dir.write("cluster.json", lists.concat());
     }
 
     fn create(&self, pod: &Value) -> Value {
@@ -116,13 +116,13 @@ fn answer_in(report: &Value) -> Answer {
 #[ignore = "needs a control plane; use tests/run"]
 fn explain_agrees_with_the_scheduler() {
     let oracle = Oracle::start();
-    let lab = Lab::with(&[], &oracle.configuration);
+    let cluster = LocalCluster::with(&[], &oracle.configuration);
     let class = "{apiVersion: node.k8s.io/v1, kind: RuntimeClass, metadata: {name: heavy}, handler: vm, overhead: {podFixed: {cpu: 900m, memory: 1Gi}}, scheduling: {tolerations: [{key: t2, operator: Exists}]}}";
-    lab.admin().create(&yaml(class)).ok();
+    cluster.admin().create(&yaml(class)).ok();
     for (name, tier) in NAMESPACES {
-        lab.tenant(name, json!({"tier": tier}));
+        cluster.tenant(name, json!({"tier": tier}));
     }
-    let bench = Bench { api: Api::of(&lab, "admin"), oracle, desk: Desk::new() };
+    let bench = Bench { api: Api::of(&cluster, "admin"), oracle, dir: WorkDir::new() };
     let (mut passed, mut failed, mut stuck, mut asked_again) =
         (BTreeMap::new(), BTreeMap::new(), 0, 0);
     let clusters = cases(400).div_ceil(PODS_PER_CLUSTER);
@@ -132,9 +132,7 @@ fn explain_agrees_with_the_scheduler() {
         let pods = (0..PODS_PER_CLUSTER).map(|_| dice.pod(4)).collect_vec();
         let reports = pods
             .iter()
-            .map(|pod| {
-                bench.desk.feed("explain --snapshot cluster.json -o json -f -", pod).report()
-            })
+            .map(|pod| bench.dir.feed("explain --snapshot cluster.json -o json -f -", pod).report())
             .collect_vec();
         for ((pod, report), mut real) in
             pods.iter().zip(&reports).zip(bench.ask_the_scheduler(&pods))

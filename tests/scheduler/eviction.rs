@@ -10,8 +10,8 @@ use serde_json::{Value, json};
 use super::generate::Dice;
 use super::{cases, items, remove_all};
 use crate::support::api::Api;
-use crate::support::command::{Desk, host, running};
-use crate::support::lab::Lab;
+use crate::support::command::{WorkDir, host, running};
+use crate::support::local_cluster::LocalCluster;
 use crate::support::{eventually, until};
 
 const PODS: &str = "/api/v1/namespaces/default/pods";
@@ -42,8 +42,8 @@ fn evicted(api: &Api) -> Vec<String> {
 #[test]
 #[ignore = "needs a control plane; use tests/run"]
 fn preview_agrees_with_the_eviction_controller() {
-    let (lab, desk) = (Lab::start(), Desk::new());
-    let (api, mut waits) = (Api::of(&lab, "admin"), BTreeMap::<Option<u64>, usize>::new());
+    let (cluster, dir) = (LocalCluster::start(), WorkDir::new());
+    let (api, mut waits) = (Api::of(&cluster, "admin"), BTreeMap::<Option<u64>, usize>::new());
     for seed in 0..cases(300).div_ceil(PODS_PER_ROUND) {
         let mut dice = Dice(Rng::with_seed(seed as u64));
         remove_all(&api, PODS);
@@ -69,7 +69,7 @@ fn preview_agrees_with_the_eviction_controller() {
                 })
                 .join(" ");
             let report =
-                desk.ask(&lab, &format!("preview taint {node} {words} -o json"), "").report();
+                dir.ask(&cluster, &format!("preview taint {node} {words} -o json"), "").report();
             let going = report["evicted"].as_array().unwrap().iter();
             predicted.extend(going.map(|pod| {
                 (pod["name"].as_str().unwrap().to_owned(), pod["afterSeconds"].as_u64().unwrap())

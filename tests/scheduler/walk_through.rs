@@ -4,8 +4,8 @@ use itertools::Itertools;
 use serde_json::{Value, json};
 
 use super::sentence;
-use crate::support::command::{Desk, column, host, list};
-use crate::support::lab::{Lab, User};
+use crate::support::command::{WorkDir, column, host, list};
+use crate::support::local_cluster::{Kubectl, LocalCluster};
 use crate::support::objects::*;
 use crate::support::{assert_mentions, eventually, until};
 
@@ -14,28 +14,28 @@ const TOLERATION: &str = "tolerations: [{key: dedicated, value: 'true', effect: 
 const STUCK: &str = "0/3 nodes are available: 1 node(s) had untolerated taint(s), 2 node(s) didn't match pod topology spread constraints.";
 
 struct Stage<'l> {
-    lab: &'l Lab,
-    admin: User<'l>,
-    desk: Desk,
+    cluster: &'l LocalCluster,
+    admin: Kubectl<'l>,
+    dir: WorkDir,
 }
 
 impl<'l> Stage<'l> {
-    fn new(lab: &'l Lab, nodes: &[&str]) -> Self {
-        lab.admin().create(&list(&nodes.iter().map(|node| host(node)).collect_vec())).ok();
-        Self { lab, admin: lab.admin(), desk: Desk::new() }
+    fn new(cluster: &'l LocalCluster, nodes: &[&str]) -> Self {
+        cluster.admin().create(&list(&nodes.iter().map(|node| host(node)).collect_vec())).ok();
+        Self { cluster, admin: cluster.admin(), dir: WorkDir::new() }
     }
 
     fn taint(&self, arguments: &str) -> Value {
         let preview = self
-            .desk
-            .ask(self.lab, &format!("preview taint nodes {arguments} -o json"), "")
+            .dir
+            .ask(self.cluster, &format!("preview taint nodes {arguments} -o json"), "")
             .report();
         self.admin.run(&format!("taint nodes {arguments}")).ok();
         preview
     }
 
     fn explain(&self, object: &Value) -> Value {
-        self.desk.ask(self.lab, "explain -o json -f -", object).report()
+        self.dir.ask(self.cluster, "explain -o json -f -", object).report()
     }
 
     #[track_caller]
@@ -86,9 +86,9 @@ fn spread(app: &str, more: &str) -> String {
 #[test]
 #[ignore = "needs a control plane; use tests/run"]
 fn from_a_taint_to_a_dedicated_node() {
-    let lab = Lab::start();
+    let cluster = LocalCluster::start();
     let stage = Stage::new(
-        &lab,
+        &cluster,
         &[&format!("cplane-01 {CONTROL_PLANE}"), "node-01 node-type=dedicated", "node-02"],
     );
     let (one_each, affinity) = (
@@ -134,7 +134,7 @@ fn from_a_taint_to_a_dedicated_node() {
             .filter(|pod| pod["metadata"]["deletionTimestamp"].is_string());
         going.map(|pod| &pod["metadata"]["name"]).eq(column(&preview["evicted"], "/name"))
     });
-    let shown = stage.desk.ask(&lab, "explain deployment/web", "").exits(1);
+    let shown = stage.dir.ask(&cluster, "explain deployment/web", "").exits(1);
     assert_mentions(
         &shown,
         &["2 of 3 replicas fit", STUCK, "Smallest change: Set nodeTaintsPolicy: Honor"],
@@ -152,9 +152,9 @@ fn from_a_taint_to_a_dedicated_node() {
 #[test]
 #[ignore = "needs a control plane; use tests/run"]
 fn trainers_never_share_a_gpu_node() {
-    let lab = Lab::start();
+    let cluster = LocalCluster::start();
     let stage = Stage::new(
-        &lab,
+        &cluster,
         &["gpu-1 gpu=true gpu=true:NoSchedule", "gpu-2 gpu=true gpu=true:NoSchedule", "worker"],
     );
     let affinity = |app| {
@@ -183,9 +183,9 @@ fn trainers_never_share_a_gpu_node() {
 #[test]
 #[ignore = "needs a control plane; use tests/run"]
 fn the_node_that_ranks_first_is_the_one_that_the_scheduler_takes() {
-    let lab = Lab::start();
+    let cluster = LocalCluster::start();
     let stage = Stage::new(
-        &lab,
+        &cluster,
         &[
             "a soft:PreferNoSchedule +cpu=999 +memory=999Gi",
             "b disk=ssd +cpu=999 +memory=999Gi",

@@ -4,7 +4,7 @@ use serde_json::Value;
 use ureq::Agent;
 use ureq::http::Request;
 
-use crate::support::lab::Lab;
+use crate::support::local_cluster::LocalCluster;
 use crate::support::process::{agent, tls_trusting};
 use crate::support::yaml;
 
@@ -15,19 +15,19 @@ pub struct Api {
 }
 
 /// The object or the Status that came back, and any warnings.
-pub struct Answer {
+pub struct ApiResponse {
     pub body: Value,
     pub warnings: Vec<String>,
 }
 
 impl Api {
-    pub fn of(lab: &Lab, user: &str) -> Self {
-        let config = yaml(&std::fs::read_to_string(&lab.kubeconfig).unwrap());
+    pub fn of(cluster: &LocalCluster, user: &str) -> Self {
+        let config = yaml(&std::fs::read_to_string(&cluster.kubeconfig).unwrap());
         let user =
             config["users"].as_array().unwrap().iter().find(|one| one["name"] == user).unwrap();
         Self {
             agent: agent(
-                tls_trusting(&[&lab.kubeconfig.with_file_name("pki/apiserver.crt")]).build(),
+                tls_trusting(&[&cluster.kubeconfig.with_file_name("pki/apiserver.crt")]).build(),
             ),
             address: config["clusters"][0]["cluster"]["server"]
                 .as_str()
@@ -38,12 +38,12 @@ impl Api {
     }
 
     /// `path` follows the namespace, as in `shop/pods?dryRun=All`.
-    pub fn send(&self, method: &str, path: &str, body: &Value) -> Answer {
+    pub fn send(&self, method: &str, path: &str, body: &Value) -> ApiResponse {
         self.call(method, &format!("/api/v1/namespaces/{path}"), body)
     }
 
     /// Creates an object in the namespace that it names, and stores nothing.
-    pub fn dry_run(&self, object: &Value) -> Answer {
+    pub fn dry_run(&self, object: &Value) -> ApiResponse {
         let [version, kind, namespace] =
             [&object["apiVersion"], &object["kind"], &object["metadata"]["namespace"]]
                 .map(|own| own.as_str().unwrap());
@@ -66,7 +66,7 @@ impl Api {
         answer.body
     }
 
-    fn call(&self, method: &str, path: &str, body: &Value) -> Answer {
+    fn call(&self, method: &str, path: &str, body: &Value) -> ApiResponse {
         let request = Request::builder()
             .method(method)
             .uri(format!("https://{}{path}", self.address))
@@ -82,7 +82,7 @@ impl Api {
             .iter()
             .map(|one| one.to_str().unwrap().into())
             .collect();
-        Answer {
+        ApiResponse {
             body: serde_json::from_reader(std::io::BufReader::new(response.body_mut().as_reader()))
                 .unwrap(),
             warnings,
@@ -90,7 +90,7 @@ impl Api {
     }
 }
 
-impl Answer {
+impl ApiResponse {
     /// The message of a failure.
     pub fn error(&self) -> Option<&str> {
         self.body["message"].as_str().filter(|_| self.body["kind"] == "Status")

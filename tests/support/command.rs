@@ -6,14 +6,14 @@ use std::path::Path;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use super::lab::{Lab, Reply};
+use super::local_cluster::{CommandOutput, LocalCluster};
 use super::objects::{named, node, pod};
 use super::policy_text;
 use super::process::poolguard;
 
-pub struct Desk(pub TempDir);
+pub struct WorkDir(pub TempDir);
 
-impl Desk {
+impl WorkDir {
     pub fn new() -> Self {
         Self(TempDir::new().unwrap())
     }
@@ -39,22 +39,27 @@ impl Desk {
         fs::write(path, contents).unwrap();
     }
 
-    pub fn run(&self, arguments: &str) -> Reply {
+    pub fn run(&self, arguments: &str) -> CommandOutput {
         self.feed(arguments, "")
     }
 
-    pub fn feed(&self, arguments: &str, input: impl ToString) -> Reply {
+    pub fn feed(&self, arguments: &str, input: impl ToString) -> CommandOutput {
         run_in(self.0.path(), arguments, &input.to_string())
     }
 
     /// Runs against a real cluster, as its admin.
-    pub fn ask(&self, lab: &Lab, arguments: &str, input: impl ToString) -> Reply {
-        self.feed(&format!("{arguments} --kubeconfig {}", lab.kubeconfig.display()), input)
+    pub fn ask(
+        &self,
+        cluster: &LocalCluster,
+        arguments: &str,
+        input: impl ToString,
+    ) -> CommandOutput {
+        self.feed(&format!("{arguments} --kubeconfig {}", cluster.kubeconfig.display()), input)
     }
 }
 
-pub fn run_in(folder: &Path, arguments: &str, input: &str) -> Reply {
-    Reply::of(poolguard(folder).args(shlex::split(arguments).unwrap()), input)
+pub fn run_in(folder: &Path, arguments: &str, input: &str) -> CommandOutput {
+    CommandOutput::of(poolguard(folder).args(shlex::split(arguments).unwrap()), input)
 }
 
 pub fn list(objects: &[Value]) -> Value {

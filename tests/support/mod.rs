@@ -2,9 +2,9 @@
 
 pub mod api;
 pub mod command;
-pub mod lab;
+pub mod in_process;
+pub mod local_cluster;
 pub mod objects;
-pub mod offline;
 pub mod process;
 
 use std::time::{Duration, Instant};

@@ -1,12 +1,12 @@
 use super::cluster;
+use crate::support::in_process::AdmissionResult;
 use crate::support::objects::*;
-use crate::support::offline::Admission;
 
-fn bind(namespace: &str, fields: &[&str], node: &str) -> Admission {
-    let mut offline = cluster();
-    let stored = offline.create(namespace, &pod(fields)).admitted();
-    offline.store_pod(namespace, &stored);
-    offline.create(namespace, &binding("app", node))
+fn bind(namespace: &str, fields: &[&str], node: &str) -> AdmissionResult {
+    let mut webhook = cluster();
+    let stored = webhook.create(namespace, &pod(fields)).admitted();
+    webhook.store_pod(namespace, &stored);
+    webhook.create(namespace, &binding("app", node))
 }
 
 #[test]

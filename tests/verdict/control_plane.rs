@@ -2,22 +2,22 @@ use poolguard::admission::Severity;
 use serde_json::json;
 
 use super::KUBEADM;
+use crate::support::in_process::InProcessWebhook;
 use crate::support::objects::*;
-use crate::support::offline::Offline;
 
 const K3S: &str = "server node-role.kubernetes.io/control-plane=true node-role.kubernetes.io/master=true \
                    CriticalAddonsOnly=true:NoExecute";
 const UNTAINTED: &str =
     "only node-role.kubernetes.io/control-plane node.kubernetes.io/not-ready:NoExecute";
 
-fn guarding(node: &str) -> Offline {
-    Offline::new("").with_nodes(&[node, "worker"])
+fn guarding(node: &str) -> InProcessWebhook {
+    InProcessWebhook::new("").with_nodes(&[node, "worker"])
 }
 
 #[test]
 fn the_denial_names_the_field_and_the_fix() {
     assert_eq!(
-        Offline::new("").create("shop", &pod(&[TOLERATE_ALL])).said(Severity::Deny),
+        InProcessWebhook::new("").create("shop", &pod(&[TOLERATE_ALL])).said(Severity::Deny),
         "spec.tolerations[0] (any key, Exists) lets this pod onto control-plane nodes. Name the taints that it \
          needs, or ask a cluster admin to add namespace \"shop\" to controlPlane.allow."
     );
@@ -29,7 +29,7 @@ fn any_one_role_taint_with_any_value_and_either_blocking_effect_reaches_it() {
         for rest in ["operator: Exists", "value: 'true', effect: NoExecute", "effect: NoSchedule"] {
             let toleration =
                 format!("tolerations: [{{key: node-role.kubernetes.io/{role}, {rest}}}]");
-            Offline::new("")
+            InProcessWebhook::new("")
                 .create("shop", &pod(&[&toleration]))
                 .denied(&[role, "control-plane nodes"]);
         }
@@ -95,16 +95,16 @@ fn a_real_nodes_own_taints_count() {
 
 #[test]
 fn listed_taints_count_with_no_cluster() {
-    let offline = Offline::new("controlPlane: {taints: ['CriticalAddonsOnly:NoExecute']}");
-    offline
+    let webhook = InProcessWebhook::new("controlPlane: {taints: ['CriticalAddonsOnly:NoExecute']}");
+    webhook
         .create("shop", &pod(&[&tolerate("CriticalAddonsOnly")]))
         .denied(&["control-plane nodes"]);
 }
 
 #[test]
 fn a_node_with_the_taint_but_no_label_cannot_be_excluded() {
-    let offline = guarding("bare node-role.kubernetes.io/control-plane:NoSchedule");
-    offline
+    let webhook = guarding("bare node-role.kubernetes.io/control-plane:NoSchedule");
+    webhook
         .create("shop", &pod(&[&tolerate(CONTROL_PLANE), &exclude(CONTROL_PLANE)]))
         .denied(&["Node \"bare\" has their taint"]);
 }
@@ -114,7 +114,7 @@ fn an_untainted_node_is_open_unless_the_policy_says_fence() {
     guarding(UNTAINTED).create("shop", &pod(&[])).untouched();
     guarding(UNTAINTED).create("shop", &pod(&["nodeName: only"])).untouched();
 
-    let fencing = || Offline::new("controlPlane: {onTrespass: Fence}");
+    let fencing = || InProcessWebhook::new("controlPlane: {onTrespass: Fence}");
     assert_eq!(
         fencing().with_nodes(&[UNTAINTED]).create("shop", &pod(&[])).mutation.fenced,
         ["controlPlane"]
@@ -128,28 +128,28 @@ fn an_untainted_node_is_open_unless_the_policy_says_fence() {
 
 #[test]
 fn it_can_be_switched_off() {
-    Offline::new("controlPlane: {enabled: false}")
+    InProcessWebhook::new("controlPlane: {enabled: false}")
         .create("shop", &pod(&[TOLERATE_ALL]))
         .untouched();
 }
 
 #[test]
 fn an_allowed_service_account_counts_only_in_its_namespace() {
-    let offline = Offline::new(
+    let webhook = InProcessWebhook::new(
         "controlPlane: {allow: [{namespaces: [monitoring], serviceAccounts: [exporter]}]}",
     );
     let exporter = pod(&[TOLERATE_ALL, "serviceAccountName: exporter"]);
-    offline.create("monitoring", &exporter).untouched();
-    offline.create("shop", &exporter).denied(&["control-plane nodes"]);
-    offline.create("monitoring", &pod(&[TOLERATE_ALL])).denied(&["control-plane nodes"]);
+    webhook.create("monitoring", &exporter).untouched();
+    webhook.create("shop", &exporter).denied(&["control-plane nodes"]);
+    webhook.create("monitoring", &pod(&[TOLERATE_ALL])).denied(&["control-plane nodes"]);
 }
 
 #[test]
 fn an_allowed_caller_brings_bare_pods_only() {
     for rule in ["{groups: [tenants]}", "{users: [ten*]}"] {
-        let offline = Offline::new(&format!("controlPlane: {{allow: [{rule}]}}"));
-        offline.create("shop", &pod(&[TOLERATE_ALL])).untouched();
-        offline
+        let webhook = InProcessWebhook::new(&format!("controlPlane: {{allow: [{rule}]}}"));
+        webhook.create("shop", &pod(&[TOLERATE_ALL])).untouched();
+        webhook
             .create("shop", &workload("Job", &pod(&[TOLERATE_ALL])))
             .denied(&["control-plane nodes"]);
     }

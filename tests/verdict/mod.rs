@@ -2,14 +2,14 @@
 
 mod bindings;
 mod control_plane;
-mod facts;
+mod lookups;
 mod modes;
 mod routing;
 mod trespass;
 mod updates;
 mod workloads;
 
-use crate::support::offline::Offline;
+use crate::support::in_process::InProcessWebhook;
 
 const POOLS: &str = "
 pools:
@@ -33,6 +33,6 @@ const NODES: [&str; 4] = [
     "payments-1 team=payments dedicated=true:NoExecute",
 ];
 
-fn cluster() -> Offline {
-    Offline::new(POOLS).with_nodes(&NODES)
+fn cluster() -> InProcessWebhook {
+    InProcessWebhook::new(POOLS).with_nodes(&NODES)
 }

@@ -2,11 +2,11 @@ use poolguard::admission::Severity;
 
 use super::POOLS;
 use crate::support::assert_mentions;
+use crate::support::in_process::InProcessWebhook;
 use crate::support::objects::*;
-use crate::support::offline::Offline;
 
-fn in_mode(mode: &str) -> Offline {
-    Offline::new(&format!("mode: {mode}{POOLS}"))
+fn in_mode(mode: &str) -> InProcessWebhook {
+    InProcessWebhook::new(&format!("mode: {mode}{POOLS}"))
 }
 
 #[test]
@@ -43,9 +43,10 @@ fn audit_changes_nothing_and_records_what_enforce_would_do() {
 
 #[test]
 fn each_pool_has_its_own_mode() {
-    let offline =
-        Offline::new(&format!("mode: Audit\ncontrolPlane: {{mode: Enforce}}{POOLS}  mode: Warn"));
-    let admission = offline.create("shop", &pod(&[TOLERATE_ALL]));
+    let webhook = InProcessWebhook::new(&format!(
+        "mode: Audit\ncontrolPlane: {{mode: Enforce}}{POOLS}  mode: Warn"
+    ));
+    let admission = webhook.create("shop", &pod(&[TOLERATE_ALL]));
     for (severity, pool) in
         [(Severity::Deny, "controlPlane"), (Severity::Warn, "payments"), (Severity::Audit, "gpu")]
     {
@@ -57,8 +58,8 @@ fn each_pool_has_its_own_mode() {
 
 #[test]
 fn a_pool_in_audit_is_never_a_candidate() {
-    let offline = Offline::new(&format!("mode: Audit{POOLS}  mode: Enforce"));
-    let routed = offline.create("payments", &pod(&[ONE_GPU])).admitted();
+    let webhook = InProcessWebhook::new(&format!("mode: Audit{POOLS}  mode: Enforce"));
+    let routed = webhook.create("payments", &pod(&[ONE_GPU])).admitted();
     assert_eq!(required_terms(&routed)[0]["matchExpressions"][0]["key"], "team");
     assert_eq!(routed["spec"]["tolerations"].as_array().unwrap().len(), 1);
 }

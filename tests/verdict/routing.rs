@@ -2,8 +2,8 @@ use poolguard::policy::Policy;
 use serde_json::{Value, json};
 
 use super::{POOLS, cluster};
+use crate::support::in_process::InProcessWebhook;
 use crate::support::objects::*;
-use crate::support::offline::Offline;
 use crate::support::yaml;
 
 const ON_GPU: &str = "{key: gpu, operator: In, values: ['true']}";
@@ -106,13 +106,13 @@ fn a_pod_in_two_pools_gets_both_tolerations_and_the_first_affinity() {
 
 #[test]
 fn a_pod_that_selects_or_rules_out_a_pool_goes_to_the_second() {
-    let offline = Offline::new(TWO_POOLS);
-    offline.create("team", &pod(&["nodeSelector: {b: 'y'}"])).untouched();
+    let webhook = InProcessWebhook::new(TWO_POOLS);
+    webhook.create("team", &pod(&["nodeSelector: {b: 'y'}"])).untouched();
     assert_eq!(
-        first_key(&offline.create("team", &pod(&["nodeSelector: {a: 'n'}"])).admitted()),
+        first_key(&webhook.create("team", &pod(&["nodeSelector: {a: 'n'}"])).admitted()),
         "b"
     );
-    offline
+    webhook
         .create("team", &pod(&["nodeSelector: {a: 'n', b: 'n'}"]))
         .denied(&["rules out pool \"a\"", "or pool \"b\""]);
 }
@@ -124,9 +124,9 @@ fn a_pool_whose_nodes_all_fail_the_pod_gives_way_only_to_one_that_fits() {
         (["a1 a=y zone=west", "b1 b=y zone=west"], "a"),
         (["other", "b1 b=y zone=east"], "a"),
     ] {
-        let offline = Offline::new(TWO_POOLS).with_nodes(&nodes);
+        let webhook = InProcessWebhook::new(TWO_POOLS).with_nodes(&nodes);
         assert_eq!(
-            first_key(&offline.create("team", &pod(&["nodeSelector: {zone: east}"])).admitted()),
+            first_key(&webhook.create("team", &pod(&["nodeSelector: {zone: east}"])).admitted()),
             wanted
         );
     }
@@ -136,14 +136,14 @@ fn a_pool_whose_nodes_all_fail_the_pod_gives_way_only_to_one_that_fits() {
 fn a_preferred_pool_adds_a_preference_unless_a_required_one_applies() {
     let spot = "- {name: spot, nodes: {matchLabels: {spot: 'y'}}, taints: ['spot:NoSchedule'], placement: Preferred, \
                 weight: 40, route: [{namespaces: [ci-*]}]}";
-    let offline = Offline::new(&format!("{POOLS}{spot}"));
-    let batch = offline.create("ci-1", &pod(&[])).admitted();
+    let webhook = InProcessWebhook::new(&format!("{POOLS}{spot}"));
+    let batch = webhook.create("ci-1", &pod(&[])).admitted();
     let preference = yaml(
         "[{weight: 40, preference: {matchExpressions: [{key: spot, operator: In, values: ['y']}]}}]",
     );
     assert_eq!(batch["spec"]["affinity"]["nodeAffinity"], json!({PREFERRED: preference}));
 
-    let spot_gpu = offline.create("ci-1", &pod(&[ONE_GPU])).admitted();
+    let spot_gpu = webhook.create("ci-1", &pod(&[ONE_GPU])).admitted();
     assert_eq!(
         spot_gpu["spec"]["tolerations"][1],
         yaml("{key: spot, operator: Exists, effect: NoSchedule}")
@@ -153,16 +153,16 @@ fn a_preferred_pool_adds_a_preference_unless_a_required_one_applies() {
 
 #[test]
 fn a_route_takes_all_of_its_fields() {
-    let offline = Offline::new(
+    let webhook = InProcessWebhook::new(
         "pools: [{name: a, nodes: {matchLabels: {a: b}}, route: [{namespaces: [shop], serviceAccounts: [default], \
          podSelector: {matchLabels: {app: app}}}]}]",
     );
-    assert_eq!(offline.create("shop", &pod(&[])).mutation.routed, ["a"]);
-    offline.create("other", &pod(&[])).untouched();
-    offline.create("shop", &pod(&["serviceAccountName: other"])).untouched();
+    assert_eq!(webhook.create("shop", &pod(&[])).mutation.routed, ["a"]);
+    webhook.create("other", &pod(&[])).untouched();
+    webhook.create("shop", &pod(&["serviceAccountName: other"])).untouched();
     let mut unlabelled = pod(&[]);
     unlabelled["metadata"]["labels"].take();
-    offline.create("shop", &unlabelled).untouched();
+    webhook.create("shop", &unlabelled).untouched();
 }
 
 #[test]
@@ -178,26 +178,26 @@ fn extra_seconds_beat_the_default_and_yield_to_the_author() {
         ("tolerationSeconds: 900", "", ""),
         ("", "tolerationSeconds: 300", ""),
     ] {
-        let offline = Offline::new(&format!(
+        let webhook = InProcessWebhook::new(&format!(
             "pools: [{{name: a, route: [{{namespaces: ['*']}}], {}}}]",
             wait(policy)
         ));
-        assert_eq!(offline.create("shop", &pod(&[&wait(own)])).admitted(), pod(&[&wait(wanted)]));
+        assert_eq!(webhook.create("shop", &pod(&[&wait(own)])).admitted(), pod(&[&wait(wanted)]));
     }
 }
 
 #[test]
 fn the_built_in_policy_adds_the_vendors_toleration_and_reserves_nothing() {
-    let offline = Offline::of(Policy::built_in().unwrap());
+    let webhook = InProcessWebhook::of(Policy::built_in().unwrap());
     let one_value = "tolerations: [{key: nvidia.com/gpu, value: 'true'}]";
-    let routed = offline.create("shop", &pod(&[ONE_GPU, one_value])).admitted();
+    let routed = webhook.create("shop", &pod(&[ONE_GPU, one_value])).admitted();
     assert_eq!(
         routed["spec"]["tolerations"][1],
         yaml("{key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}")
     );
     assert_eq!(routed["spec"]["affinity"], Value::Null);
-    offline.create("shop", &pod(&[&tolerate("amd.com/gpu")])).untouched();
-    offline.create("shop", &pod(&[TOLERATE_ALL])).denied(&["control-plane nodes"]);
+    webhook.create("shop", &pod(&[&tolerate("amd.com/gpu")])).untouched();
+    webhook.create("shop", &pod(&[TOLERATE_ALL])).denied(&["control-plane nodes"]);
 }
 
 #[test]
@@ -221,8 +221,8 @@ fn a_member_cannot_leave_its_pool() {
 
 #[test]
 fn exempt_namespaces_are_never_looked_at() {
-    let offline = Offline::new(&format!("exempt: [openshift-*]{POOLS}"));
+    let webhook = InProcessWebhook::new(&format!("exempt: [openshift-*]{POOLS}"));
     for namespace in ["kube-system", "openshift-dns"] {
-        offline.create(namespace, &pod(&[ONE_GPU, TOLERATE_ALL])).untouched();
+        webhook.create(namespace, &pod(&[ONE_GPU, TOLERATE_ALL])).untouched();
     }
 }

@@ -2,8 +2,8 @@ use poolguard::admission::Severity;
 use serde_json::json;
 
 use super::{NODES, POOLS, cluster};
+use crate::support::in_process::InProcessWebhook;
 use crate::support::objects::*;
-use crate::support::offline::Offline;
 use crate::support::yaml;
 
 const FENCED: &str =
@@ -57,11 +57,11 @@ fn an_allowed_pod_comes_by_its_own_tolerations() {
 
 #[test]
 fn a_taint_with_no_value_is_reached_by_tolerating_any() {
-    let offline = Offline::new(
+    let webhook = InProcessWebhook::new(
         "pools: [{name: a, nodes: {matchLabels: {a: b}}, taints: ['sla:NoSchedule']}]",
     );
     for toleration in ["{key: sla, value: gold}", "{key: sla, operator: Gt, value: '5'}"] {
-        offline
+        webhook
             .create("shop", &pod(&[&format!("tolerations: [{toleration}]")]))
             .denied(&["pool \"a\""]);
     }
@@ -69,10 +69,10 @@ fn a_taint_with_no_value_is_reached_by_tolerating_any() {
 
 #[test]
 fn a_pool_with_no_blocking_taint_is_not_reserved() {
-    let offline = Offline::new(
+    let webhook = InProcessWebhook::new(
         "pools: [{name: a, nodes: {matchLabels: {a: b}}, taints: ['a:PreferNoSchedule']}]",
     );
-    offline.create("shop", &pod(&[&tolerate("a"), "nodeSelector: {a: b}"])).untouched();
+    webhook.create("shop", &pod(&[&tolerate("a"), "nodeSelector: {a: b}"])).untouched();
 }
 
 #[test]
@@ -89,8 +89,9 @@ fn naming_a_pools_node_is_denied() {
 #[test]
 fn a_fence_on_two_labels_splits_each_term_and_keeps_its_fields() {
     let own = "matchFields: [{key: metadata.name, operator: NotIn, values: [old]}], future: 1";
-    let fenced =
-        Offline::new(FENCED).create("shop", &pod(&[&terms(&format!("{{{own}}}"))])).admitted();
+    let fenced = InProcessWebhook::new(FENCED)
+        .create("shop", &pod(&[&terms(&format!("{{{own}}}"))]))
+        .admitted();
     let term = |key| {
         yaml(&format!(
             "{{{own}, matchExpressions: [{{key: {key}, operator: NotIn, values: ['1']}}]}}"
@@ -101,11 +102,11 @@ fn a_fence_on_two_labels_splits_each_term_and_keeps_its_fields() {
 
 #[test]
 fn a_fence_that_leaves_no_node_is_a_denial() {
-    Offline::new(FENCED)
+    InProcessWebhook::new(FENCED)
         .create("shop", &pod(&["nodeSelector: {a: '1', b: '1'}"]))
         .denied(&["leave it no other node"]);
     let by_hostname = pod(&["nodeSelector: {kubernetes.io/hostname: quiet-1}"]);
-    Offline::new(FENCED)
+    InProcessWebhook::new(FENCED)
         .with_nodes(&["quiet-1 a=1 b=1", "worker"])
         .create("shop", &by_hostname)
         .denied(&["no other node"]);
@@ -116,8 +117,9 @@ fn fences_that_multiply_without_end_are_refused_at_the_limit() {
     let pool = |n| {
         format!("{{name: p{n}, nodes: {{matchLabels: {{a{n}: x, b{n}: x}}}}, onTrespass: Fence}}")
     };
-    let offline = Offline::new(&format!("pools: [{}]", itertools::join((0..40).map(pool), ",")));
-    offline.create("shop", &pod(&[])).denied(&["more than 256 affinity terms"]);
+    let webhook =
+        InProcessWebhook::new(&format!("pools: [{}]", itertools::join((0..40).map(pool), ",")));
+    webhook.create("shop", &pod(&[])).denied(&["more than 256 affinity terms"]);
 }
 
 #[test]
@@ -129,21 +131,21 @@ fn a_toleration_that_the_author_did_not_write_is_fenced_not_denied() {
         .denied(&["pool \"gpu\"", "gpu NotIn [\"true\"]"]);
 
     let sharing = "- {name: a100, nodes: {matchLabels: {a100: 'y'}}, taints: ['nvidia.com/gpu=present:NoSchedule']}";
-    let offline = Offline::new(&format!("{POOLS}{sharing}"));
-    let admission = offline.create("shop", &pod(&[ONE_GPU]));
+    let webhook = InProcessWebhook::new(&format!("{POOLS}{sharing}"));
+    let admission = webhook.create("shop", &pod(&[ONE_GPU]));
     assert_eq!(admission.mutation.fenced, ["a100"]);
     admission.admitted();
 }
 
 #[test]
 fn a_fence_cannot_hold_against_a_node_with_the_taint_but_not_the_label() {
-    let offline = Offline::new(POOLS)
+    let webhook = InProcessWebhook::new(POOLS)
         .with_nodes(&[&NODES[..], &["booting nvidia.com/gpu=present:NoSchedule"]].concat());
     let reason = ["Node \"booting\" has their taint but not their label"];
-    offline.create("shop", &pod(&[ZERO_GPUS, &tolerate("nvidia.com/gpu")])).denied(&reason);
-    offline.create("shop", &pod(&[&exclude("gpu"), &tolerate("nvidia.com/gpu")])).denied(&reason);
-    offline.create("shop", &pod(&["nodeName: booting"])).denied(&["pool \"gpu\""]);
-    offline.create("shop", &pod(&[ONE_GPU])).admitted();
+    webhook.create("shop", &pod(&[ZERO_GPUS, &tolerate("nvidia.com/gpu")])).denied(&reason);
+    webhook.create("shop", &pod(&[&exclude("gpu"), &tolerate("nvidia.com/gpu")])).denied(&reason);
+    webhook.create("shop", &pod(&["nodeName: booting"])).denied(&["pool \"gpu\""]);
+    webhook.create("shop", &pod(&[ONE_GPU])).admitted();
 }
 
 #[test]
@@ -159,23 +161,25 @@ fn a_pod_past_a_size_limit_is_refused_by_name() {
 
 #[test]
 fn a_member_with_another_taint_than_the_policy_says_is_still_protected() {
-    let offline = Offline::new(POOLS).with_nodes(&["typo gpu=true nvidia.com/gpu=true:NoSchedule"]);
+    let webhook =
+        InProcessWebhook::new(POOLS).with_nodes(&["typo gpu=true nvidia.com/gpu=true:NoSchedule"]);
     let toleration = "tolerations: [{key: nvidia.com/gpu, value: 'true'}]";
-    assert_eq!(offline.create("shop", &pod(&[toleration])).mutation.fenced, ["gpu"]);
-    offline
+    assert_eq!(webhook.create("shop", &pod(&[toleration])).mutation.fenced, ["gpu"]);
+    webhook
         .create("shop", &pod(&[toleration, "nodeSelector: {gpu: 'true'}"]))
         .denied(&["pool \"gpu\"", "no other node"]);
-    offline.create("shop", &pod(&[])).untouched();
+    webhook.create("shop", &pod(&[])).untouched();
 }
 
 #[test]
 fn fences_add_no_more_than_a_pod_may_have() {
     let pool =
         |n| format!("- {{name: p{n}, nodes: {{matchLabels: {{p{n}: v}}}}, onTrespass: Fence}}\n");
-    let offline = Offline::new(&format!("pools:\n{}", (0..40).map(pool).collect::<String>()));
+    let webhook =
+        InProcessWebhook::new(&format!("pools:\n{}", (0..40).map(pool).collect::<String>()));
     let term = |n| format!("{{matchExpressions: [{{key: k{n}, operator: Exists}}]}}");
     let admission =
-        offline.create("shop", &pod(&[&terms(&itertools::join((0..400).map(term), ", "))]));
+        webhook.create("shop", &pod(&[&terms(&itertools::join((0..400).map(term), ", "))]));
     admission.denied(&["keeping it off would take more than", "20000 entries"]);
 }
 
@@ -187,6 +191,8 @@ fn names_too_long_to_hold_against_every_glob_are_denied() {
     let mut by_account = pod(&[]);
     by_account["spec"]["serviceAccountName"] = format!("{long}x").into();
     for pod in [by_resource, by_account] {
-        Offline::new("").create("shop", &pod).denied(&["limit of 32000 bytes of resource names"]);
+        InProcessWebhook::new("")
+            .create("shop", &pod)
+            .denied(&["limit of 32000 bytes of resource names"]);
     }
 }

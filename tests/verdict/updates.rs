@@ -55,12 +55,12 @@ fn a_claim_template_that_has_since_gone_does_not_freeze_its_pods() {
 fn a_running_pod_cannot_drop_the_label_that_let_it_in() {
     let policy = "pools: [{name: a, nodes: {matchLabels: {a: b}}, taints: ['a:NoSchedule'], \
                   route: [{namespaces: [shop], podSelector: {matchLabels: {app: app}}}]}]";
-    let offline =
-        crate::support::offline::Offline::new(policy).with_nodes(&["member a=b a:NoSchedule"]);
+    let webhook = crate::support::in_process::InProcessWebhook::new(policy)
+        .with_nodes(&["member a=b a:NoSchedule"]);
     let old = pod(&["nodeName: member"]);
     let mut new = old.clone();
     new["metadata"]["labels"].take();
-    offline.update("shop", &old, &new).denied(&[
+    webhook.update("shop", &old, &new).denied(&[
         "metadata.labels",
         "pool \"a\"",
         "Keep the labels",

@@ -3,8 +3,8 @@ use poolguard::api::{ObjectName, RuntimeClass, Toleration, TolerationOperator};
 use serde_json::Value;
 
 use super::{KUBEADM, POOLS, cluster};
+use crate::support::in_process::InProcessWebhook;
 use crate::support::objects::*;
-use crate::support::offline::Offline;
 
 fn daemon_set(fields: &[&str]) -> Value {
     workload("DaemonSet", &pod(fields))
@@ -53,15 +53,15 @@ fn a_bad_workload_may_be_scaled_but_not_restarted() {
 
 #[test]
 fn a_runtime_classs_tolerations_count() {
-    let mut offline = cluster();
+    let mut webhook = cluster();
     let tolerations =
         vec![Toleration { operator: TolerationOperator::Exists, ..Toleration::default() }];
-    offline.facts().runtime_classes.insert(
+    webhook.store_mut().runtime_classes.insert(
         ObjectName::global("kata"),
         RuntimeClass { tolerations, ..RuntimeClass::default() },
     );
     let sandboxed = workload("Job", &pod(&["runtimeClassName: kata"]));
-    offline.create("shop", &sandboxed).denied(&[
+    webhook.create("shop", &sandboxed).denied(&[
         "spec.template.spec.runtimeClassName (RuntimeClass \"kata\"",
         "control-plane nodes",
     ]);
@@ -102,9 +102,12 @@ fn a_daemon_set_that_would_get_no_pods_is_told_so() {
 fn a_daemon_set_needs_to_exclude_only_the_control_plane_labels_in_use() {
     let excluding = |label| daemon_set(&[TOLERATE_ALL, &exclude(label)]);
     let old_label = "node-role.kubernetes.io/master";
-    Offline::new("").create("shop", &excluding(old_label)).untouched();
-    Offline::new("").with_nodes(&[KUBEADM]).create("shop", &excluding(CONTROL_PLANE)).untouched();
-    Offline::new("")
+    InProcessWebhook::new("").create("shop", &excluding(old_label)).untouched();
+    InProcessWebhook::new("")
+        .with_nodes(&[KUBEADM])
+        .create("shop", &excluding(CONTROL_PLANE))
+        .untouched();
+    InProcessWebhook::new("")
         .with_nodes(&[KUBEADM])
         .create("shop", &excluding(old_label))
         .denied(&["control-plane nodes"]);
@@ -112,7 +115,7 @@ fn a_daemon_set_needs_to_exclude_only_the_control_plane_labels_in_use() {
 
 #[test]
 fn a_daemon_set_is_denied_at_apply_if_one_of_its_pods_would_be() {
-    let offline = Offline::new(POOLS).with_nodes(&["untainted gpu=true"]);
-    offline.create("shop", &pod(&[&pin("untainted")])).denied(&["pool \"gpu\""]);
-    offline.create("shop", &daemon_set(&[])).denied(&["pool \"gpu\"", "\"operator\":\"NotIn\""]);
+    let webhook = InProcessWebhook::new(POOLS).with_nodes(&["untainted gpu=true"]);
+    webhook.create("shop", &pod(&[&pin("untainted")])).denied(&["pool \"gpu\""]);
+    webhook.create("shop", &daemon_set(&[])).denied(&["pool \"gpu\"", "\"operator\":\"NotIn\""]);
 }

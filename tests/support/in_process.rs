@@ -13,20 +13,20 @@ use serde_json::Value;
 use super::objects::{node, review};
 use super::{assert_mentions, policy_text};
 
-pub struct Offline {
+pub struct InProcessWebhook {
     policy: Arc<Policy>,
     /// `None` for no cluster.
     store: Option<ObjectStore>,
 }
 
 /// An object after both webhooks.
-pub struct Admission {
+pub struct AdmissionResult {
     pub object: Value,
     pub mutation: Verdict,
     pub validation: Verdict,
 }
 
-impl Offline {
+impl InProcessWebhook {
     pub fn new(policy: &str) -> Self {
         Self::of(
             Policy::parse("policy", policy_text(policy).as_bytes())
@@ -51,38 +51,38 @@ impl Offline {
                 taints: Vec::deserialize(&node["spec"]["taints"]).unwrap(),
             });
         }
-        self.facts().node_index = Some(node_index);
+        self.store_mut().node_index = Some(node_index);
         self
     }
 
-    pub fn facts(&mut self) -> &mut ObjectStore {
+    pub fn store_mut(&mut self) -> &mut ObjectStore {
         self.store.get_or_insert_default()
     }
 
     pub fn store_pod(&mut self, namespace: &str, pod: &Value) {
         let name = ObjectName::within(namespace, pod["metadata"]["name"].as_str().unwrap());
-        self.facts().pods.insert(name, pod.to_string());
+        self.store_mut().pods.insert(name, pod.to_string());
     }
 
-    pub fn create(&self, namespace: &str, object: &Value) -> Admission {
+    pub fn create(&self, namespace: &str, object: &Value) -> AdmissionResult {
         self.admit(review(namespace, object, None))
     }
 
-    pub fn update(&self, namespace: &str, old: &Value, new: &Value) -> Admission {
+    pub fn update(&self, namespace: &str, old: &Value, new: &Value) -> AdmissionResult {
         self.admit(review(namespace, new, Some(old)))
     }
 
     /// As if the mutating webhook had been skipped.
-    pub fn validate(&self, namespace: &str, object: &Value) -> Admission {
+    pub fn validate(&self, namespace: &str, object: &Value) -> AdmissionResult {
         let validation = self.judge(admission::validate, &review(namespace, object, None));
-        Admission { object: object.clone(), mutation: Verdict::default(), validation }
+        AdmissionResult { object: object.clone(), mutation: Verdict::default(), validation }
     }
 
-    pub fn admit(&self, mut review: Value) -> Admission {
+    pub fn admit(&self, mut review: Value) -> AdmissionResult {
         let mutation = self.judge(admission::mutate, &review);
         mutation.patch.apply(&mut review["request"]["object"]).expect("the patch applies");
         let validation = self.judge(admission::validate, &review);
-        Admission { object: review["request"]["object"].take(), mutation, validation }
+        AdmissionResult { object: review["request"]["object"].take(), mutation, validation }
     }
 
     fn judge(
@@ -104,7 +104,7 @@ impl Offline {
     }
 }
 
-impl Admission {
+impl AdmissionResult {
     pub fn is_admitted(&self) -> bool {
         self.mutation.is_allowed() && self.validation.is_allowed()
     }

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::Installation;
 use crate::cluster::local_webhooks;
 use crate::properties::generate;
-use crate::support::api::{Answer, Api};
+use crate::support::api::{Api, ApiResponse};
 use crate::support::objects::*;
 use crate::support::process::Server;
 use crate::support::{until, yaml};
@@ -79,7 +79,7 @@ fn job_label() -> impl Strategy<Value = Value> {
 }
 
 /// What a user sees, less the name of the webhook that said it.
-fn outcome(answer: &Answer) -> Value {
+fn outcome(answer: &ApiResponse) -> Value {
     let error = answer.error().map(|message| {
         message.split_once("denied the request: ").map_or(message, |(_, reason)| reason)
     });
@@ -106,7 +106,7 @@ fn add_unfiltered(install: &Installation) -> Server {
         )
     };
     let unfiltered = local_webhooks(&server).replace("{name: poolguard}", "{name: unfiltered}");
-    let admin = install.lab.admin();
+    let admin = install.cluster.admin();
     admin.feed("create -f -", unfiltered.replace("sideEffects:", &selector("Exists"))).ok();
     admin
         .feed("apply -f -", install.manifests().replace("sideEffects:", &selector("DoesNotExist")))
@@ -118,18 +118,18 @@ fn add_unfiltered(install: &Installation) -> Server {
 #[ignore = "needs a control plane"]
 fn generated_pods_get_the_same_outcome_with_and_without_the_filter() {
     let install = Installation::with_policy("");
-    install.lab.add_nodes(&NODES);
+    install.cluster.add_nodes(&NODES);
     for (namespace, tier) in NAMESPACES.into_iter().zip([
         json!({"tier": "gold"}),
         json!({"tier": "tin"}),
         json!({}),
         json!({}),
     ]) {
-        install.lab.tenant(namespace, tier).run("create serviceaccount robot").ok();
+        install.cluster.tenant(namespace, tier).run("create serviceaccount robot").ok();
     }
     let unfiltered = add_unfiltered(&install);
     let replicas = install.start(1);
-    let api = Api::of(&install.lab, "admin");
+    let api = Api::of(&install.cluster, "admin");
     let mut runner = TestRunner::deterministic();
     let generated: Vec<_> = (0..GENERATED_POLICIES)
         .map(|_| generate::policy().new_tree(&mut runner).unwrap().current().to_string())
@@ -195,8 +195,8 @@ fn a_policy_of_500_pools_and_a_pod_with_no_containers_suit_the_api_server() {
         Installation::with_policy(&format!("pools:\n{}", (0..500).map(pool).collect::<String>()));
     let replicas = install.start(1);
     for member in [
-        install.lab.tenant("team-499", json!({})),
-        install.lab.tenant("labelled", json!({"team": "t499"})),
+        install.cluster.tenant("team-499", json!({})),
+        install.cluster.tenant("labelled", json!({"team": "t499"})),
     ] {
         assert_eq!(
             required_terms(&member.dry_run(&pod(&[])).json())[0]["matchExpressions"][0]["values"]
@@ -205,10 +205,10 @@ fn a_policy_of_500_pools_and_a_pod_with_no_containers_suit_the_api_server() {
         );
     }
     drop(replicas);
-    install.lab.admin().dry_run(&pod(&[])).ok();
+    install.cluster.admin().dry_run(&pod(&[])).ok();
     for invalid in ["containers: null", &terms("").replace("[]", "null")] {
         crate::support::assert_mentions(
-            &install.lab.admin().dry_run(&pod(&[invalid])).stderr,
+            &install.cluster.admin().dry_run(&pod(&[invalid])).stderr,
             &["is invalid"],
         );
     }

@@ -10,27 +10,27 @@ use crate::support::objects::node;
 use crate::support::{assert_mentions, eventually, until};
 
 /// It runs until this value, or the whole test process, is gone.
-pub struct Lab {
+pub struct LocalCluster {
     process: Child,
     pub kubeconfig: PathBuf,
 }
 
 /// Someone at a terminal, in one namespace.
-pub struct User<'l> {
-    lab: &'l Lab,
+pub struct Kubectl<'l> {
+    cluster: &'l LocalCluster,
     context: &'static str,
     pub namespace: String,
 }
 
 /// What a command printed.
-pub struct Reply {
+pub struct CommandOutput {
     pub succeeded: bool,
     pub code: Option<i32>,
     pub stdout: String,
     pub stderr: String,
 }
 
-impl Lab {
+impl LocalCluster {
     pub fn start() -> Self {
         Self::with(&[], "")
     }
@@ -55,21 +55,21 @@ impl Lab {
         }
     }
 
-    pub fn admin(&self) -> User<'_> {
-        User { lab: self, context: "admin", namespace: "default".into() }
+    pub fn admin(&self) -> Kubectl<'_> {
+        Kubectl { cluster: self, context: "admin", namespace: "default".into() }
     }
 
     /// An admin in another namespace.
-    pub fn admin_in(&self, namespace: &str) -> User<'_> {
-        User { namespace: namespace.into(), ..self.admin() }
+    pub fn admin_in(&self, namespace: &str) -> Kubectl<'_> {
+        Kubectl { namespace: namespace.into(), ..self.admin() }
     }
 
     /// A user with the `edit` role in a new namespace.
-    pub fn tenant(&self, namespace: &str, labels: Value) -> User<'_> {
+    pub fn tenant(&self, namespace: &str, labels: Value) -> Kubectl<'_> {
         let admin = self.admin_in(namespace);
         admin.create(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace, "labels": labels}})).ok();
         admin.run("create rolebinding tenant --clusterrole edit --user tenant").ok();
-        let tenant = User { context: "tenant", ..admin };
+        let tenant = Kubectl { context: "tenant", ..admin };
         // Controllers fill in both the role and the service account.
         eventually("the namespace", || {
             tenant.run("get serviceaccount default").succeeded.then_some(())
@@ -96,40 +96,40 @@ impl Lab {
     }
 }
 
-impl Drop for Lab {
+impl Drop for LocalCluster {
     fn drop(&mut self) {
         // Waiting closes its standard input, which is its cue to stop.
         self.process.wait().ok();
     }
 }
 
-impl User<'_> {
+impl Kubectl<'_> {
     /// An admin in the same namespace.
     pub fn as_admin(&self) -> Self {
-        User { lab: self.lab, context: "admin", namespace: self.namespace.clone() }
+        Kubectl { cluster: self.cluster, context: "admin", namespace: self.namespace.clone() }
     }
 
-    pub fn run(&self, arguments: &str) -> Reply {
+    pub fn run(&self, arguments: &str) -> CommandOutput {
         self.feed(arguments, "")
     }
 
-    pub fn feed(&self, arguments: &str, input: impl ToString) -> Reply {
+    pub fn feed(&self, arguments: &str, input: impl ToString) -> CommandOutput {
         let mut kubectl = Command::new("kubectl");
         kubectl
-            .env("KUBECONFIG", &self.lab.kubeconfig)
-            .env("KUBECACHEDIR", self.lab.kubeconfig.with_file_name("cache"));
+            .env("KUBECONFIG", &self.cluster.kubeconfig)
+            .env("KUBECACHEDIR", self.cluster.kubeconfig.with_file_name("cache"));
         kubectl.args(["--context", self.context]).args(arguments.split_whitespace());
         if self.namespace != "default" {
             kubectl.args(["--namespace", &self.namespace]);
         }
-        Reply::of(&mut kubectl, &input.to_string())
+        CommandOutput::of(&mut kubectl, &input.to_string())
     }
 
-    pub fn create(&self, object: &Value) -> Reply {
+    pub fn create(&self, object: &Value) -> CommandOutput {
         self.feed("create --validate=false -o json -f -", object)
     }
 
-    pub fn dry_run(&self, object: &Value) -> Reply {
+    pub fn dry_run(&self, object: &Value) -> CommandOutput {
         self.feed("create --validate=false --dry-run=server -o json -f -", object)
     }
 
@@ -137,7 +137,7 @@ impl User<'_> {
         self.run(&format!("get {what} -o json")).json()
     }
 
-    pub fn patch(&self, what: &str, operations: Value) -> Reply {
+    pub fn patch(&self, what: &str, operations: Value) -> CommandOutput {
         self.feed(&format!("patch {what} --type json --patch-file /dev/stdin"), operations)
     }
 
@@ -172,7 +172,7 @@ pub fn place(pod: &Value) -> Option<String> {
     pod["spec"]["nodeName"].as_str().or(is_stuck.then_some("Pending")).map(String::from)
 }
 
-impl Reply {
+impl CommandOutput {
     pub fn of(command: &mut Command, input: &str) -> Self {
         let mut child = command
             .stdin(Stdio::piped())
