@@ -1,4 +1,5 @@
-//! One pod before one policy: which pools are its own, and where it is welcome.
+//! Matches one pod against the policy's rules: which pools it is routed to, and where it is
+//! allowed.
 
 use std::collections::BTreeSet;
 
@@ -14,10 +15,10 @@ use crate::policy::{
 /// A resource of this name stands for a claim on the device class that follows.
 pub const DEVICE_CLASS_RESOURCE: &str = "deviceclass.resource.kubernetes.io/";
 
-/// Yes, no, or the fact that it depends on.
+/// Whether a rule matches, or the failed look-up that the answer depends on.
 pub type MatchResult = Result<bool, LookupError>;
 
-/// What surrounds the pod.
+/// What a request is judged against.
 #[derive(Clone, Copy)]
 pub struct Context<'a> {
     pub policy: &'a Policy,
@@ -28,9 +29,10 @@ pub struct Context<'a> {
 /// How the pod comes to be judged.
 #[derive(Clone, Copy)]
 pub enum Origin<'a> {
-    /// It is written by this caller.
+    /// The pod is created or updated by this user.
     Pod(&'a UserInfo<'a>),
-    /// A controller will write it, so the caller counts for nothing.
+    /// It is a workload's template. A controller will create the pod, so `users` and `groups` do
+    /// not match.
     Template(WorkloadKind),
     /// It is stored, and being bound to this node.
     Binding(&'a str),
@@ -38,6 +40,7 @@ pub enum Origin<'a> {
     Running,
 }
 
+/// A pod with the pools that it is routed to. Every check starts from one.
 pub struct PodContext<'a> {
     pub policy: &'a Policy,
     pub cluster: &'a ClusterView<'a>,
@@ -46,8 +49,9 @@ pub struct PodContext<'a> {
     pub origin: Origin<'a>,
     /// The pools with a route that the pod matches, in the policy's order.
     pub pools: Vec<&'a Pool>,
-    /// The pools that it might belong to, were a fact known.
+    /// The pools whose routes could not be decided, because a look-up failed.
     pub undecided: Vec<(&'a Pool, LookupError)>,
+    /// The resources of which it asks for more than zero.
     resources: BTreeSet<&'a str>,
 }
 
@@ -84,12 +88,13 @@ impl<'a> PodContext<'a> {
         Ok(context)
     }
 
-    /// The pools that route the pod when every mode down to `level` is enforced. Warn routes anyway.
+    /// The pod's pools that route it in the run for this mode. A pool in `Warn` routes in every
+    /// run.
     pub fn routing_pools(&self, mode: Mode) -> impl Iterator<Item = &'a Pool> + Clone {
         self.pools.iter().copied().filter(move |pool| pool.protection.mode >= mode.min(Mode::Warn))
     }
 
-    /// Whether the pod is routed to the area.
+    /// Whether the pod is routed there.
     pub fn belongs_to(&self, target: ProtectedNodes<'_>) -> bool {
         matches!(target, ProtectedNodes::Pool(pool) if self.pools.contains(&pool))
     }
@@ -99,12 +104,14 @@ impl<'a> PodContext<'a> {
         if self.belongs_to(target) {
             return Ok(true);
         }
-        let doubts = self.undecided.iter().filter(|(pool, _)| ProtectedNodes::Pool(pool) == target);
-        any(doubts
+        let undecided =
+            self.undecided.iter().filter(|(pool, _)| ProtectedNodes::Pool(pool) == target);
+        any(undecided
             .map(|(_, error)| Err(error.clone()))
             .chain([self.matches_any(&target.protection().allow)]))
     }
 
+    /// Whether it is a DaemonSet's template. A pod cannot prove that it is a DaemonSet's.
     pub fn is_daemon_set(&self) -> bool {
         matches!(self.origin, Origin::Template(WorkloadKind::DaemonSet))
     }

@@ -20,27 +20,28 @@ const DAEMON_KEYS: [&str; 4] = [
 ];
 const HOST_NETWORK_DAEMON_KEY: &str = "node.kubernetes.io/network-unavailable";
 
-/// The pod that a manifest or a template becomes, and the RuntimeClass that is missing, if any.
+/// The pod that a manifest or a template becomes, and the failed look-up of its RuntimeClass, if
+/// any.
 pub fn as_created<'a>(
     cluster: &ClusterView<'a>,
     kind: Option<WorkloadKind>,
     written: &Pod<'a>,
 ) -> (Pod<'a>, Option<LookupError>) {
     let mut pod = written.clone();
-    let own = &mut pod.spec.tolerations;
+    let tolerations = &mut pod.spec.tolerations;
     if kind == Some(WorkloadKind::DaemonSet) {
         let on_host = written.spec.host_network.then_some(HOST_NETWORK_DAEMON_KEY);
         let scheduling = DAEMON_KEYS.into_iter().chain(on_host);
-        own.extend(DEFAULTED_KEYS.map(|key| tolerate(key, TaintEffect::NoExecute, None)));
-        own.extend(scheduling.map(|key| tolerate(key, TaintEffect::NoSchedule, None)));
+        tolerations.extend(DEFAULTED_KEYS.map(|key| tolerate(key, TaintEffect::NoExecute, None)));
+        tolerations.extend(scheduling.map(|key| tolerate(key, TaintEffect::NoSchedule, None)));
     }
     for key in DEFAULTED_KEYS {
-        let speaks_of_it = |one: &Toleration<'_>| {
-            (one.key.is_empty() || *one.key == *key)
-                && one.effect.is_none_or(|effect| effect == TaintEffect::NoExecute)
+        let speaks_of_it = |toleration: &Toleration<'_>| {
+            (toleration.key.is_empty() || *toleration.key == *key)
+                && toleration.effect.is_none_or(|effect| effect == TaintEffect::NoExecute)
         };
-        if !own.iter().any(speaks_of_it) {
-            own.push(tolerate(key, TaintEffect::NoExecute, Some(DEFAULT_SECONDS)));
+        if !tolerations.iter().any(speaks_of_it) {
+            tolerations.push(tolerate(key, TaintEffect::NoExecute, Some(DEFAULT_SECONDS)));
         }
     }
     let mut pod = Cow::Owned(pod);
@@ -48,6 +49,7 @@ pub fn as_created<'a>(
     (pod.into_owned(), error)
 }
 
+/// Adds the selector and tolerations of the pod's RuntimeClass, as the API server does.
 pub(super) fn add_runtime_class<'a>(
     cluster: &ClusterView<'a>,
     pod: &mut Cow<'_, Pod<'a>>,

@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::context::{Context, Origin, PodContext};
-use super::{UserInfo, Verdict, WorkloadKind, defaults, messages, validate};
+use super::{UserInfo, Verdict, WorkloadKind, defaults, messages, modes, mutate, validate};
 use crate::api::Pod;
 
 /// What would become of a pod, or of a workload and each of its pods.
@@ -17,7 +17,7 @@ pub struct DryRun<'a> {
 }
 
 impl<'a> DryRun<'a> {
-    /// `kind` is `None` for a bare pod. Only then does the caller count.
+    /// `kind` is `None` for a bare pod. Only then does the user count.
     pub fn of(
         context: Context<'a>,
         user: &UserInfo<'_>,
@@ -31,7 +31,7 @@ impl<'a> DryRun<'a> {
         }
         let origin = kind.map_or(Origin::Pod(user), Origin::Template);
         if let Ok(context) = PodContext::new(context, &dry_run.created, origin) {
-            dry_run.verdict = validate::amend(&context);
+            dry_run.verdict = mutate::route_and_fence(&context);
         }
         if !dry_run.verdict.patch.is_empty() {
             let mut patched = dry_run.before();
@@ -39,12 +39,12 @@ impl<'a> DryRun<'a> {
             dry_run.patched = Some(patched);
         }
         let findings = match kind {
-            Some(kind) => validate::template(context, kind, written),
+            Some(kind) => validate::workload::template(context, kind, written),
             None => {
-                let severity = validate::strictest(context.policy);
+                let severity = modes::strictest_severity(context.policy);
                 let error = error
                     .map(|error| messages::runtime_class_lookup_failed(origin, &error, severity));
-                validate::new_pod(context, user, &dry_run.stored()?)
+                validate::pod::created(context, user, &dry_run.stored()?)
                     .into_iter()
                     .chain(error)
                     .collect()

@@ -1,4 +1,5 @@
-//! Puts findings into words: which field, which pool, and what to do. It shows nobody's rules.
+//! Puts violations into words: which field, which pool, and what to do. Tenants read these, so they
+//! never quote a pool's rules.
 
 use itertools::Itertools;
 use serde_json::json;
@@ -27,7 +28,7 @@ pub fn violation(
     severity: Severity,
 ) -> Finding {
     let sentences = match violation {
-        Violation::Trespass(own) => trespass(context, own),
+        Violation::Trespass(found) => trespass(context, found),
         Violation::Unconfined(pools, escape) => unconfined(context, pools, escape),
         Violation::UndecidedRoute(pool, error) => (
             format!(
@@ -35,7 +36,7 @@ pub fn violation(
                 pool.name,
                 missing(error)
             ),
-            supply(error),
+            lookup_advice(error),
         ),
         Violation::BindingMismatch(node, taint) => {
             let reason = taint
@@ -63,7 +64,10 @@ pub fn exceeded_limit(
 
 pub fn binding_lookup_failed(error: &LookupError, severity: Severity) -> Finding {
     let problem = format!("Whether this binding is safe depends on {}.", missing(error));
-    Finding { reason: Reason::MissingFact, ..denial(severity, None, (problem, supply(error))) }
+    Finding {
+        reason: Reason::MissingFact,
+        ..denial(severity, None, (problem, lookup_advice(error)))
+    }
 }
 
 pub fn runtime_class_lookup_failed(
@@ -76,7 +80,10 @@ pub fn runtime_class_lookup_failed(
         spec_path(origin),
         missing(error)
     );
-    Finding { reason: Reason::MissingFact, ..finding(severity, None, (problem, supply(error))) }
+    Finding {
+        reason: Reason::MissingFact,
+        ..finding(severity, None, (problem, lookup_advice(error)))
+    }
 }
 
 pub fn would_route(pool: &Pool) -> Finding {
@@ -107,7 +114,7 @@ pub fn blame_labels(finding: &mut Finding) {
     finding.fix = "Keep the labels that route it, or replace the pod.".into();
 }
 
-/// JSON is YAML too, and on one line it survives any indentation.
+/// The affinity and tolerations to paste, as JSON, which is valid YAML at any indentation.
 pub fn daemon_set_remedy(
     context: &PodContext<'_>,
     mended: &MutatedPlacement<'_>,
@@ -133,11 +140,11 @@ pub fn daemon_set_lacks_tolerations(
     mended: &MutatedPlacement<'_>,
 ) -> Option<Finding> {
     let written = MutatedPlacement::of(context);
-    let is_shut = |pool: &&Pool| {
+    let is_untolerated = |pool: &&Pool| {
         let is_target = pool.nodes.as_ref().is_some_and(|nodes| written.affinity.is_within(nodes));
         is_target && !pool.protection.blocking_taints().all(|taint| written.tolerates(taint))
     };
-    let pool = context.routing_pools(crate::policy::Mode::Enforce).find(is_shut)?;
+    let pool = context.routing_pools(crate::policy::Mode::Enforce).find(is_untolerated)?;
     let spec = spec_path(context.origin);
     let problem = format!(
         "This DaemonSet will get no pods, since {spec}.tolerations lacks the taints of pool \"{}\".",
@@ -152,8 +159,8 @@ fn trespass(context: &PodContext<'_>, trespass: &Trespass<'_>) -> Sentences {
     let spec = spec_path(context.origin);
     let enters = match tolerations.as_slice() {
         [] => format!("Nothing in {spec}.affinity keeps this pod off {target}"),
-        [_] => format!("{} lets this pod onto {target}", fields(context, tolerations)),
-        _ => format!("{} let this pod onto {target}", fields(context, tolerations)),
+        [_] => format!("{} lets this pod onto {target}", toleration_sources(context, tolerations)),
+        _ => format!("{} let this pod onto {target}", toleration_sources(context, tolerations)),
     };
     let list = match target {
         ProtectedNodes::ControlPlane(_) => "controlPlane.allow".to_owned(),
@@ -175,12 +182,14 @@ fn trespass(context: &PodContext<'_>, trespass: &Trespass<'_>) -> Sentences {
         TrespassCause::Undecided(error) => {
             return (
                 format!("Whether this pod may use {target} depends on {}.", missing(error)),
-                supply(error),
+                lookup_advice(error),
             );
         }
     };
     match obstacle {
-        FenceObstacle::Blame if tolerations.iter().any(|(_, one)| one.key.is_empty()) => {
+        FenceObstacle::Blame
+            if tolerations.iter().any(|(_, toleration)| toleration.key.is_empty()) =>
+        {
             (format!("{enters}."), format!("Name the taints that it needs, {or_ask}"))
         }
         FenceObstacle::Blame => (
@@ -218,8 +227,10 @@ fn unconfined(
     escape: &Escape<'_>,
 ) -> Sentences {
     let spec = spec_path(context.origin);
-    let names =
-        pools.iter().map(|one| format!("pool \"{}\" ({})", one.pool.name, one.nodes)).join(" or ");
+    let names = pools
+        .iter()
+        .map(|required| format!("pool \"{}\" ({})", required.pool.name, required.nodes))
+        .join(" or ");
     match escape {
         Escape::Loose => (
             format!("{spec}.affinity does not keep this pod to {names}, where it must run."),
@@ -248,20 +259,24 @@ fn unknown_nodes(context: &PodContext<'_>, error: &LookupError) -> Sentences {
             missing(error)
         ),
     };
-    (problem, supply(error))
+    (problem, lookup_advice(error))
 }
 
-fn fields(context: &PodContext<'_>, tolerations: &[(usize, &Toleration<'_>)]) -> String {
-    let (spec, own) = (spec_path(context.origin), &context.pod.spec);
-    let class_name = Some(&own.runtime_class_name).filter(|name| !name.is_empty());
+/// Names where each toleration comes from: the pod, its RuntimeClass, or routing.
+fn toleration_sources(
+    context: &PodContext<'_>,
+    tolerations: &[(usize, &Toleration<'_>)],
+) -> String {
+    let (spec, written) = (spec_path(context.origin), &context.pod.spec);
+    let class_name = Some(&written.runtime_class_name).filter(|name| !name.is_empty());
     let class = class_name.and_then(|name| context.cluster.runtime_class(name).ok());
     let field = |&(index, toleration): &(usize, &Toleration<'_>)| {
         if class.is_some_and(|class| class.tolerations.contains(toleration)) {
             format!(
                 "{spec}.runtimeClassName (RuntimeClass \"{}\" tolerates {toleration})",
-                own.runtime_class_name
+                written.runtime_class_name
             )
-        } else if index < own.tolerations.len() {
+        } else if index < written.tolerations.len() {
             format!("{spec}.tolerations[{index}] ({toleration})")
         } else {
             format!("{spec}.tolerations, once routed ({toleration}),")
@@ -304,6 +319,7 @@ fn spec_path(origin: Origin<'_>) -> &'static str {
     }
 }
 
+/// What could not be looked up, and why.
 fn missing(LookupError { lookup, cause }: &LookupError) -> String {
     match cause {
         LookupFailure::NotFound => format!("{lookup}, which does not exist"),
@@ -317,7 +333,8 @@ fn missing(LookupError { lookup, cause }: &LookupError) -> String {
     }
 }
 
-fn supply(error: &LookupError) -> String {
+/// What to do about a failed look-up.
+fn lookup_advice(error: &LookupError) -> String {
     match (error.cause, &error.lookup) {
         (LookupFailure::NotFound, Lookup::Node(_) | Lookup::Pod(_)) => "Check the name.",
         (LookupFailure::NotFound, _) => "Create it, or correct the name.",
@@ -328,7 +345,7 @@ fn supply(error: &LookupError) -> String {
     .into()
 }
 
-/// An objection that refuses the request when it is enforced, and says so when it is not.
+/// A finding that refuses the request when it is enforced, and says so when it is not.
 fn denial(
     severity: Severity,
     target: Option<ProtectedNodes<'_>>,

@@ -1,4 +1,7 @@
-//! From a policy, a request and facts about the cluster to a verdict. Does no I/O.
+//! Decides what to do with one request, from the policy and a view of the cluster. Does no I/O.
+//!
+//! [`mutate`] and [`validate`] are the two webhooks. [`DryRun`] and [`RunningPodCheck`] give the
+//! commands the same answers for manifests and for pods that run.
 
 mod checks;
 mod cluster_view;
@@ -7,6 +10,8 @@ mod defaults;
 mod dry_run;
 pub mod match_conditions;
 mod messages;
+mod modes;
+mod mutate;
 mod patch;
 mod placement;
 mod request;
@@ -20,8 +25,9 @@ pub use cluster_view::{ClusterView, Lookup, NodeIndex, ObjectStore};
 pub use context::Context;
 pub use defaults::as_created;
 pub use dry_run::DryRun;
+pub use mutate::mutate;
 pub use patch::Patch;
 pub use request::{Binding, Request, RequestObject, UserInfo, Workload};
 pub use running_pod::{Misplacement, RunningPodCheck};
-pub use validate::{mutate, validate};
+pub use validate::validate;
 pub use verdict::{Finding, Outcome, Reason, Severity, Verdict};

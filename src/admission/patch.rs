@@ -1,4 +1,4 @@
-//! Writes a draft's additions as a JSON patch that touches nothing else in the pod.
+//! Writes what mutation adds as a JSON patch that touches nothing else in the pod.
 
 use serde::Serialize;
 use serde_json::Value;
@@ -10,13 +10,14 @@ use crate::api::{Affinity, ExtendedTerm, NodeAffinity, NodeSelector, PodSpec};
 const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
 const PREFERRED: &str = "preferredDuringSchedulingIgnoredDuringExecution";
 
-/// A JSON patch whose values are text already. A tree of them would cost a tenth of a review.
+/// A JSON patch. Its values are serialized as they are added, since building a tree of them would
+/// cost a tenth of a review.
 #[derive(Debug, Default, Serialize)]
-pub struct Patch(Vec<Operation>);
+pub struct Patch(Vec<PatchOperation>);
 
 #[derive(Debug, Serialize)]
 #[serde(tag = "op", rename_all = "lowercase")]
-enum Operation {
+enum PatchOperation {
     Add { path: String, value: Option<Box<RawValue>> },
     Remove { path: String },
 }
@@ -33,6 +34,7 @@ impl Patch {
     }
 }
 
+/// The patch that turns the pod into one with this placement.
 pub fn between(spec: &PodSpec<'_>, placement: &MutatedPlacement<'_>) -> Patch {
     let mut patch = Patch::default();
     patch.tolerations(spec, placement);
@@ -40,7 +42,7 @@ pub fn between(spec: &PodSpec<'_>, placement: &MutatedPlacement<'_>) -> Patch {
     patch
 }
 
-/// Whether the draft differs from the pod.
+/// Whether the placement differs from the pod.
 pub fn adds_anything(spec: &PodSpec<'_>, placement: &MutatedPlacement<'_>) -> bool {
     placement.tolerations.len() > spec.tolerations.len()
         || !placement.retimed.is_empty()
@@ -48,14 +50,14 @@ pub fn adds_anything(spec: &PodSpec<'_>, placement: &MutatedPlacement<'_>) -> bo
         || narrows(placement)
 }
 
-/// All of the draft's required terms, written out.
+/// All of the placement's required terms, written out.
 pub fn required_terms<'a>(placement: &MutatedPlacement<'a>) -> NodeSelector<'a> {
     NodeSelector {
         node_selector_terms: placement.affinity.terms().iter().map(ExtendedTerm::to_term).collect(),
     }
 }
 
-/// Whether the draft narrows the pod's required affinity.
+/// Whether the placement adds to the pod's required affinity.
 pub fn narrows(placement: &MutatedPlacement<'_>) -> bool {
     placement.affinity.terms().iter().any(|clause| !clause.added.is_empty())
 }
@@ -68,9 +70,9 @@ impl Patch {
                 _ if spec
                     .tolerations
                     .get(index)
-                    .is_some_and(|own| own.toleration_seconds == seconds) => {}
+                    .is_some_and(|written| written.toleration_seconds == seconds) => {}
                 Some(seconds) => self.add(&path, seconds),
-                None => self.0.push(Operation::Remove { path: pointer(&path) }),
+                None => self.0.push(PatchOperation::Remove { path: pointer(&path) }),
             }
         }
         let added = placement.tolerations.get(spec.tolerations.len()..).unwrap_or_default();
@@ -78,7 +80,7 @@ impl Patch {
     }
 
     fn affinity(&mut self, spec: &PodSpec<'_>, placement: &MutatedPlacement<'_>) {
-        let Some(own) = spec.node_affinity() else {
+        let Some(written) = spec.node_affinity() else {
             let required = narrows(placement).then(|| required_terms(placement));
             let node_affinity =
                 NodeAffinity { required, preferred: Vec::from_iter(placement.preference.clone()) };
@@ -95,7 +97,7 @@ impl Patch {
         self.own_terms(placement.affinity.terms());
         self.append(
             &["affinity", "nodeAffinity", PREFERRED],
-            &own.preferred,
+            &written.preferred,
             placement.preference.as_slice(),
         );
     }
@@ -117,8 +119,8 @@ impl Patch {
     }
 
     /// A list that reads as empty may be absent or null, so it is written whole.
-    fn append<T>(&mut self, path: &[&str], own: &[T], added: &[impl Serialize]) {
-        if !own.is_empty() {
+    fn append<T>(&mut self, path: &[&str], written: &[T], added: &[impl Serialize]) {
+        if !written.is_empty() {
             added.iter().for_each(|item| self.add(&[path, &["-"]].concat(), item));
         } else if !added.is_empty() {
             self.add(path, added);
@@ -126,7 +128,7 @@ impl Patch {
     }
 
     fn add(&mut self, path: &[&str], value: impl Serialize) {
-        self.0.push(Operation::Add { path: pointer(path), value: to_raw_value(&value).ok() });
+        self.0.push(PatchOperation::Add { path: pointer(path), value: to_raw_value(&value).ok() });
     }
 }
 

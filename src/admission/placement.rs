@@ -1,15 +1,19 @@
-//! A pod's placement as the rules amend it. The pod itself is never changed.
+//! The tolerations and affinity that a pod would have after mutation. The checks work on this, and
+//! the patch is the difference between it and the pod, which is never changed.
 
 use super::context::{Origin, PodContext};
 use crate::api::{Node, PreferredSchedulingTerm, RequiredNodeAffinity, TaintPattern, Toleration};
 
+/// A pod's own placement fields, and what has been added to them.
 #[derive(Clone)]
 pub struct MutatedPlacement<'a> {
     /// The pod's own, in their order, and then the added ones.
     pub tolerations: Vec<&'a Toleration<'a>>,
     /// New `tolerationSeconds` for some of the pod's own, by index.
     pub retimed: Vec<(usize, Option<i64>)>,
+    /// `nodeSelector` and required affinity, with what routing and fencing have added.
     pub affinity: RequiredNodeAffinity<'a>,
+    /// The term that is added for a `Preferred` pool.
     pub preference: Option<PreferredSchedulingTerm<'a>>,
     pub pin: Option<NodePin<'a>>,
 }
@@ -55,7 +59,7 @@ impl<'a> MutatedPlacement<'a> {
         self.tolerations.iter().any(|toleration| toleration.tolerates(taint))
     }
 
-    /// Whether the scheduler could choose the node, once its passing troubles are over.
+    /// Whether the scheduler could choose the node, once its passing taints have lifted.
     pub fn fits(&self, node: &Node) -> bool {
         node.blocking_taints().all(|taint| self.tolerates(taint.exactly()))
             && self.affinity.matches(node)

@@ -71,7 +71,8 @@ impl Binding<'_> {
 }
 
 impl UserInfo<'_> {
-    /// Whether this is a kubelet reporting one of its own static pods, which runs whatever we say.
+    /// Whether this is a kubelet reporting one of its static pods, which runs whatever the answer
+    /// is.
     pub(super) fn is_kubelet_of(&self, pod: &Pod<'_>) -> bool {
         let node = self.username.strip_prefix("system:node:").filter(|node| !node.is_empty());
         pod.claims_to_be_a_mirror() && node == Some(&pod.spec.node_name)

@@ -1,28 +1,29 @@
-//! Holds a pod that already runs against the policy.
+//! Checks a pod that already runs against the policy, for `audit` and `init`.
 
 use std::fmt;
 
 use super::context::{Context, Origin, PodContext};
 use super::placement::{MutatedPlacement, NodePin};
 use super::violation::Violation;
-use super::{Reason, validate};
+use super::{Reason, checks};
 use crate::api::Pod;
 use crate::policy::{Mode, Pool, ProtectedNodes, Rule};
 
-/// One pod's pools and welcomes, which its replicas share.
+/// Checks a running pod against the policy. Built once for each workload, since its replicas have
+/// the same pools.
 pub struct RunningPodCheck<'a>(PodContext<'a>);
 
 /// Why a pod does not belong on its node.
 #[derive(Clone, PartialEq)]
 pub enum Misplacement<'a> {
-    /// It is in an area where it is not welcome.
+    /// It is on protected nodes where no rule lets it in.
     Inside(ProtectedNodes<'a>),
     /// It is in none of these, its `Required` pools.
     Outside(Vec<&'a Pool>),
 }
 
 impl<'a> Misplacement<'a> {
-    /// The area that it is in, or the first that it should be in.
+    /// The protected nodes that it is on, or the first pool that it should be in.
     pub fn target(&self) -> Option<ProtectedNodes<'a>> {
         match self {
             Self::Inside(target) => Some(*target),
@@ -59,15 +60,16 @@ impl<'a> RunningPodCheck<'a> {
         let misplacement = |violation: Violation<'a>| match (violation.reason(), &violation) {
             (Reason::Trespass, _) => violation.target().map(Misplacement::Inside),
             (Reason::Confinement, Violation::Unconfined(pools, _)) => {
-                Some(Misplacement::Outside(pools.iter().map(|one| one.pool).collect()))
+                Some(Misplacement::Outside(pools.iter().map(|required| required.pool).collect()))
             }
             _ => None,
         };
-        let found = validate::violations(&self.0, &placement, Mode::Enforce);
+        let found = checks::violations(&self.0, &placement, Mode::Enforce);
         found.into_iter().filter_map(misplacement).collect()
     }
 
-    /// Whether the pod matches the rule, or might if its caller and every fact were known.
+    /// Whether the pod matches the rule, or might if its creator were known and every look-up
+    /// worked.
     pub fn may_match(&self, rule: &Rule) -> bool {
         self.0.matches_ignoring_user(rule) != Ok(false)
     }

@@ -6,7 +6,7 @@ use serde::Serialize;
 use super::Patch;
 use crate::policy::Mode;
 
-/// What to change, and what to object to. The default admits the object as it is.
+/// What to change, and what is wrong. The default admits the object as it is.
 #[derive(Debug, Default)]
 pub struct Verdict {
     pub patch: Patch,
@@ -23,7 +23,7 @@ impl Verdict {
         self.findings_of(Severity::Deny).next().is_none()
     }
 
-    /// The objections of one severity.
+    /// The findings of one severity.
     pub fn findings_of(&self, severity: Severity) -> impl Iterator<Item = &Finding> {
         self.findings.iter().filter(move |finding| finding.severity == severity)
     }
@@ -32,25 +32,26 @@ impl Verdict {
     pub fn outcomes(&self) -> impl Iterator<Item = (Outcome, Option<&str>)> {
         let routed = self.routed.iter().map(|pool| (Outcome::Routed, Some(&**pool)));
         let fenced = self.fenced.iter().map(|pool| (Outcome::Fenced, Some(&**pool)));
-        routed
-            .chain(fenced)
-            .chain(self.findings.iter().map(|one| (one.severity.into(), one.pool.as_deref())))
+        routed.chain(fenced).chain(
+            self.findings.iter().map(|finding| (finding.severity.into(), finding.pool.as_deref())),
+        )
     }
 
     /// The pools or the problems behind one outcome, for the log and the audit event.
     pub fn summary(&self, outcome: Outcome) -> Option<String> {
-        self.outcomes().find(|(own, _)| *own == outcome)?;
-        let problems = self.findings.iter().filter(|one| Outcome::from(one.severity) == outcome);
+        self.outcomes().find(|(found, _)| *found == outcome)?;
+        let problems =
+            self.findings.iter().filter(|finding| Outcome::from(finding.severity) == outcome);
         let text = match outcome {
             Outcome::Routed => self.routed.join(","),
             Outcome::Fenced => self.fenced.join(","),
-            _ => problems.map(|one| &*one.problem).collect_vec().join(" "),
+            _ => problems.map(|finding| &*finding.problem).collect_vec().join(" "),
         };
         Some(text)
     }
 }
 
-/// What a verdict can do about one pool.
+/// What was done to a request, as logs, metrics and audit annotations count it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Outcome {
     Routed,
@@ -105,7 +106,7 @@ pub struct Finding {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Reason {
-    /// The pod can land where it is not welcome.
+    /// The pod can land where no rule lets it.
     Trespass,
     /// The pod is not kept to its own pools.
     Confinement,
@@ -117,7 +118,7 @@ pub enum Reason {
     Other,
 }
 
-/// Who hears of an objection. Ordered from the mildest.
+/// Who hears of a finding. Ordered from the mildest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Severity {

@@ -11,13 +11,13 @@ pub enum Violation<'a> {
     Trespass(Trespass<'a>),
     /// It is not held to any of these, its `Required` pools.
     Unconfined(Vec<CandidatePool<'a>>, Escape<'a>),
-    /// Whether it belongs to the pool depends on a missing fact.
+    /// Whether it belongs to the pool depends on a look-up that failed.
     UndecidedRoute(&'a Pool, LookupError),
     /// It is being bound to a node with this untolerated taint, or else one that it does not select.
     BindingMismatch(&'a Node, Option<&'a Taint>),
 }
 
-/// The pod can land in an area where it is not welcome.
+/// The pod can land on protected nodes where no rule lets it in.
 pub struct Trespass<'a> {
     pub target: ProtectedNodes<'a>,
     /// The tolerations that let it in, with their indices.
@@ -27,11 +27,12 @@ pub struct Trespass<'a> {
     pub cause: TrespassCause<'a>,
 }
 
+/// Why a trespasser is reported and not fenced.
 pub enum TrespassCause<'a> {
     /// A fence would do, but this pod has none and can no longer be given one.
     Unfenced,
     Unfenceable(FenceObstacle<'a>),
-    /// Whether it is welcome depends on a missing fact.
+    /// Whether it is allowed depends on a look-up that failed.
     Undecided(LookupError),
 }
 
@@ -41,11 +42,14 @@ pub enum Escape<'a> {
     Loose,
     /// Its selectors match none of their nodes.
     RuledOut,
+    /// It names this node, which is in none of them.
     Named(&'a Node),
+    /// It names a node that could not be looked up.
     Unknown(LookupError),
 }
 
 impl<'a> Violation<'a> {
+    /// The pool that it is counted under.
     pub fn target(&self) -> Option<ProtectedNodes<'a>> {
         match self {
             Self::Trespass(trespass) => Some(trespass.target),
@@ -82,15 +86,16 @@ impl<'a> Violation<'a> {
         }
     }
 
-    /// Whether a toleration that `old` lacks takes part. Reach errs on the safe side, so a pod
-    /// that trespassed already may not have been able to land until now.
+    /// Whether an update adds a toleration that takes part in this trespass. Reach errs on the safe
+    /// side, so a pod that trespassed on paper already may not have been able to land until now.
     pub fn is_worse_than_in(&self, old: &PodSpec<'_>) -> bool {
-        let is_new =
-            |one: &Toleration<'_>| !old.tolerations.iter().any(|before| before.covers(one));
-        matches!(self, Self::Trespass(trespass) if trespass.tolerations.iter().any(|(_, one)| is_new(one)))
+        let is_new = |toleration: &Toleration<'_>| {
+            !old.tolerations.iter().any(|before| before.covers(toleration))
+        };
+        matches!(self, Self::Trespass(trespass) if trespass.tolerations.iter().any(|(_, toleration)| is_new(toleration)))
     }
 
-    /// Whether it rests on a claim that a release may simply not have created yet.
+    /// Whether it depends on a missing claim, which a Helm release may be about to create.
     pub fn awaits_a_claim(&self) -> bool {
         let (Self::UndecidedRoute(_, error)
         | Self::Trespass(Trespass { cause: TrespassCause::Undecided(error), .. })) = self

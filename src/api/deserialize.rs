@@ -27,7 +27,7 @@ pub fn capped<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
     deserializer.deserialize_any(Capped(PhantomData))
 }
 
-/// Reads lists within lists, which only their size in bytes can bound.
+/// Reads `affinity`, whose nested lists only its size in bytes can bound.
 pub(super) fn within_a_mebibyte<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
     deserializer: D,
 ) -> Result<T, D::Error> {
@@ -43,7 +43,7 @@ pub(super) fn within_a_mebibyte<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
 pub(super) fn object<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
     deserializer: D,
 ) -> Result<T, D::Error> {
-    deserializer.deserialize_map(Object(PhantomData))
+    deserializer.deserialize_map(ObjectOnly(PhantomData))
 }
 
 struct Capped<T>(PhantomData<T>);
@@ -73,9 +73,9 @@ impl<'de, T: Deserialize<'de>> Visitor<'de> for Capped<T> {
     }
 }
 
-struct Object<T>(PhantomData<T>);
+struct ObjectOnly<T>(PhantomData<T>);
 
-impl<'de, T: Deserialize<'de>> Visitor<'de> for Object<T> {
+impl<'de, T: Deserialize<'de>> Visitor<'de> for ObjectOnly<T> {
     type Value = T;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

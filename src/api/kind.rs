@@ -15,7 +15,7 @@ pub enum ObjectKind {
 }
 
 impl ObjectKind {
-    /// The kinds that a verdict can depend on.
+    /// The kinds that a verdict may look up.
     pub const FACTS: [Self; 5] =
         [Self::Node, Self::Namespace, Self::RuntimeClass, Self::Claim, Self::ClaimTemplate];
 

@@ -1,4 +1,5 @@
-//! How Kubernetes matches pods to nodes, schedules them and evicts them. Knows no policy and does no I/O.
+//! Kubernetes' own types, reduced to the fields that decide placement, and how they match each
+//! other. Knows no policy and does no I/O.
 
 mod deserialize;
 mod json_path;

@@ -13,7 +13,7 @@ pub struct Node {
 }
 
 impl Node {
-    /// The blocking taints that an admin put there to stay.
+    /// The taints that keep pods off and are there to stay, as a cordon is not.
     pub fn blocking_taints(&self) -> impl Iterator<Item = &Taint> + Clone {
         self.taints.iter().filter(|taint| taint.effect.blocks() && !is_transient_key(&taint.key))
     }

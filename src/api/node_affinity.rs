@@ -79,7 +79,7 @@ impl<'a> NodeSelectorTerm<'a> {
             .or_else(|| self.match_fields.iter().find(|field| !is_its_name(field)))
     }
 
-    /// Itself, its requirements and their values.
+    /// Its size: itself, its requirements and their values.
     pub fn entries(&self) -> usize {
         1 + self
             .match_expressions

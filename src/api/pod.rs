@@ -131,7 +131,7 @@ impl<'a> PodSpec<'a> {
     pub fn unmet_selectors(&self, node: &Node) -> impl Iterator<Item = (&Text<'a>, &Text<'a>)> {
         self.node_selector
             .iter()
-            .filter(|(key, value)| node.labels.get(&***key).is_none_or(|own| **own != ***value))
+            .filter(|(key, value)| node.labels.get(&***key).is_none_or(|label| **label != ***value))
     }
 
     /// Replaces the required node affinity as the DaemonSet controller does.

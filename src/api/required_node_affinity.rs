@@ -1,7 +1,10 @@
-//! The nodes that a pod's `nodeSelector` and required affinity leave open.
+//! The nodes that a pod's `nodeSelector` and required node affinity leave open, and how to narrow
+//! them.
 //!
-//! Questions about a selector are answered for every node that could exist, so the answers hold
-//! for nodes that join later.
+//! Questions about a label selector are answered for every node that could exist, so the answers
+//! hold for nodes that join later. Terms are ORed, and each is a set of requirements on independent
+//! labels. So a term overlaps a selector if, key by key, some value meets both; and it lies within
+//! the selector if it overlaps the negation of none of its requirements.
 
 use std::collections::BTreeSet;
 
@@ -10,7 +13,7 @@ use super::requirement::can_hold_together;
 use super::selector::holds;
 use super::{LabelSelector, Labels, Node, NodeSelectorTerm, Operator, PodSpec, Requirement, Text};
 
-/// Excluding a selector of several labels splits each term in as many, so fences multiply.
+/// Excluding a selector of several labels splits each term into as many, so fences multiply.
 pub const MAX_FENCED_TERMS: usize = 256;
 /// Terms, requirements and values together: room to name each node of the largest cluster.
 pub const MAX_SELECTOR_ENTRIES: usize = 20_000;
@@ -25,13 +28,13 @@ pub struct RequiredNodeAffinity<'a> {
     terms: Vec<ExtendedTerm<'a>>,
 }
 
-/// One way to match: a term of the pod's, if it has any, and requirements ANDed into it.
+/// One of the ORed terms: the pod's own, if it has any, with the requirements added to it.
 #[derive(Clone, Debug)]
 pub struct ExtendedTerm<'a> {
-    /// The term and its index in the pod. Several clauses share one that a fence has split.
+    /// The pod's term and its index. Several share one that a fence has split.
     pub origin: Option<(usize, &'a NodeSelectorTerm<'a>)>,
     pub added: Vec<&'a Requirement<'a>>,
-    /// Whether any node could match.
+    /// Whether any node could match. A closed term is kept, so that indices stay true.
     is_open: bool,
     entries: usize,
 }
@@ -55,7 +58,7 @@ impl<'a> RequiredNodeAffinity<'a> {
         Self { node_selector, terms }
     }
 
-    /// The filter of a pod with no selectors.
+    /// That of a pod with no selectors.
     pub fn unrestricted() -> Self {
         static NONE: Labels<'static> = Labels::new();
         Self { node_selector: &NONE, terms: vec![ExtendedTerm::new(None, &NONE)] }
@@ -79,9 +82,9 @@ impl<'a> RequiredNodeAffinity<'a> {
 
     /// Whether some possible node matches the pod, and all that do match the selector.
     pub fn is_within(&self, nodes: &LabelSelector) -> bool {
-        let leaves =
+        let can_fail =
             |negation| self.open_terms().any(|term| term.allows_one(negation, self.node_selector));
-        self.open_terms().next().is_some() && !nodes.negations().iter().any(leaves)
+        self.open_terms().next().is_some() && !nodes.negations().iter().any(can_fail)
     }
 
     /// The nodes that the pod names, if every term asks for `metadata.name`.
@@ -108,7 +111,7 @@ impl<'a> RequiredNodeAffinity<'a> {
         self.node_selector.len() + self.terms.iter().map(|term| term.entries).sum::<usize>()
     }
 
-    /// Keeps the pod to the selected nodes, unless that would take too many entries.
+    /// ANDs the selector into each term, unless that would take too many entries.
     pub fn confine(&mut self, nodes: &'a LabelSelector) {
         let each: usize = nodes.requirements().iter().map(Requirement::entries).sum();
         if self.entries() + each * self.open_terms().count() > MAX_SELECTOR_ENTRIES {
@@ -120,13 +123,14 @@ impl<'a> RequiredNodeAffinity<'a> {
                 .filter(|(_, negation)| term.allows_one(negation, self.node_selector))
                 .map(|(requirement, _)| requirement)
                 .collect();
-            term.entries += missing.iter().map(|one| one.entries()).sum::<usize>();
+            term.entries += missing.iter().map(|requirement| requirement.entries()).sum::<usize>();
             term.added.extend(missing);
             term.is_open = stays_open;
         }
     }
 
-    /// The filter that also keeps the pod off the selected nodes.
+    /// The affinity that also keeps the pod off the selected nodes. To be outside `a=1, b=1` is to
+    /// fail one of the two, so a term T becomes `T and a!=1`, or `T and b!=1`.
     pub fn without(&self, nodes: &'a LabelSelector) -> Result<Self, FenceError> {
         let (mut terms, mut entries) = (Vec::with_capacity(self.terms.len()), self.entries());
         for term in &self.terms {
@@ -135,18 +139,20 @@ impl<'a> RequiredNodeAffinity<'a> {
                 continue;
             }
             let before = terms.len();
-            let exits =
-                nodes.negations().iter().filter(|exit| term.allows_one(exit, self.node_selector));
-            terms.extend(exits.map(|exit| term.and(exit, true)));
+            let ways_out = nodes
+                .negations()
+                .iter()
+                .filter(|negation| term.allows_one(negation, self.node_selector));
+            terms.extend(ways_out.map(|negation| term.and(negation, true)));
             if terms.len() == before {
-                // The term lies wholly inside. It is closed, not removed, so indices stay true.
-                terms.extend(nodes.negations().first().map(|exit| term.and(exit, false)));
+                // The term lies wholly inside the selector, so it is closed.
+                terms.extend(nodes.negations().first().map(|negation| term.and(negation, false)));
             }
             entries += terms
                 .get(before..)
                 .unwrap_or_default()
                 .iter()
-                .map(|own| own.entries)
+                .map(|term| term.entries)
                 .sum::<usize>();
             entries = entries.saturating_sub(term.entries);
             if terms.len() > MAX_FENCED_TERMS.max(self.terms.len())
@@ -185,7 +191,7 @@ impl<'a> ExtendedTerm<'a> {
         }
     }
 
-    /// The clause written out as a term.
+    /// As it is written in a pod.
     pub fn to_term(&self) -> NodeSelectorTerm<'a> {
         let mut term = self.origin.map(|(_, term)| term.clone()).unwrap_or_default();
         term.match_expressions.extend(self.added.iter().copied().cloned());
@@ -198,8 +204,8 @@ impl<'a> ExtendedTerm<'a> {
     }
 
     fn labels(&self) -> impl Iterator<Item = &Requirement<'a>> + Clone {
-        let own = self.origin.map_or(&[][..], |(_, term)| &term.match_expressions);
-        own.iter().chain(self.added.iter().copied())
+        let written = self.origin.map_or(&[][..], |(_, term)| &term.match_expressions);
+        written.iter().chain(self.added.iter().copied())
     }
 
     fn matches(&self, node: &Node) -> bool {
@@ -211,13 +217,14 @@ impl<'a> ExtendedTerm<'a> {
         self.allows(std::slice::from_ref(more), node_selector)
     }
 
-    /// Whether an open clause stays open with more requirements. Labels are independent, so only
-    /// the keys that those name need a look.
+    /// Whether an open term stays open with more requirements. Labels are independent, so only the
+    /// keys that those name need a look.
     fn allows(&self, more: &[Requirement<'_>], node_selector: &Labels<'_>) -> bool {
-        more.iter().all(|one| {
-            let own = self.labels().filter(|own| own.key == one.key && own.is_understood());
-            let more = more.iter().filter(|other| other.key == one.key);
-            can_hold_under(node_selector, own.map(shorten).chain(more.map(shorten)))
+        more.iter().all(|requirement| {
+            let held =
+                self.labels().filter(|held| held.key == requirement.key && held.is_understood());
+            let more = more.iter().filter(|other| other.key == requirement.key);
+            can_hold_under(node_selector, held.map(shorten).chain(more.map(shorten)))
         })
     }
 }

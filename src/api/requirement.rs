@@ -67,7 +67,7 @@ impl Requirement<'_> {
         }
     }
 
-    /// Itself and its values.
+    /// Its size: itself and its values.
     pub(super) fn entries(&self) -> usize {
         1 + self.values.len()
     }

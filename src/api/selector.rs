@@ -77,8 +77,8 @@ impl LabelSelector {
 
     /// Whether any object could match.
     pub fn is_satisfiable(&self) -> bool {
-        self.requirements.iter().all(|one| {
-            can_hold_together(self.requirements.iter().filter(|other| other.key == one.key))
+        self.requirements.iter().all(|requirement| {
+            can_hold_together(self.requirements.iter().filter(|other| other.key == requirement.key))
         })
     }
 }

@@ -1,4 +1,5 @@
-//! Labels that outlive their document. Thousands of nodes repeat the same few dozen keys.
+//! Copies labels out of their document. Thousands of nodes repeat the same few dozen keys, so each
+//! key is stored once.
 
 use std::collections::BTreeSet;
 

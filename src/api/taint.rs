@@ -167,7 +167,7 @@ impl TaintPattern<'_> {
     }
 
     pub(super) fn has_effect(self, effect: TaintEffect) -> bool {
-        self.effect.map_or(effect.blocks(), |own| own == effect)
+        self.effect.map_or(effect.blocks(), |wanted| wanted == effect)
     }
 }
 

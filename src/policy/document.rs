@@ -14,6 +14,7 @@ use serde_saphyr::Spanned;
 use super::{MAX_POLICY_BYTES, Mode, OnTrespass, Problem};
 use crate::api::{LabelOperator, nullable};
 
+/// A name with its line and column.
 pub type SpannedName = Spanned<String>;
 pub type SpannedNames = Spanned<Vec<SpannedName>>;
 

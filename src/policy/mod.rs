@@ -1,4 +1,5 @@
-//! The placement policy: parsed strictly, checked, and compiled once. Does no I/O.
+//! The placement policy. `document` is the file as written, and `validation` turns it into the
+//! checked types here, once for each load. Does no I/O.
 
 mod conditions;
 mod control_plane;
@@ -74,7 +75,8 @@ impl Policy {
     /// The same policy with every mode set to `Enforce`.
     pub fn enforced(mut self) -> Self {
         let pools = self.pools.iter_mut().map(|pool| &mut pool.protection);
-        for protection in pools.chain(self.control_plane.iter_mut().map(|own| &mut own.protection))
+        for protection in pools
+            .chain(self.control_plane.iter_mut().map(|control_plane| &mut control_plane.protection))
         {
             protection.mode = Mode::Enforce;
         }
@@ -101,7 +103,7 @@ impl Policy {
         &self.modes
     }
 
-    /// The control plane, then every pool.
+    /// The control plane, then every pool, reserved or not.
     pub fn all_node_sets(&self) -> impl Iterator<Item = ProtectedNodes<'_>> {
         self.control_plane
             .iter()
@@ -109,7 +111,7 @@ impl Policy {
             .chain(self.pools.iter().map(ProtectedNodes::Pool))
     }
 
-    /// Everywhere that outsiders are kept from: the reserved pools, then the control plane.
+    /// Whatever outsiders are kept off: the reserved pools, then the control plane.
     pub fn protected_nodes(&self) -> impl Iterator<Item = ProtectedNodes<'_>> {
         let reserved = self.pools.iter().filter(|pool| pool.is_reserved());
         reserved

@@ -27,7 +27,7 @@ pub struct Pool {
 }
 
 impl Pool {
-    /// Whether anyone is kept out.
+    /// Whether anyone is kept out: it is not open to all, and has a blocking taint or a fence.
     pub fn is_reserved(&self) -> bool {
         let has_blocking_taint = self.protection.blocking_taints().next().is_some();
         !self.is_open && (has_blocking_taint || self.protection.on_trespass == OnTrespass::Fence)

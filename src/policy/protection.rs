@@ -60,13 +60,13 @@ pub struct Protection {
 }
 
 impl Protection {
-    /// The listed taints that stop a pod.
+    /// The listed taints that keep a pod off: `NoSchedule` and `NoExecute`.
     pub fn blocking_taints(&self) -> impl Iterator<Item = TaintPattern<'_>> + Clone {
         self.taints.iter().filter(|listed| listed.taint.effect.blocks()).map(PoolTaint::pattern)
     }
 }
 
-/// The control plane or a pool.
+/// The nodes of the control plane or of one pool, as a target that a pod may be kept off.
 #[derive(Clone, Copy, Debug)]
 pub enum ProtectedNodes<'p> {
     ControlPlane(&'p ControlPlane),

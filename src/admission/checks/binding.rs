@@ -7,7 +7,8 @@ use crate::admission::violation::Violation;
 use crate::api::Node;
 use crate::policy::{Mode, ProtectedNodes};
 
-/// The misfit, in the mode of the areas that the node is in, or else of the whole policy.
+/// The violation, in the strictest mode of whatever protects the node, or else in that of the
+/// policy.
 pub fn check<'a>(
     context: &PodContext<'a>,
     placement: &MutatedPlacement<'a>,
@@ -17,7 +18,7 @@ pub fn check<'a>(
         return None;
     }
     let protected_nodes = context.policy.protected_nodes().filter(|target| match target {
-        ProtectedNodes::ControlPlane(own) => own.protects(node),
+        ProtectedNodes::ControlPlane(control_plane) => control_plane.protects(node),
         ProtectedNodes::Pool(pool) => pool.selects(node),
     });
     let mode =

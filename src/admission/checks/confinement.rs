@@ -1,4 +1,5 @@
-//! A pod with `Required` pools must be held to one of them, so its routes must be decidable.
+//! A pod with `Required` pools may run only in those. This is the second guarantee. It follows that
+//! a pod is refused while it is unknown which pools are its own.
 //!
 //! Reads `nodeSelector`, required node affinity and `nodeName`.
 
@@ -10,25 +11,30 @@ use crate::policy::{Mode, Placement};
 
 /// One violation for each missing fact that a route depends on.
 pub fn check_routes<'a>(context: &PodContext<'a>, mode: Mode) -> Vec<Violation<'a>> {
-    let mut doubts: Vec<&(_, _)> = Vec::new();
-    for doubt @ (pool, error) in &context.undecided {
-        if pool.protection.mode >= mode && !doubts.iter().any(|(_, earlier)| earlier == error) {
-            doubts.push(doubt);
+    let mut distinct: Vec<&(_, _)> = Vec::new();
+    for undecided @ (pool, error) in &context.undecided {
+        if pool.protection.mode >= mode && !distinct.iter().any(|(_, earlier)| earlier == error) {
+            distinct.push(undecided);
         }
     }
-    doubts.into_iter().map(|(pool, error)| Violation::UndecidedRoute(pool, error.clone())).collect()
+    distinct
+        .into_iter()
+        .map(|(pool, error)| Violation::UndecidedRoute(pool, error.clone()))
+        .collect()
 }
 
+/// The violation, if the pod could run outside its `Required` pools or rules them all out.
 pub fn check<'a>(
     context: &PodContext<'a>,
     placement: &MutatedPlacement<'a>,
     mode: Mode,
 ) -> Option<Violation<'a>> {
     let pools = routing::required_pools(context, mode);
-    if !pools.iter().any(|one| one.pool.protection.mode >= mode) {
+    if !pools.iter().any(|required| required.pool.protection.mode >= mode) {
         return None;
     }
-    // The pod may be held to a pool that a missing fact would make its own. That fact is reported.
+    // The pod may be kept to a pool that a failed look-up leaves undecided. `check_routes` reports
+    // that, so it is no second violation.
     let possible = context
         .undecided
         .iter()
@@ -46,13 +52,12 @@ fn escape<'a>(
 ) -> Option<Escape<'a>> {
     match &placement.pin {
         Some(pin) => pin.names().iter().find_map(|name| match context.cluster.node(name) {
-            Ok(node) => {
-                (!pools.iter().any(|one| one.pool.selects(node))).then_some(Escape::Named(node))
-            }
+            Ok(node) => (!pools.iter().any(|required| required.pool.selects(node)))
+                .then_some(Escape::Named(node)),
             Err(error) => Some(Escape::Unknown(error)),
         }),
-        None if pools.iter().any(|one| placement.affinity.is_within(one.nodes)) => None,
-        None if pools.iter().any(|one| placement.affinity.overlaps(one.nodes)) => {
+        None if pools.iter().any(|required| placement.affinity.is_within(required.nodes)) => None,
+        None if pools.iter().any(|required| placement.affinity.overlaps(required.nodes)) => {
             Some(Escape::Loose)
         }
         None => Some(Escape::RuledOut),

@@ -1,5 +1,10 @@
-//! A trespasser is kept off with node affinity, not denied, when the area says `Fence` or the
-//! author is not to blame.
+//! Fencing keeps a trespasser off protected nodes with required node affinity, where it would
+//! otherwise be denied. It applies when the pool says `Fence`, or when the author is not to blame.
+//!
+//! Say pools `a100` and `t4` share the taint `nvidia.com/gpu`. A pod routed to `t4` is given that
+//! toleration, and so reaches `a100` too. Its author did nothing wrong, so the pod gets `pool NotIn
+//! [a100]` and is admitted. A fence works by labels, so it cannot hold against a node that lacks
+//! them, or for a pod that names its node.
 //!
 //! Reads `tolerations`, the resources that containers name, and required node affinity.
 
@@ -16,23 +21,29 @@ use crate::policy::{Mode, OnTrespass, Pool, ProtectedNodes};
 
 /// Why a trespasser is not fenced.
 pub enum FenceObstacle<'a> {
-    /// Its author wrote the toleration, and the area says `Deny`.
+    /// Its author wrote the toleration, and the policy says `Deny`.
     Blame,
+    /// The fence would leave no node, or be too large.
     Affinity(FenceError),
+    /// It fits this node, which has no label to exclude.
     Unlabelled(&'a Node),
+    /// It names this protected node.
     Named(&'a Node),
+    /// The nodes could not be looked up.
     Unknown(LookupError),
 }
 
-/// Whom to fence.
+/// Which trespassers to fence.
 #[derive(Clone, Copy, PartialEq)]
 pub enum FenceScope {
+    /// Those that the policy says to fence, and those whose author is not to blame.
     Blameless,
-    /// To show an author the affinity that would do.
+    /// Used to show an author the affinity that would do.
     Everyone,
 }
 
-/// Fences the pod off each area down to `level` where that is the rule, and lists those areas.
+/// Fences the pod off whatever it may not use and can be fenced off, and returns those targets.
+/// Each fence narrows the affinity, so reach is found anew for the next.
 pub fn fence_all<'a>(
     context: &PodContext<'a>,
     placement: &mut MutatedPlacement<'a>,
@@ -56,7 +67,7 @@ pub fn fence_all<'a>(
     fenced
 }
 
-/// The filter that closes all these entrances.
+/// The affinity that closes all these access paths, or why none does.
 pub fn fence<'a>(
     context: &PodContext<'a>,
     affinity: &RequiredNodeAffinity<'a>,
@@ -92,7 +103,8 @@ pub fn labels<'a>(paths: &[AccessPath<'a>]) -> impl Iterator<Item = &'a LabelSel
     selectors.unique_by(|nodes| std::ptr::from_ref(*nodes))
 }
 
-/// Whether the pod would tolerate the taint had its author written no toleration at all.
+/// Whether routing or Kubernetes would add a toleration for this taint, had the author written
+/// none.
 pub fn is_added_for_it(context: &PodContext<'_>, taint: TaintPattern<'_>) -> bool {
     let mut routed = context.pools.iter().copied().flat_map(Pool::tolerations);
     routed.any(|toleration| toleration.tolerates(taint)) || is_for_extended_resource(context, taint)
@@ -106,13 +118,15 @@ fn is_for_extended_resource(context: &PodContext<'_>, taint: TaintPattern<'_>) -
         && context.pod.spec.named_resources().contains(taint.key)
 }
 
+/// Whether the author chose to come: the policy says `Deny`, and a toleration of their own opens
+/// the way. Excluding one control-plane label shows that they meant to stay off.
 fn is_to_blame(
     context: &PodContext<'_>,
     affinity: &RequiredNodeAffinity<'_>,
     target: ProtectedNodes<'_>,
     paths: &[AccessPath<'_>],
 ) -> bool {
-    let meant_to_keep_off = matches!(target, ProtectedNodes::ControlPlane(own) if reach::excludes_a_role(affinity, own));
+    let meant_to_keep_off = matches!(target, ProtectedNodes::ControlPlane(control_plane) if reach::excludes_a_role(affinity, control_plane));
     let labelled = paths.iter().filter(|path| matches!(path.to, Destination::Labelled(_)));
     let mut taints = labelled.flat_map(|path| &path.taints);
     target.protection().on_trespass == OnTrespass::Deny

@@ -1,4 +1,5 @@
-//! A pod may be only so intricate, since the work on it grows with its size times the policy's.
+//! Limits on the parts of a pod that are judged, since the work grows with their size times the
+//! policy's.
 
 use std::collections::BTreeSet;
 
@@ -8,7 +9,8 @@ use crate::api::{MAX_SELECTOR_ENTRIES, NodeSelectorTerm, PodSpec};
 const MAX_TOLERATIONS: usize = 1_000;
 /// Distinct resource names and claims together.
 const MAX_RESOURCES: usize = 1_000;
-/// Each glob in the policy reads all of these, and a mutator sees them before they are validated.
+/// Each glob in the policy is matched against every name, and a mutating webhook sees names before
+/// the API server has checked their length.
 const MAX_NAME_BYTES: usize = 32_000;
 
 /// A part of a pod that is over its limit.

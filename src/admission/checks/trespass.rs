@@ -1,4 +1,7 @@
-//! A pod may not reach an area where no `route` or `allow` rule lets it in.
+//! A pod may not reach a reserved pool or the control plane unless a `route` or `allow` rule lets
+//! it in. This is the first guarantee.
+//!
+//! Reads what `reach` reads.
 
 use super::fencing::{self, FenceObstacle, FenceScope};
 use super::reach::Reach;
@@ -7,6 +10,8 @@ use crate::admission::placement::MutatedPlacement;
 use crate::admission::violation::{Trespass, TrespassCause, Violation};
 use crate::policy::Mode;
 
+/// One violation for each target that the pod reaches and may not use, with the reason why it was
+/// not fenced instead.
 pub fn check<'a>(
     context: &PodContext<'a>,
     placement: &MutatedPlacement<'a>,
@@ -32,7 +37,7 @@ pub fn check<'a>(
         Some(Violation::Trespass(Trespass {
             target,
             tolerations: tolerations
-                .filter(|(_, one)| taints.iter().any(|taint| one.tolerates(*taint)))
+                .filter(|(_, toleration)| taints.iter().any(|taint| toleration.tolerates(*taint)))
                 .collect(),
             labels: fencing::labels(&paths).collect(),
             cause,

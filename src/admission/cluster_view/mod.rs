@@ -1,4 +1,5 @@
-//! What a verdict may ask about the cluster, and what it is told when there is no answer.
+//! The only way in which a verdict reads the cluster. It never waits: an object that is not at hand
+//! is an error, and is noted so that the server can fetch it and judge the request again.
 
 mod node_index;
 mod object_store;
@@ -12,7 +13,7 @@ pub use object_store::ObjectStore;
 
 use crate::api::{DeviceClasses, Labels, Node, ObjectName, RuntimeClass, Text};
 
-/// Something that a verdict can depend on.
+/// An object, or the list of nodes, that a verdict asks for.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Lookup {
     AllNodes,
@@ -31,42 +32,42 @@ impl fmt::Display for Lookup {
             Self::Node(object) => ("node", object),
             Self::Namespace(object) => ("namespace", object),
             Self::RuntimeClass(object) => ("RuntimeClass", object),
-            Self::Claim(object) => ("ResourceClaim", object),
-            Self::ClaimTemplate(object) => ("ResourceClaimTemplate", object),
+            Self::Claim(object) => ("RebackingClaim", object),
+            Self::ClaimTemplate(object) => ("RebackingClaimTemplate", object),
             Self::Pod(object) => ("pod", object),
         };
         write!(f, "{kind} \"{}\"", Text::from(&*object.name))
     }
 }
 
-/// A fact that could not be had.
+/// A look-up that gave no object.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct LookupError {
     pub lookup: Lookup,
     pub cause: LookupFailure,
 }
 
-/// Why a fact could not be had.
+/// Why a look-up gave no object.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum LookupFailure {
+    /// The server runs without a cluster.
     NoCluster,
     NotFound,
+    /// The API server did not answer in time.
     NoAnswer,
     /// It is not among the objects that a command was given.
     NotGiven,
 }
 
-/// Answers from snapshots, and notes each miss so that the caller can look it up and ask again.
-///
-/// The default stands for no cluster at all.
+/// Answers look-ups from object stores, and notes each miss. The default stands for no cluster.
 #[derive(Debug, Default)]
 pub struct ClusterView<'a> {
-    source: Source<'a>,
+    backing: Backing<'a>,
     misses: RefCell<BTreeSet<Lookup>>,
 }
 
 #[derive(Debug, Default)]
-enum Source<'a> {
+enum Backing<'a> {
     #[default]
     NoCluster,
     Cluster {
@@ -77,15 +78,15 @@ enum Source<'a> {
 }
 
 impl<'a> ClusterView<'a> {
-    /// The first snapshot that has an object wins. One that none has does not exist, unless it is
+    /// The first store that has an object wins. One that none has does not exist, unless it is
     /// `unanswered`.
     pub fn new(stores: &'a [&'a ObjectStore], unanswered: &'a BTreeSet<Lookup>) -> Self {
-        Self { source: Source::Cluster { stores, unanswered }, ..Self::default() }
+        Self { backing: Backing::Cluster { stores, unanswered }, ..Self::default() }
     }
 
     /// Objects that may be only some of a cluster's. With no nodes, selectors alone decide.
     pub fn given(store: &'a ObjectStore) -> Self {
-        Self { source: Source::Given(store), ..Self::default() }
+        Self { backing: Backing::Given(store), ..Self::default() }
     }
 
     /// What was asked for and not found.
@@ -96,8 +97,8 @@ impl<'a> ClusterView<'a> {
     /// `None` when there is no cluster, where selectors alone decide.
     pub(super) fn node_index(&self) -> Result<Option<&'a NodeIndex>, LookupError> {
         let listed = self.stores().iter().find_map(|store| store.node_index.as_ref());
-        match (listed, &self.source) {
-            (None, Source::Cluster { .. }) => Err(self.miss(Lookup::AllNodes)),
+        match (listed, &self.backing) {
+            (None, Backing::Cluster { .. }) => Err(self.miss(Lookup::AllNodes)),
             _ => Ok(listed),
         }
     }
@@ -144,23 +145,23 @@ impl<'a> ClusterView<'a> {
     }
 
     fn stores(&self) -> &[&'a ObjectStore] {
-        match &self.source {
-            Source::NoCluster => &[],
-            Source::Cluster { stores, .. } => stores,
-            Source::Given(store) => std::slice::from_ref(store),
+        match &self.backing {
+            Backing::NoCluster => &[],
+            Backing::Cluster { stores, .. } => stores,
+            Backing::Given(store) => std::slice::from_ref(store),
         }
     }
 
     fn miss(&self, lookup: Lookup) -> LookupError {
-        let cause = match self.source {
-            Source::NoCluster => LookupFailure::NoCluster,
-            Source::Given(_) => LookupFailure::NotGiven,
-            Source::Cluster { unanswered, .. }
+        let cause = match self.backing {
+            Backing::NoCluster => LookupFailure::NoCluster,
+            Backing::Given(_) => LookupFailure::NotGiven,
+            Backing::Cluster { unanswered, .. }
                 if lookup == Lookup::AllNodes || unanswered.contains(&lookup) =>
             {
                 LookupFailure::NoAnswer
             }
-            Source::Cluster { .. } => LookupFailure::NotFound,
+            Backing::Cluster { .. } => LookupFailure::NotFound,
         };
         self.misses.borrow_mut().insert(lookup.clone());
         LookupError { lookup, cause }

@@ -1,4 +1,5 @@
-//! A cluster's nodes, sorted by what one policy makes of them, so that no review scans them all.
+//! A cluster's nodes, grouped by the pools of one policy, so that no review scans them all.
+//! `policy::membership` defines the groups.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
@@ -16,7 +17,7 @@ pub struct NodeIndex {
     control_plane: BTreeMap<String, ControlPlaneNode>,
     /// In the order of the policy's pools.
     pools: Vec<PoolNodes>,
-    /// The positions of the pools with an exposed member.
+    /// The positions of the pools that have a mistainted node.
     with_mistainted_nodes: BTreeSet<usize>,
 }
 
@@ -31,12 +32,12 @@ struct PoolNodes {
 #[derive(Debug)]
 pub struct ControlPlaneNode {
     pub node: Arc<Node>,
-    /// Nodes with the same control-plane labels. `None` if it has only a taint.
+    /// Selects the nodes with the same control-plane labels. `None` if it has only a taint.
     pub peers: Option<LabelSelector>,
 }
 
 impl NodeIndex {
-    /// An inventory of no nodes.
+    /// An index of no nodes.
     pub fn new(policy: Arc<Policy>) -> Self {
         let pools = policy.pools.iter().map(|_| PoolNodes::default()).collect();
         Self {
@@ -69,7 +70,7 @@ impl NodeIndex {
             }
         }
         if let Some(control_plane) =
-            self.policy.control_plane.as_ref().filter(|own| own.includes(&node))
+            self.policy.control_plane.as_ref().filter(|control_plane| control_plane.includes(&node))
         {
             let mut peers = None::<LabelSelector>;
             for (label, value) in
@@ -104,7 +105,7 @@ impl NodeIndex {
             nodes.unlabelled_nodes.remove(name);
         }
         self.with_mistainted_nodes.retain(|index| {
-            self.pools.get(*index).is_some_and(|own| !own.mistainted_nodes.is_empty())
+            self.pools.get(*index).is_some_and(|nodes| !nodes.mistainted_nodes.is_empty())
         });
     }
 
@@ -125,12 +126,12 @@ impl NodeIndex {
         self.of(pool, |nodes| &nodes.members)
     }
 
-    /// The members that lack one of the pool's barriers.
+    /// The nodes with the pool's labels that lack one of its blocking taints.
     pub(crate) fn mistainted_nodes(&self, pool: &Pool) -> impl Iterator<Item = &Node> {
         self.of(pool, |nodes| &nodes.mistainted_nodes)
     }
 
-    /// The positions of the pools that have such members.
+    /// The positions of the pools that have such nodes.
     pub(crate) fn pools_with_mistainted_nodes(&self) -> impl Iterator<Item = usize> {
         self.with_mistainted_nodes.iter().copied()
     }

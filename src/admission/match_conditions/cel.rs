@@ -85,6 +85,7 @@ impl Cel {
         }
     }
 
+    /// `settles_it` is the constant that decides the whole: true for `||`, false for `&&`.
     fn join(parts: impl IntoIterator<Item = Self>, settles_it: bool, operator: &str) -> Self {
         let parts: Vec<_> = parts
             .into_iter()

@@ -1,6 +1,17 @@
-//! Conditions in CEL, with which the API server skips the webhook for pods that the policy cannot
-//! affect. They may let through too much, never too little: a pod that fails them all would get
-//! no patch, no denial, no warning and no audit finding.
+//! The webhooks' `matchConditions`, with which the API server skips poolguard for pods that the
+//! policy cannot affect. Such a pod pays for no call, and is still created while poolguard is down.
+//!
+//! They must be sound: a skipped pod must be one that would get no patch, denial, warning or audit
+//! finding. A pod can get one of those in only two ways, and each has a test that errs towards
+//! calling:
+//!
+//! 1. A route matches it. `rule::may_match_any` over-approximates the routes.
+//! 2. It reaches protected nodes where it is not allowed. `reach` over-approximates what it
+//!    reaches, and takes away only what `allow` rules surely cover.
+//!
+//! Whatever CEL cannot see, and any part that grows too long, is replaced by a test that calls for
+//! more pods. `tests/install/match_conditions.rs` compares the outcomes with and without these
+//! conditions on a real API server.
 
 mod cel;
 mod reach;
@@ -49,9 +60,10 @@ impl MatchConditions {
         let trespass = within_limit(reach::may_trespass(policy, node_index), || {
             reach::may_reach(policy, node_index)
         });
-        let concerns = within_limit(Cel::any([trespass, rule::may_match_any(everywhere)]), || {
-            Cel::Constant(true)
-        });
+        let may_be_affected =
+            within_limit(Cel::any([trespass, rule::may_match_any(everywhere)]), || {
+                Cel::Constant(true)
+            });
         let relabelled =
             within_limit(Cel::any(routes().map(rule::may_be_changed_by_update)), || {
                 Cel::Constant(true)
@@ -63,21 +75,21 @@ impl MatchConditions {
 
         let labelled = by_label.into_iter().map(|(requirement, rules)| {
             let routed = within_limit(rule::may_match_any(rules), || Cel::Constant(true));
-            // What the first entry catches must not be sent twice.
+            // A pod that the main entry sends must not be sent twice.
             (
                 requirement,
                 PodConditions::new(
                     &not_exempt,
-                    Cel::all([routed, concerns.clone().not()]),
+                    Cel::all([routed, may_be_affected.clone().not()]),
                     Cel::Constant(false),
                 ),
             )
         });
         Self {
             pods_by_namespace_label: labelled
-                .filter(|(_, own)| own.mutate != Cel::Constant(false))
+                .filter(|(_, conditions)| conditions.mutate != Cel::Constant(false))
                 .collect(),
-            pods: PodConditions::new(&not_exempt, concerns, relabelled),
+            pods: PodConditions::new(&not_exempt, may_be_affected, relabelled),
             workloads: not_exempt,
             only_audits: policy.modes() == [Mode::Audit],
         }
@@ -97,36 +109,39 @@ impl MatchConditions {
 }
 
 impl PodConditions {
-    fn new(not_exempt: &Cel, concerns: Cel, relabelled: Cel) -> Self {
+    fn new(not_exempt: &Cel, may_be_affected: Cel, relabelled: Cel) -> Self {
         // A bound pod is judged by its node, whatever else changes.
         let changed = ["tolerations", "affinity", "nodeSelector"]
             .map(|field| Cel::new(format!("object.spec.?{field} != oldObject.spec.?{field}")));
         let is_moved = Cel::all([Cel::new("!has(object.spec.nodeName)"), Cel::any(changed)]);
         let is_new = Cel::new("request.operation == 'CREATE'");
         let validate = Cel::any([
-            Cel::all([Cel::any([is_new.clone(), is_moved]), concerns.clone()]),
+            Cel::all([Cel::any([is_new.clone(), is_moved]), may_be_affected.clone()]),
             Cel::all([is_new.not(), relabelled]),
         ]);
         Self {
-            mutate: Cel::all([not_exempt.clone(), concerns]),
+            mutate: Cel::all([not_exempt.clone(), may_be_affected]),
             validate: Cel::all([not_exempt.clone(), validate]),
         }
     }
 }
 
-type Labelled<'p> = Vec<(Requirement<'static>, Vec<&'p Rule>)>;
+type RulesByLabel<'p> = Vec<(Requirement<'static>, Vec<&'p Rule>)>;
 
-/// Files each rule under one requirement of its `namespaceSelector`, merging those on one key.
+/// Separates the rules that can match in any namespace from those with a `namespaceSelector`. The
+/// second kind are grouped by one requirement each, which becomes the `namespaceSelector` of a
+/// webhook entry. `In` requirements on one key share a group.
 fn split_by_namespace_label<'p>(
     rules: impl Iterator<Item = &'p Rule>,
-) -> (Vec<&'p Rule>, Labelled<'p>) {
+) -> (Vec<&'p Rule>, RulesByLabel<'p>) {
     let (mut everywhere, mut groups) =
         (Vec::new(), IndexMap::<String, (Requirement<'static>, Vec<&Rule>)>::new());
     for rule in rules {
         let requirements =
             rule.namespace_selector().into_iter().flat_map(|selector| selector.requirements());
-        let narrowest = requirements
-            .min_by_key(|one| (one.operator != Operator::In, one.operator != Operator::Exists));
+        let narrowest = requirements.min_by_key(|requirement| {
+            (requirement.operator != Operator::In, requirement.operator != Operator::Exists)
+        });
         let Some(requirement) = narrowest else {
             everywhere.push(rule);
             continue;

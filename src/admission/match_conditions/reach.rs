@@ -1,4 +1,5 @@
-//! What a pod must have before it can reach any area. The coarse twin of `checks::reach`.
+//! What a pod must have before it can reach protected nodes, in CEL. It ignores affinity, values
+//! and effects, so it is true of every pod for which `checks::reach` finds a path.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -9,9 +10,10 @@ use crate::policy::{Policy, ProtectedNodes};
 
 const TERMS: &str = "object.spec.?affinity.?nodeAffinity.?requiredDuringSchedulingIgnoredDuringExecution.?nodeSelectorTerms";
 
-/// The ways into one or more areas, beside `nodeName`.
+/// What it takes to reach some protected nodes. `nodeName` always does.
 #[derive(Default)]
 struct AccessRequirements<'a> {
+    /// Tolerating one of these, or every key.
     taint_keys: BTreeSet<&'a str>,
     /// A pod needs no toleration, as under a fence around untainted nodes.
     is_open_to_all: bool,
@@ -19,24 +21,25 @@ struct AccessRequirements<'a> {
     is_open_by_name: bool,
 }
 
-/// True of every pod that can reach some area, welcome or not.
+/// True of every pod that can reach protected nodes, allowed or not.
 pub fn may_reach(policy: &Policy, node_index: &NodeIndex) -> Cel {
     condition(policy.protected_nodes(), node_index)
 }
 
-/// True of every pod that can reach an area where it is not surely allowed.
+/// True of every pod that can reach protected nodes where it is not surely allowed. Pools with the
+/// same `allow` rules share one test.
 pub fn may_trespass(policy: &Policy, node_index: &NodeIndex) -> Cel {
-    let mut by_guests = BTreeMap::<Cel, Vec<ProtectedNodes<'_>>>::new();
+    let mut by_allowed = BTreeMap::<Cel, Vec<ProtectedNodes<'_>>>::new();
     for target in policy.protected_nodes() {
-        by_guests
+        by_allowed
             .entry(rule::surely_matches_any(&target.protection().allow))
             .or_default()
             .push(target);
     }
     // With several groups, one shared test lets the ordinary pod skip them all.
-    let shortcut = (by_guests.len() > 1).then(|| may_reach(policy, node_index));
-    let groups = by_guests.into_iter().map(|(guests, protected_nodes)| {
-        Cel::all([condition(protected_nodes, node_index), guests.not()])
+    let shortcut = (by_allowed.len() > 1).then(|| may_reach(policy, node_index));
+    let groups = by_allowed.into_iter().map(|(allowed, protected_nodes)| {
+        Cel::all([condition(protected_nodes, node_index), allowed.not()])
     });
     Cel::all(shortcut.into_iter().chain([Cel::any(groups)]))
 }
@@ -74,12 +77,13 @@ impl<'a> AccessRequirements<'a> {
                     self.is_open_by_name = true;
                 }
             }
-            ProtectedNodes::ControlPlane(own) => {
-                self.taint_keys.extend(own.roles.iter().filter_map(|role| Some(role.taint?.key)));
+            ProtectedNodes::ControlPlane(control_plane) => {
+                self.taint_keys
+                    .extend(control_plane.roles.iter().filter_map(|role| Some(role.taint?.key)));
                 for node in node_index
                     .control_plane()
                     .map(|real| &real.node)
-                    .filter(|node| own.protects(node))
+                    .filter(|node| control_plane.protects(node))
                 {
                     self.taint_keys.extend(node.blocking_taints().map(|taint| &*taint.key));
                     self.is_open_to_all |= node.blocking_taints().next().is_none();

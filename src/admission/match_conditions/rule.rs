@@ -105,7 +105,8 @@ fn any_rule<'r>(rules: impl IntoIterator<Item = &'r Rule>, to_cel: fn(&Condition
     Cel::any([Cel::is_named(NAMESPACE, namespaces)].into_iter().chain(others))
 }
 
-/// By now the API server has copied each container's limits to its missing requests.
+/// Whether the pod names a resource `r` that `is_wanted`. By now the API server has copied each
+/// container's limits to its missing requests.
 fn requests(is_wanted: Cel) -> Cel {
     let in_container = Cel::exists("c.?resources.?requests.orValue({})", "r", is_wanted.clone());
     Cel::any([
@@ -126,6 +127,7 @@ fn requests(is_wanted: Cel) -> Cel {
     ])
 }
 
+/// Whether the pod's labels meet the requirement.
 fn holds(requirement: &Requirement<'_>) -> Cel {
     let label = label("object", requirement);
     let is_listed = || Cel::is_one_of(&label, requirement.values.iter().map(|value| &**value));

@@ -1,4 +1,4 @@
-//! Turns a document into a policy, refusing whatever would not do what its author meant.
+//! Turns a document into a policy, and refuses one that would not do what its author meant.
 
 mod pool;
 mod rule;
@@ -46,7 +46,7 @@ pub fn policy(document: Document) -> Result<Policy, Vec<Problem>> {
     let protections = pools
         .iter()
         .map(|pool| &pool.protection)
-        .chain(control_plane.iter().map(|own| &own.protection));
+        .chain(control_plane.iter().map(|control_plane| &control_plane.protection));
     let modes: BTreeSet<_> = protections.map(|protection| protection.mode).chain([mode]).collect();
     Ok(Policy {
         mode,

@@ -31,7 +31,7 @@ pub fn pools(written: &[document::Pool], mode: Mode, problems: &mut Problems) ->
             );
         }
     }
-    written.iter().enumerate().map(|(index, one)| pool(index, one, mode, problems)).collect()
+    written.iter().enumerate().map(|(index, entry)| pool(index, entry, mode, problems)).collect()
 }
 
 fn pool(index: usize, written: &document::Pool, mode: Mode, problems: &mut Problems) -> Pool {
@@ -71,8 +71,10 @@ fn pool(index: usize, written: &document::Pool, mode: Mode, problems: &mut Probl
 }
 
 fn placement(written: &document::Pool, problems: &mut Problems) -> Placement {
-    let is_preferred =
-        written.placement.as_ref().is_some_and(|own| own.value == document::Placement::Preferred);
+    let is_preferred = written
+        .placement
+        .as_ref()
+        .is_some_and(|placement| placement.value == document::Placement::Preferred);
     match &written.weight {
         Some(weight) if !is_preferred => {
             problems.report(

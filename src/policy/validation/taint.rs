@@ -22,8 +22,8 @@ pub fn taints(written: &[Spanned<document::Taint>], problems: &mut Problems) -> 
 fn taint(written: &document::Taint, earlier: &[PoolTaint]) -> Result<Taint, String> {
     let taint = match written {
         document::Taint::Kubectl(text) => text.parse(),
-        document::Taint::Fields(own) => {
-            Taint::new(&own.key, own.value.as_deref().unwrap_or_default(), &own.effect)
+        document::Taint::Fields(fields) => {
+            Taint::new(&fields.key, fields.value.as_deref().unwrap_or_default(), &fields.effect)
         }
     }
     .map_err(|error| error.to_string())?;
@@ -82,7 +82,7 @@ fn toleration(
     } else if is_timed && toleration.effect != Some(TaintEffect::NoExecute) {
         Err("tolerationSeconds counts only for NoExecute. Add effect: NoExecute, or remove it"
             .into())
-    } else if is_timed && own_taints.iter().any(|own| toleration.tolerates(own.pattern())) {
+    } else if is_timed && own_taints.iter().any(|listed| toleration.tolerates(listed.pattern())) {
         Err("tolerationSeconds on the pool's own taint would have its pods evicted and routed back for ever. Remove this toleration".into())
     } else {
         Ok(toleration)

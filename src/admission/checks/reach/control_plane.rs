@@ -1,0 +1,86 @@
+//! Distributions taint their control planes differently, so a pod reaches the control plane if it
+//! tolerates any one of the usual or listed taints, or all those of a real control-plane node.
+
+use super::{AccessPath, Destination, Reach, blocking_taints};
+use crate::admission::cluster_view::{ControlPlaneNode, NodeIndex};
+use crate::api::{RequiredNodeAffinity, TaintPattern, is_transient_key};
+use crate::policy::{ControlPlane, OnTrespass};
+
+impl<'a> Reach<'_, 'a> {
+    pub(super) fn paths_to_control_plane(
+        &self,
+        affinity: &RequiredNodeAffinity<'_>,
+        control_plane: &'a ControlPlane,
+    ) -> Vec<AccessPath<'a>> {
+        let node_index = self.context.cluster.node_index();
+        let known = node_index.as_ref().ok().copied().flatten();
+        let mut paths = Vec::new();
+        if !(self.context.is_daemon_set() && avoids_known_roles(affinity, control_plane, known)) {
+            for role in &control_plane.roles {
+                let Some(role_taint) = role.taint else { continue };
+                let taints = control_plane.protection.blocking_taints().chain([role_taint]);
+                let open = taints.filter(|taint| {
+                    self.placement.tolerates(*taint) && affinity.overlaps(&role.nodes)
+                });
+                paths.extend(open.map(|taint| AccessPath {
+                    taints: vec![taint],
+                    to: Destination::Labelled(&role.nodes),
+                }));
+            }
+        }
+        for real @ ControlPlaneNode { node, .. } in
+            known.into_iter().flat_map(NodeIndex::control_plane)
+        {
+            if self.passes(blocking_taints(node))
+                && control_plane.protects(node)
+                && may_select(affinity, real)
+            {
+                let role = control_plane.roles_of(node).next();
+                let to = role.map_or(Destination::Unlabelled(node), |role| {
+                    Destination::Labelled(&role.nodes)
+                });
+                paths.push(AccessPath { taints: blocking_taints(node).collect(), to });
+            }
+        }
+        // With the nodes unknown, any lasting toleration might be the one that opens them.
+        if let Err(error) = node_index {
+            let lasting = self
+                .placement
+                .tolerations
+                .iter()
+                .filter(|toleration| !is_transient_key(&toleration.key));
+            let taints: Vec<_> = lasting
+                .map(|toleration| TaintPattern { key: &toleration.key, value: None, effect: None })
+                .collect();
+            if !taints.is_empty() || control_plane.protection.on_trespass == OnTrespass::Fence {
+                paths.push(AccessPath { taints, to: Destination::Unknown(error) });
+            }
+        }
+        paths
+    }
+}
+
+/// Whether the pod excludes at least one control-plane label.
+pub fn excludes_a_role(affinity: &RequiredNodeAffinity<'_>, control_plane: &ControlPlane) -> bool {
+    control_plane.roles.iter().any(|role| !affinity.overlaps(&role.nodes))
+}
+
+/// A DaemonSet need exclude only the labels that real control-plane nodes carry, since each of its
+/// pods is judged again by its own node.
+fn avoids_known_roles(
+    affinity: &RequiredNodeAffinity<'_>,
+    control_plane: &ControlPlane,
+    node_index: Option<&NodeIndex>,
+) -> bool {
+    match node_index.map(NodeIndex::control_plane).filter(|nodes| nodes.len() > 0) {
+        Some(mut nodes) => !nodes.any(|real| may_select(affinity, real)),
+        None => excludes_a_role(affinity, control_plane),
+    }
+}
+
+/// Whether the affinity leaves open this node, or a replacement with the same role labels.
+fn may_select(affinity: &RequiredNodeAffinity<'_>, real: &ControlPlaneNode) -> bool {
+    real.peers
+        .as_ref()
+        .map_or_else(|| affinity.matches(&real.node), |peers| affinity.overlaps(peers))
+}

@@ -1,0 +1,69 @@
+//! A pod reaches a pool if it tolerates all of the pool's blocking taints and does not exclude its
+//! labels. That is decided from the policy alone, so it holds for nodes that join later. Real nodes
+//! that differ from the policy add paths of their own.
+
+use super::{AccessPath, Destination, Reach, blocking_taints, unexplained_taints};
+use crate::api::{LabelSelector, Node, RequiredNodeAffinity, is_transient_key};
+use crate::policy::Pool;
+
+impl<'a> Reach<'_, 'a> {
+    pub(super) fn paths_to_pool(
+        &self,
+        affinity: &RequiredNodeAffinity<'_>,
+        pool: &'a Pool,
+    ) -> Vec<AccessPath<'a>> {
+        let Some(nodes) = &pool.nodes else { return Vec::new() };
+        let path = |to| AccessPath { taints: pool.protection.blocking_taints().collect(), to };
+        if !self.passes(pool.protection.blocking_taints()) {
+            return self.path_to_mistainted_node(affinity, pool, nodes).into_iter().collect();
+        }
+        let is_open = |node: &&Node| {
+            self.passes(blocking_taints(node))
+                && affinity.matches(node)
+                && pool.is_unlabelled_node(node, &unexplained_taints(self.context, node))
+        };
+        let unlabelled = match self.context.cluster.node_index() {
+            Ok(node_index) => node_index
+                .and_then(|known| known.unlabelled_nodes(pool).find(is_open))
+                .map(Destination::Unlabelled),
+            Err(error) => Some(Destination::Unknown(error)),
+        };
+        let labelled = affinity.overlaps(nodes).then_some(Destination::Labelled(nodes));
+        labelled.into_iter().chain(unlabelled).map(path).collect()
+    }
+
+    /// A node with the pool's labels and other taints than the policy lists is open to whoever
+    /// tolerates those. One with no taint is open to all and counts only against a DaemonSet, whose
+    /// controller would make a pod for it and see that pod denied for ever.
+    fn path_to_mistainted_node(
+        &self,
+        affinity: &RequiredNodeAffinity<'_>,
+        pool: &'a Pool,
+        nodes: &'a LabelSelector,
+    ) -> Option<AccessPath<'a>> {
+        let is_daemon_set = self.context.is_daemon_set();
+        if !self.may_use_mistainted_nodes() {
+            return None;
+        }
+        let is_open = |node: &&Node| {
+            (is_daemon_set || node.blocking_taints().next().is_some())
+                && self.passes(blocking_taints(node))
+                && affinity.matches(node)
+        };
+        let node = self.context.cluster.node_index().ok()??.mistainted_nodes(pool).find(is_open)?;
+        Some(AccessPath {
+            taints: blocking_taints(node).collect(),
+            to: Destination::Mistainted(nodes),
+        })
+    }
+
+    /// A pod that tolerates only passing taints gets past no lasting one, so no node need be read.
+    pub(super) fn may_use_mistainted_nodes(&self) -> bool {
+        self.context.is_daemon_set()
+            || self
+                .placement
+                .tolerations
+                .iter()
+                .any(|toleration| !is_transient_key(&toleration.key))
+    }
+}

@@ -1,0 +1,79 @@
+//! Runs the checks once for each mode that the policy uses.
+//!
+//! A pool in `Warn` or `Audit` asks "what if this were enforced too?". One run cannot answer that
+//! for every mode, because routing and fencing for one pool change which others the pod reaches.
+//! So there is a run for each mode, strictest first. The run for `Warn` treats the pools in `Warn`
+//! and in `Enforce` as enforced, and the run for `Audit` treats them all so. A violation takes the
+//! severity of the first run that finds it. Most policies use one mode, and get one run.
+
+use super::checks::fencing::{self, FenceScope};
+use super::checks::{self, routing};
+use super::context::{Origin, PodContext};
+use super::placement::MutatedPlacement;
+use super::violation::Violation;
+use super::{Finding, Severity, messages};
+use crate::policy::{Mode, Policy};
+
+/// How much of mutation a run must play out before it checks the pod.
+#[derive(Clone, Copy, PartialEq)]
+pub enum PendingMutation {
+    /// The pod has not been through the mutating webhook, as with a workload's template.
+    All,
+    /// It has, but that webhook does not route for a pool in `Audit`, or fence for one in `Warn`.
+    Withheld,
+    /// The pod will not be mutated again, as on an update.
+    None,
+}
+
+impl PendingMutation {
+    /// Whether the run for `mode` must play out a step that the webhook takes from `applied_from` up.
+    fn is_due(self, mode: Mode, applied_from: Mode) -> bool {
+        self == Self::All || self == Self::Withheld && mode < applied_from
+    }
+}
+
+/// Everything that is wrong with the pod, most severe first.
+pub fn findings(context: &PodContext<'_>, pending: PendingMutation) -> Vec<Finding> {
+    findings_where(context, pending, |_, _| true)
+}
+
+/// The same, for the violations that `counts` accepts.
+pub fn findings_where<'a>(
+    context: &PodContext<'a>,
+    pending: PendingMutation,
+    counts: impl Fn(Mode, &Violation<'a>) -> bool,
+) -> Vec<Finding> {
+    let (mut found, mut reported) = (Vec::new(), Vec::<Violation<'a>>::new());
+    for &mode in context.policy.modes() {
+        let mut placement = MutatedPlacement::of(context);
+        if pending.is_due(mode, Mode::Warn) {
+            routing::route(context, &mut placement, mode);
+        }
+        if pending.is_due(mode, Mode::Enforce) {
+            let fenced = fencing::fence_all(context, &mut placement, mode, FenceScope::Blameless);
+            let withheld = fenced
+                .into_iter()
+                .filter(|target| target.protection().mode == mode && mode < Mode::Enforce);
+            found.extend(withheld.map(|target| messages::would_fence(target, mode.into())));
+        }
+        for violation in checks::violations(context, &placement, mode) {
+            if counts(mode, &violation)
+                && !reported.iter().any(|earlier| earlier.is_like(&violation))
+            {
+                let can_wait =
+                    matches!(context.origin, Origin::Template(_)) && violation.awaits_a_claim();
+                let severity = Severity::from(if can_wait { mode.min(Mode::Warn) } else { mode });
+                found.push(messages::violation(context, &violation, severity));
+                reported.push(violation);
+            }
+        }
+    }
+    // A node that cannot be looked up counts against every pool, in the same words.
+    found.dedup_by(|later, earlier| later.problem == earlier.problem);
+    found
+}
+
+/// The severity for a pod that cannot be judged, and so might break any rule.
+pub fn strictest_severity(policy: &Policy) -> Severity {
+    policy.modes().first().copied().unwrap_or_default().into()
+}
