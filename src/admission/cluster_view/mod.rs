@@ -32,8 +32,8 @@ impl fmt::Display for Lookup {
             Self::Node(object) => ("node", object),
             Self::Namespace(object) => ("namespace", object),
             Self::RuntimeClass(object) => ("RuntimeClass", object),
-            Self::Claim(object) => ("RebackingClaim", object),
-            Self::ClaimTemplate(object) => ("RebackingClaimTemplate", object),
+            Self::Claim(object) => ("ResourceClaim", object),
+            Self::ClaimTemplate(object) => ("ResourceClaimTemplate", object),
             Self::Pod(object) => ("pod", object),
         };
         write!(f, "{kind} \"{}\"", Text::from(&*object.name))
