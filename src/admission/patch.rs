@@ -59,7 +59,7 @@ pub fn required_terms<'a>(placement: &MutatedPlacement<'a>) -> NodeSelector<'a> 
 
 /// Whether the placement adds to the pod's required affinity.
 pub fn narrows(placement: &MutatedPlacement<'_>) -> bool {
-    placement.affinity.terms().iter().any(|clause| !clause.added.is_empty())
+    placement.affinity.terms().iter().any(|term| !term.added.is_empty())
 }
 
 impl Patch {
@@ -94,7 +94,7 @@ impl Patch {
         if spec.required_terms().is_empty() && narrows(placement) {
             self.add(&["affinity", "nodeAffinity", REQUIRED], required_terms(placement));
         }
-        self.own_terms(placement.affinity.terms());
+        self.written_terms(placement.affinity.terms());
         self.append(
             &["affinity", "nodeAffinity", PREFERRED],
             &written.preferred,
@@ -103,17 +103,17 @@ impl Patch {
     }
 
     /// Each term is extended in place. Where a fence has split one, its copies go at the end.
-    fn own_terms(&mut self, terms: &[ExtendedTerm<'_>]) {
+    fn written_terms(&mut self, terms: &[ExtendedTerm<'_>]) {
         let list = ["affinity", "nodeAffinity", REQUIRED, "nodeSelectorTerms"];
         let mut previous = None;
-        for clause in terms {
-            let Some((index, term)) = clause.origin else { continue };
+        for term in terms {
+            let Some((index, written)) = term.origin else { continue };
             if previous.replace(index) == Some(index) {
-                self.add(&[&list[..], &["-"]].concat(), clause.to_term());
+                self.add(&[&list[..], &["-"]].concat(), term.to_term());
             } else {
                 let index = index.to_string();
                 let path = [&list[..], &[&index, "matchExpressions"]].concat();
-                self.append(&path, &term.match_expressions, &clause.added);
+                self.append(&path, &written.match_expressions, &term.added);
             }
         }
     }

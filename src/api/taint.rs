@@ -81,7 +81,7 @@ impl FromStr for TaintEffect {
             "NoSchedule" => Ok(Self::NoSchedule),
             "PreferNoSchedule" => Ok(Self::PreferNoSchedule),
             "NoExecute" => Ok(Self::NoExecute),
-            _ => Err(TaintSyntaxError::TaintEffect(text.to_owned().into())),
+            _ => Err(TaintSyntaxError::Effect(text.to_owned().into())),
         }
     }
 }
@@ -101,7 +101,7 @@ pub enum TaintSyntaxError {
     #[error("the taint \"{0}\" has no effect. Write it as key=value:NoSchedule or key:NoSchedule")]
     NoEffect(Text<'static>),
     #[error("\"{0}\" is not an effect. Use NoSchedule, PreferNoSchedule or NoExecute")]
-    TaintEffect(Text<'static>),
+    Effect(Text<'static>),
     #[error("\"{0}\" is not a taint key. Write it like a label key, such as example.com/gpu")]
     Key(Text<'static>),
     #[error("\"{0}\" is not a taint value. Use up to 63 letters, digits, '-', '_' and '.'")]
@@ -186,7 +186,7 @@ mod tests {
     fn each_bad_part_is_named() {
         let error = |text: &str| text.parse::<Taint>().unwrap_err();
         assert_eq!(error("a=b"), TaintSyntaxError::NoEffect("a=b".into()));
-        assert_eq!(error("a:NoSchedule-"), TaintSyntaxError::TaintEffect("NoSchedule-".into()));
+        assert_eq!(error("a:NoSchedule-"), TaintSyntaxError::Effect("NoSchedule-".into()));
         assert_eq!(error("=b:NoExecute"), TaintSyntaxError::Key("".into()));
         assert_eq!(error("a=b=c:NoExecute"), TaintSyntaxError::Value("b=c".into()));
     }

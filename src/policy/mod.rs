@@ -104,7 +104,7 @@ impl Policy {
     }
 
     /// The control plane, then every pool, reserved or not.
-    pub fn all_node_sets(&self) -> impl Iterator<Item = ProtectedNodes<'_>> {
+    pub fn control_plane_and_pools(&self) -> impl Iterator<Item = ProtectedNodes<'_>> {
         self.control_plane
             .iter()
             .map(ProtectedNodes::ControlPlane)

@@ -34,7 +34,7 @@ struct NodeUsage<'c> {
 
 pub fn rows(policy: &Policy, snapshot: &ClusterSnapshot) -> Vec<PoolRow> {
     let loads = loads(snapshot);
-    let protected_nodes = policy.all_node_sets();
+    let protected_nodes = policy.control_plane_and_pools();
     let mut rows: Vec<_> = protected_nodes
         .map(|target| (target, PoolRow { name: Some(target.name().into()), ..PoolRow::default() }))
         .collect();

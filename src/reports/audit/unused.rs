@@ -17,7 +17,7 @@ pub struct UnusedRules<'p>(Vec<(ProtectedNodes<'p>, &'p Rule)>);
 impl<'p> UnusedRules<'p> {
     /// A rule for users or groups matches people, who are not in a census.
     pub fn in_policy(policy: &'p Policy) -> Self {
-        let protected_nodes = policy.all_node_sets();
+        let protected_nodes = policy.control_plane_and_pools();
         let rules = protected_nodes
             .flat_map(|target| target.protection().allow.iter().map(move |rule| (target, rule)));
         Self(
