@@ -10,19 +10,22 @@ use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::metrics::info::Info;
 use prometheus_client::registry::{Metric, Registry};
 
+/// The process's metrics.
 pub static METRICS: LazyLock<Metrics> = LazyLock::new(Metrics::new);
 
 /// One label, by name and value.
 pub type Label = [(&'static str, &'static str); 1];
 
+/// The labels of `poolguard_decisions_total`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, EncodeLabelSet)]
 pub struct DecisionLabels {
     pub webhook: &'static str,
     pub outcome: &'static str,
-    /// Empty when it concerns no pool.
+    /// Empty when the decision concerns no pool.
     pub pool: String,
 }
 
+/// Every metric. The help texts in `Metrics::new` say what each one measures.
 pub struct Metrics {
     pub decisions: Family<DecisionLabels, Counter>,
     pub review_duration: Family<Label, Histogram, fn() -> Histogram>,
@@ -47,44 +50,60 @@ impl Metrics {
             "The running binary",
             Info::new([("version", env!("CARGO_PKG_VERSION"))]),
         );
-        let buckets: fn() -> Histogram = || Histogram::new(exponential_buckets(25e-6, 4.0, 10));
-        let review_duration = Family::new_with_constructor(buckets);
+        let new_histogram: fn() -> Histogram =
+            || Histogram::new(exponential_buckets(25e-6, 4.0, 10));
+        let review_duration = Family::new_with_constructor(new_histogram);
         registry.register(
             "review_duration_seconds",
             "Time from a review's last byte to its answer",
             review_duration.clone(),
         );
-        let all = &mut registry;
         Self {
-            decisions: new(all, "decisions", "What was done to requests, by pool"),
+            decisions: register(&mut registry, "decisions", "What was done to requests, by pool"),
             review_duration,
-            policy_valid: new(all, "policy_valid", "Whether the latest policy is the one in force"),
-            policy_revision: new(
-                all,
+            policy_valid: register(
+                &mut registry,
+                "policy_valid",
+                "Whether the latest policy is the one in force",
+            ),
+            policy_revision: register(
+                &mut registry,
                 "policy_revision",
                 "The resourceVersion of the ConfigMap in force",
             ),
-            policy_errors: new(all, "policy_errors", "Policies that could not be loaded"),
-            certificate_expiry: new(
-                all,
+            policy_errors: register(
+                &mut registry,
+                "policy_errors",
+                "Policies that could not be loaded",
+            ),
+            certificate_expiry: register(
+                &mut registry,
                 "certificate_expiry_timestamp_seconds",
                 "When the served certificate expires",
             ),
-            certificate_errors: new(
-                all,
+            certificate_errors: register(
+                &mut registry,
                 "certificate_errors",
                 "Failures to load or renew the certificate",
             ),
-            registration_in_sync: new(
-                all,
+            registration_in_sync: register(
+                &mut registry,
                 "registration_in_sync",
                 "Whether the webhook configurations fit the policy and certificate",
             ),
-            watch_synced: new(all, "watch_synced", "Whether a resource has been listed"),
-            watch_errors: new(all, "watch_errors", "Failures to list or watch a resource"),
-            lookups: new(all, "lookups", "Reads from the API server for one review"),
-            connections_shed: new(
-                all,
+            watch_synced: register(
+                &mut registry,
+                "watch_synced",
+                "Whether a resource has been listed",
+            ),
+            watch_errors: register(
+                &mut registry,
+                "watch_errors",
+                "Failures to list or watch a resource",
+            ),
+            lookups: register(&mut registry, "lookups", "Reads from the API server for one review"),
+            connections_shed: register(
+                &mut registry,
                 "connections_shed",
                 "Connections closed to make room for new ones",
             ),
@@ -92,14 +111,14 @@ impl Metrics {
         }
     }
 
-    /// All of them, in the OpenMetrics text format.
+    /// Every metric, in the OpenMetrics text format.
     pub fn encode(&self) -> Result<String, std::fmt::Error> {
         let mut text = String::new();
         prometheus_client::encoding::text::encode(&mut text, &self.registry).map(|()| text)
     }
 }
 
-fn new<M: Metric + Clone + Default>(registry: &mut Registry, name: &str, help: &str) -> M {
+fn register<M: Metric + Clone + Default>(registry: &mut Registry, name: &str, help: &str) -> M {
     let metric = M::default();
     registry.register(name, help, metric.clone());
     metric

@@ -18,7 +18,7 @@ pub async fn serve(address: &str) -> Result<()> {
     let socket =
         TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))?;
     let tls = TlsFiles { key_pair: Some(development_pair(Path::new("certs"))?), client_ca: None }
-        .follow()?;
+        .load_and_watch()?;
     let router = Router::new().route("/", post(async |_: Bytes| ANSWER));
     Listener { router, tls: Some(tls), lifecycle: Default::default() }.serve(socket).await;
     Ok(())

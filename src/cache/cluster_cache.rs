@@ -1,4 +1,4 @@
-//! The policy in force and what is known of the cluster, which change together.
+//! Holds the policy in force and the watched objects, and evaluates reviews against them.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -7,53 +7,54 @@ use kube::Client;
 use parking_lot::{RwLock, RwLockUpgradableReadGuard};
 use tokio::sync::{Notify, SetOnce};
 
-use super::lookup::Lookups;
+use super::lookup::ReviewLookups;
 use super::watch;
 use crate::admission::match_conditions::MatchConditions;
 use crate::admission::{ClusterView, ObjectStore};
 use crate::policy::Policy;
 
-/// Everything that a verdict is made from.
+/// The policy and the cluster objects that a verdict is made from.
 pub struct ClusterCache {
-    pub(super) current: RwLock<Current>,
+    pub(super) state: RwLock<CacheState>,
+    /// Set once every watch has finished its first listing.
     pub(super) synced: SetOnce<()>,
     policy_changes: Notify,
-    /// `None` to judge by selectors alone.
+    /// `None` when there is no cluster, so that pods are judged by their selectors alone.
     client: Option<Client>,
 }
 
-/// Under one lock, because the snapshot's nodes are sorted by the policy.
-pub(super) struct Current {
+/// The policy and the objects share one lock, because the store's nodes are indexed by the policy.
+pub(super) struct CacheState {
     pub policy: Arc<Policy>,
-    revision: Option<Revision>,
+    revision: Option<PolicyRevision>,
     pub store: ObjectStore,
 }
 
-/// Which state of which ConfigMap a policy came from.
+/// Which version of which ConfigMap a policy came from.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Revision {
+pub struct PolicyRevision {
     pub uid: String,
-    /// Grows with each write to the same object.
-    pub number: u64,
+    /// Grows with each write, so it orders revisions that have the same `uid`.
+    pub resource_version: u64,
 }
 
 impl ClusterCache {
     /// Starts the watches, which retry for as long as the process runs.
-    pub fn start(policy: Policy, revision: Option<Revision>, client: Option<Client>) -> Arc<Self> {
-        let current = RwLock::new(Current {
+    pub fn start(
+        policy: Policy,
+        revision: Option<PolicyRevision>,
+        client: Option<Client>,
+    ) -> Arc<Self> {
+        let state = RwLock::new(CacheState {
             policy: Arc::new(policy),
             revision,
             store: ObjectStore::default(),
         });
         let synced = SetOnce::new_with(client.is_none().then_some(()));
-        let cache = Arc::new(Self {
-            current,
-            synced,
-            policy_changes: Notify::new(),
-            client: client.clone(),
-        });
+        let cache =
+            Arc::new(Self { state, synced, policy_changes: Notify::new(), client: client.clone() });
         if let Some(client) = client {
-            tokio::spawn(watch::all(client, cache.clone()));
+            tokio::spawn(watch::watch_all_kinds(client, cache.clone()));
         }
         cache
     }
@@ -63,53 +64,56 @@ impl ClusterCache {
         self.synced.wait().await;
     }
 
-    /// Puts a policy in force, and returns the one that was.
-    pub fn replace_policy(&self, policy: Policy, revision: Option<Revision>) -> Arc<Policy> {
+    /// Puts a policy in force, and returns the previous one.
+    pub fn replace_policy(&self, policy: Policy, revision: Option<PolicyRevision>) -> Arc<Policy> {
         let policy = Arc::new(policy);
-        // Reviews go on while the nodes are sorted anew.
-        let current = self.current.upgradable_read();
-        let node_index =
-            current.store.node_index.as_ref().and_then(|nodes| nodes.reindexed(&policy));
-        let mut current = RwLockUpgradableReadGuard::upgrade(current);
-        (current.store.node_index, current.revision) = (node_index, revision);
+        // An upgradable lock lets reviews go on while the nodes are indexed again.
+        let state = self.state.upgradable_read();
+        let node_index = state.store.node_index.as_ref().and_then(|nodes| nodes.reindexed(&policy));
+        let mut state = RwLockUpgradableReadGuard::upgrade(state);
+        (state.store.node_index, state.revision) = (node_index, revision);
         self.policy_changes.notify_one();
-        std::mem::replace(&mut current.policy, policy)
+        std::mem::replace(&mut state.policy, policy)
     }
 
-    /// Returns if the policy has changed since the last call, or when it does. For one caller only.
+    /// Waits for a change of policy, which may have come since the last call. Supports one waiter.
     pub async fn policy_changed(&self) {
         self.policy_changes.notified().await;
     }
 
-    /// The filter for the policy in force. `None` until the nodes are listed, or if the policy is
-    /// not from a ConfigMap.
-    pub fn conditions(&self) -> Option<(MatchConditions, Revision)> {
-        let current = self.current.read();
+    /// The webhooks' match conditions for the policy in force. `None` until the nodes are listed, or
+    /// if the policy is not from a ConfigMap.
+    pub fn match_conditions(&self) -> Option<(MatchConditions, PolicyRevision)> {
+        let state = self.state.read();
         Some((
-            MatchConditions::new(&current.policy, current.store.node_index.as_ref()?),
-            current.revision.clone()?,
+            MatchConditions::new(&state.policy, state.store.node_index.as_ref()?),
+            state.revision.clone()?,
         ))
     }
 
-    /// Asks from the caches, and again after looking up whatever they lacked.
-    pub async fn consult<T>(&self, ask: impl Fn(&Policy, &ClusterView<'_>) -> T) -> T {
+    /// Runs `decide` on the policy and the cached objects, and returns its result.
+    ///
+    /// `decide` does no I/O: the view records each object that it asked for and did not find. Those
+    /// are fetched and `decide` runs again, until it misses nothing new. For example, a pod in a
+    /// namespace that the watch has yet to deliver takes two runs.
+    pub async fn evaluate<T>(&self, decide: impl Fn(&Policy, &ClusterView<'_>) -> T) -> T {
         let Some(client) = &self.client else {
-            return ask(&self.current.read().policy, &ClusterView::default());
+            return decide(&self.state.read().policy, &ClusterView::default());
         };
-        let mut lookups = Lookups::default();
+        let mut lookups = ReviewLookups::default();
         loop {
-            let wanted: BTreeSet<_> = {
-                let current = self.current.read();
-                let stores = [&current.store, &lookups.found];
+            let missing: BTreeSet<_> = {
+                let state = self.state.read();
+                let stores = [&state.store, &lookups.found];
                 let cluster = ClusterView::new(&stores, &lookups.unanswered);
-                let answer = ask(&current.policy, &cluster);
+                let answer = decide(&state.policy, &cluster);
                 let misses = cluster.into_misses();
                 if misses.is_subset(&lookups.tried) {
                     return answer;
                 }
                 misses
             };
-            lookups.fetch(client, self, wanted).await;
+            lookups.fetch(client, self, missing).await;
         }
     }
 }

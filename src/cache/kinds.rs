@@ -23,12 +23,15 @@ pub trait WatchedKind: DeserializeOwned + Default + Clone + Debug + Send + 'stat
     /// The kind's full type, which is used only for its group, version and plural.
     type Full: Resource<DynamicType = ()> + k8s_openapi::Resource;
 
+    /// Adds the object to the store, or replaces the one of its name.
     fn insert(object: PartialObject<Self>, store: &mut ObjectStore);
+    /// Removes the object of this kind and name, if there is one.
     fn remove(name: &ObjectName, store: &mut ObjectStore);
     /// Swaps every object of this kind between two stores.
     fn swap_all(a: &mut ObjectStore, b: &mut ObjectStore);
 }
 
+/// Lets kube's watcher deserialize straight into the partial object.
 impl<K: WatchedKind> Resource for PartialObject<K> {
     type DynamicType = ();
     type Scope = DynamicResourceScope;
@@ -64,6 +67,7 @@ impl WatchedKind for NodeSpec {
     fn insert(object: PartialObject<Self>, store: &mut ObjectStore) {
         match &mut store.node_index {
             Some(node_index) => node_index.insert(Node::from(object)),
+            // The store of one review's look-ups has no index.
             None => drop(store.nodes.insert(object.metadata.name(), object.into())),
         }
     }
@@ -79,8 +83,9 @@ impl WatchedKind for NodeSpec {
     }
 }
 
-/// Implements [`WatchedKind`] for a kind that is kept in one map of the store, as `$value` of it.
-macro_rules! kept_in_map {
+/// Implements [`WatchedKind`] for a kind that is kept in the field `$map` of the store. `$value`
+/// turns an object into the value that is kept.
+macro_rules! impl_watched_kind {
     ($spec:ty, $full:ty, $map:ident, $value:expr) => {
         impl WatchedKind for $spec {
             type Full = $full;
@@ -101,20 +106,20 @@ macro_rules! kept_in_map {
     };
 }
 
-kept_in_map!(NamespaceSpec, core::Namespace, namespaces, |object| object.metadata.labels);
-kept_in_map!(RuntimeClassScheduling, node::RuntimeClass, runtime_classes, |object| object
+impl_watched_kind!(NamespaceSpec, core::Namespace, namespaces, |object| object.metadata.labels);
+impl_watched_kind!(RuntimeClassScheduling, node::RuntimeClass, runtime_classes, |object| object
     .spec
     .into());
-kept_in_map!(ResourceClaimSpec, resource::ResourceClaim, claims, |object| object
+impl_watched_kind!(ResourceClaimSpec, resource::ResourceClaim, claims, |object| object
     .spec
     .device_classes());
-kept_in_map!(
+impl_watched_kind!(
     ResourceClaimTemplateSpec,
     resource::ResourceClaimTemplate,
     claim_templates,
     |object| { object.spec.spec.device_classes() }
 );
 
-/// Verdicts read only a namespace's labels.
+/// Empty, because verdicts read only a namespace's labels.
 #[derive(Clone, Debug, Default, Deserialize)]
 pub struct NamespaceSpec {}

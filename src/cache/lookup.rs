@@ -1,4 +1,5 @@
-//! Reads single objects from the API server, for a review that has got ahead of the watches.
+//! Reads single objects from the API server, for a review that names one which the watches have
+//! not delivered.
 
 use std::collections::BTreeSet;
 
@@ -29,42 +30,45 @@ static IN_FLIGHT: Semaphore = Semaphore::const_new(64);
 
 /// The look-ups of one review.
 #[derive(Default)]
-pub struct Lookups {
+pub struct ReviewLookups {
     pub found: ObjectStore,
+    /// Every look-up so far, whatever came of it.
     pub tried: BTreeSet<Lookup>,
+    /// Those that failed or were over a limit, so that it is unknown whether the object exists.
     pub unanswered: BTreeSet<Lookup>,
     deadline: Option<Instant>,
 }
 
-/// Stores what was found. It stores nothing if the object does not exist.
-type Found = Box<dyn FnOnce(&mut ObjectStore) + Send>;
+/// Puts a look-up's result in a store. Does nothing if the object does not exist.
+type StoreUpdate = Box<dyn FnOnce(&mut ObjectStore) + Send>;
 
-impl Lookups {
-    /// Afterwards each of the facts has been tried, and is found, unanswered, or does not exist.
+impl ReviewLookups {
+    /// Makes those of the look-ups that have not been tried, concurrently. Afterwards each object is
+    /// in `found`, is in `unanswered`, or does not exist.
     pub async fn fetch(
         &mut self,
         client: &Client,
         cache: &ClusterCache,
         lookups: BTreeSet<Lookup>,
     ) {
-        let mut wanted: Vec<_> = lookups.difference(&self.tried).cloned().collect();
-        let budget = MAX_PER_REVIEW.saturating_sub(self.tried.len()).min(wanted.len());
+        let mut untried: Vec<_> = lookups.difference(&self.tried).cloned().collect();
+        let budget = MAX_PER_REVIEW.saturating_sub(self.tried.len()).min(untried.len());
         self.tried.extend(lookups);
-        self.unanswered.extend(wanted.split_off(budget));
+        self.unanswered.extend(untried.split_off(budget));
 
         let deadline = *self.deadline.get_or_insert_with(|| Instant::now() + MAX_TIME);
         let replies = join_all(
-            wanted.iter().map(|lookup| timeout_at(deadline, fetch(client, cache, lookup))),
+            untried.iter().map(|lookup| timeout_at(deadline, look_up(client, cache, lookup))),
         )
         .await;
-        for (lookup, reply) in wanted.into_iter().zip(replies) {
+        for (lookup, reply) in untried.into_iter().zip(replies) {
             let reply = reply.map_err(anyhow::Error::from).flatten();
             METRICS
                 .lookups
                 .get_or_create(&[("outcome", if reply.is_ok() { "answered" } else { "failed" })])
                 .inc();
             match reply {
-                Ok(store) => store(&mut self.found),
+                Ok(update) => update(&mut self.found),
                 Err(error) => {
                     tracing::warn!(fact = %lookup, error = format!("{error:#}"), "look-up failed");
                     self.unanswered.insert(lookup);
@@ -74,41 +78,42 @@ impl Lookups {
     }
 }
 
-async fn fetch(client: &Client, cache: &ClusterCache, lookup: &Lookup) -> Result<Found> {
+async fn look_up(client: &Client, cache: &ClusterCache, lookup: &Lookup) -> Result<StoreUpdate> {
     match lookup {
         Lookup::AllNodes => {
             cache.synced().await;
             Ok(Box::new(|_| ()))
         }
-        Lookup::Node(name) => partial::<NodeSpec>(client, name).await,
-        Lookup::Namespace(name) => partial::<NamespaceSpec>(client, name).await,
-        Lookup::RuntimeClass(name) => partial::<RuntimeClassScheduling>(client, name).await,
-        Lookup::Claim(name) => partial::<ResourceClaimSpec>(client, name).await,
-        Lookup::ClaimTemplate(name) => partial::<ResourceClaimTemplateSpec>(client, name).await,
+        Lookup::Node(name) => get_partial::<NodeSpec>(client, name).await,
+        Lookup::Namespace(name) => get_partial::<NamespaceSpec>(client, name).await,
+        Lookup::RuntimeClass(name) => get_partial::<RuntimeClassScheduling>(client, name).await,
+        Lookup::Claim(name) => get_partial::<ResourceClaimSpec>(client, name).await,
+        Lookup::ClaimTemplate(name) => get_partial::<ResourceClaimTemplateSpec>(client, name).await,
         Lookup::Pod(name) => {
-            let entry = json::<Pod>(client, name).await?.map(|json| (name.clone(), json));
+            let entry = get_json::<Pod>(client, name).await?.map(|json| (name.clone(), json));
             Ok(Box::new(|store| store.pods.extend(entry)))
         }
     }
 }
 
-async fn partial<K: WatchedKind>(client: &Client, name: &ObjectName) -> Result<Found> {
-    let json = json::<K::Full>(client, name).await?;
+async fn get_partial<K: WatchedKind>(client: &Client, name: &ObjectName) -> Result<StoreUpdate> {
+    let json = get_json::<K::Full>(client, name).await?;
     let object: Option<PartialObject<K>> = json.as_deref().map(serde_json::from_str).transpose()?;
     Ok(Box::new(|store| object.into_iter().for_each(|object| K::insert(object, store))))
 }
 
-async fn json<R: Resource<DynamicType = ()>>(
+/// The object's JSON, or `None` if it does not exist.
+async fn get_json<R: Resource<DynamicType = ()>>(
     client: &Client,
     object: &ObjectName,
 ) -> Result<Option<String>> {
-    // A mutator sees names before the API server has checked them, and these go into a URL.
+    // A mutating webhook sees names before the API server validates them, and these go into a URL.
     if !object.namespace.iter().chain([&object.name]).all(|name| names::is_dns_subdomain(name)) {
         return Ok(None);
     }
     let request = Request::new(R::url_path(&(), object.namespace.as_deref()))
         .get(&object.name, &GetParams::default())?;
-    let _turn = IN_FLIGHT.acquire().await?;
+    let _permit = IN_FLIGHT.acquire().await?;
     match client.request_text(request).await {
         Err(kube::Error::Api(status)) if status.code == 404 => Ok(None),
         reply => Ok(Some(reply?)),

@@ -1,10 +1,12 @@
-//! Facts about a live cluster: watched into slim caches, looked up on a miss, or listed once.
+//! The server's copy of the cluster objects that verdicts read. Watches keep it up to date, and an
+//! object that it lacks is looked up in the API server.
 
 mod cluster_cache;
 mod kinds;
 mod lookup;
 mod object_watch;
 mod watch;
+mod watch_status;
 
-pub use cluster_cache::{ClusterCache, Revision};
+pub use cluster_cache::{ClusterCache, PolicyRevision};
 pub use object_watch::ObjectWatch;

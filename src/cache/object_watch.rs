@@ -1,4 +1,4 @@
-//! Follows one named object.
+//! Watches one named object.
 
 use std::fmt::Debug;
 use std::pin::pin;
@@ -9,30 +9,30 @@ use kube::{Api, Resource};
 use serde::de::DeserializeOwned;
 use tokio::sync::watch;
 
-use super::watch::Health;
+use super::watch_status::WatchStatus;
 
-/// The latest state of an object.
+/// A watch on one object, which holds its latest state.
 pub struct ObjectWatch<K> {
     pub api: Api<K>,
     pub name: String,
-    /// `None` until the first listing.
+    /// `None` until the first listing, and then `Some(None)` while the object does not exist.
     state: watch::Receiver<Option<Option<K>>>,
 }
 
 impl<K: Resource + Clone + DeserializeOwned + Debug + Send + Sync + 'static> ObjectWatch<K> {
-    /// `resource` names it in logs and metrics.
+    /// Starts the watch. `resource` names it in logs and metrics.
     pub fn start(api: Api<K>, resource: &'static str, name: &str) -> Self {
         let (sender, state) = watch::channel(None);
         let events = watch_object(api.clone(), name);
         tokio::spawn(async move {
-            let (mut events, health) = (pin!(events), Health::of(resource));
+            let (mut events, watch_status) = (pin!(events), WatchStatus::new(resource));
             while let Some(event) = events.next().await {
                 match event {
                     Ok(object) => {
-                        health.listed();
+                        watch_status.report_listed();
                         sender.send_replace(Some(object));
                     }
-                    Err(error) => health.failed(&error).await,
+                    Err(error) => watch_status.report_and_wait(&error).await,
                 }
             }
         });

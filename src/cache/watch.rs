@@ -12,61 +12,61 @@ use tokio::time::{Duration, sleep};
 
 use super::ClusterCache;
 use super::kinds::{NamespaceSpec, WatchedKind};
+use super::watch_status::WatchStatus;
 use crate::admission::{NodeIndex, ObjectStore};
 use crate::api::{
     NodeSpec, PartialObject, ResourceClaimSpec, ResourceClaimTemplateSpec, RuntimeClassScheduling,
 };
-use crate::metrics::{Label, METRICS};
 
 /// A node is tens of kilobytes on the wire, and a page is held whole while it is parsed.
 const PAGE_SIZE: u32 = 100;
-/// Short and fixed: verdicts go stale for as long as a watch waits, and there are only a few.
-const RETRY_AFTER: Duration = Duration::from_secs(2);
 /// How often to see whether a cluster has begun to serve a kind.
 const RETRY_UNSERVED_AFTER: Duration = Duration::from_secs(60);
 
-pub async fn all(client: Client, cache: Arc<ClusterCache>) {
+/// Watches every kind that verdicts read, and marks the cache synced once each has been listed.
+pub async fn watch_all_kinds(client: Client, cache: Arc<ClusterCache>) {
     let listed: [SetOnce<()>; 5] = Default::default();
-    let [nodes, namespaces, classes, claims, templates] = &listed;
-    let announce = async {
+    let [nodes, namespaces, runtime_classes, claims, claim_templates] = &listed;
+    let mark_synced = async {
         join_all(listed.iter().map(SetOnce::wait)).await;
         cache.synced.set(()).ok();
     };
     tokio::join!(
-        one::<NodeSpec>(&client, &cache, nodes),
-        one::<NamespaceSpec>(&client, &cache, namespaces),
-        one::<RuntimeClassScheduling>(&client, &cache, classes),
-        one::<ResourceClaimSpec>(&client, &cache, claims),
-        one::<ResourceClaimTemplateSpec>(&client, &cache, templates),
-        announce,
+        watch_kind::<NodeSpec>(&client, &cache, nodes),
+        watch_kind::<NamespaceSpec>(&client, &cache, namespaces),
+        watch_kind::<RuntimeClassScheduling>(&client, &cache, runtime_classes),
+        watch_kind::<ResourceClaimSpec>(&client, &cache, claims),
+        watch_kind::<ResourceClaimTemplateSpec>(&client, &cache, claim_templates),
+        mark_synced,
     );
 }
 
-async fn one<K: WatchedKind>(client: &Client, cache: &ClusterCache, listed: &SetOnce<()>) {
+/// Applies one kind's events to the cache, and sets `listed` after its first listing.
+async fn watch_kind<K: WatchedKind>(client: &Client, cache: &ClusterCache, listed: &SetOnce<()>) {
     let mut events = pin!(watcher(
         Api::<PartialObject<K>>::all(client.clone()),
         Config::default().page_size(PAGE_SIZE)
     ));
-    let health = Health::of(<K::Full as k8s_openapi::Resource>::URL_PATH_SEGMENT);
+    let watch_status = WatchStatus::new(<K::Full as k8s_openapi::Resource>::URL_PATH_SEGMENT);
     let mark_listed = || {
-        health.listed();
+        watch_status.report_listed();
         listed.set(()).ok();
     };
-    // A listing replaces the cache only once it is whole.
+    // A listing is collected here, so that reviews never see half of one.
     let mut listing = ObjectStore::default();
     while let Some(event) = events.next().await {
         match event {
-            Ok(Event::Apply(object)) => K::insert(object, &mut cache.current.write().store),
+            Ok(Event::Apply(object)) => K::insert(object, &mut cache.state.write().store),
             Ok(Event::Delete(object)) => {
-                K::remove(&object.metadata.name(), &mut cache.current.write().store)
+                K::remove(&object.metadata.name(), &mut cache.state.write().store)
             }
             Ok(Event::Init) => {
-                let node_index = Some(NodeIndex::new(cache.current.read().policy.clone()));
+                let node_index = Some(NodeIndex::new(cache.state.read().policy.clone()));
                 listing = ObjectStore { node_index, ..ObjectStore::default() };
             }
             Ok(Event::InitApply(object)) => K::insert(object, &mut listing),
             Ok(Event::InitDone) => {
-                publish::<K>(std::mem::take(&mut listing), cache);
+                swap_in_listing::<K>(std::mem::take(&mut listing), cache);
                 mark_listed();
             }
             // A cluster that does not serve a kind, such as claims, has no objects of it.
@@ -74,43 +74,16 @@ async fn one<K: WatchedKind>(client: &Client, cache: &ClusterCache, listed: &Set
                 mark_listed();
                 sleep(RETRY_UNSERVED_AFTER).await;
             }
-            Err(error) => health.failed(&error).await,
+            Err(error) => watch_status.report_and_wait(&error).await,
         }
     }
 }
 
-fn publish<K: WatchedKind>(mut listing: ObjectStore, cache: &ClusterCache) {
-    let mut current = cache.current.write();
+/// Replaces the cached objects of one kind with those of a complete listing.
+fn swap_in_listing<K: WatchedKind>(mut listing: ObjectStore, cache: &ClusterCache) {
+    let mut state = cache.state.write();
     // The policy may have changed since the listing began.
     listing.node_index =
-        listing.node_index.map(|nodes| nodes.reindexed(&current.policy).unwrap_or(nodes));
-    K::swap_all(&mut listing, &mut current.store);
-}
-
-/// Reports how one watch is doing.
-pub(super) struct Health(Label);
-
-impl Health {
-    pub fn of(resource: &'static str) -> Self {
-        let label = [("resource", resource)];
-        METRICS.watch_synced.get_or_create(&label).set(0);
-        METRICS.watch_errors.get_or_create(&label).inc_by(0);
-        Self(label)
-    }
-
-    pub fn listed(&self) {
-        METRICS.watch_synced.get_or_create(&self.0).set(1);
-    }
-
-    /// Returns when it is time to retry.
-    pub async fn failed(&self, error: &Error) {
-        // An expired bookmark is routine, and the watcher lists again at once.
-        if matches!(error, Error::WatchError(status) if status.code == 410) {
-            return;
-        }
-        let [(_, resource)] = self.0;
-        METRICS.watch_errors.get_or_create(&self.0).inc();
-        tracing::warn!(resource, %error, "watch failed, retrying");
-        sleep(RETRY_AFTER).await;
-    }
+        listing.node_index.map(|nodes| nodes.reindexed(&state.policy).unwrap_or(nodes));
+    K::swap_all(&mut listing, &mut state.store);
 }

@@ -8,48 +8,53 @@ use tokio::sync::SetOnce;
 
 /// Something that readiness waits for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Step {
+pub enum StartupStep {
     Policy,
     Watches,
     Certificate,
     Registration,
 }
 
-/// A replica that has been ready stays so until it drains. Its caches serve through an outage,
-/// and leaving the Service would only turn a stale answer into none.
+/// The server's phase: starting, ready, draining or stopped.
+///
+/// A replica that has been ready stays ready until it drains. Its cache still serves while the API
+/// server is down, and leaving the Service would only turn a stale answer into none.
 #[derive(Default)]
 pub struct Lifecycle {
-    awaited: Mutex<BTreeSet<Step>>,
+    pending_steps: Mutex<BTreeSet<StartupStep>>,
     is_draining: AtomicBool,
     stopped: SetOnce<()>,
 }
 
 impl Lifecycle {
-    pub(super) fn awaiting(steps: impl IntoIterator<Item = Step>) -> Self {
-        Self { awaited: Mutex::new(steps.into_iter().collect()), ..Self::default() }
+    pub(super) fn waiting_for(steps: impl IntoIterator<Item = StartupStep>) -> Self {
+        Self { pending_steps: Mutex::new(steps.into_iter().collect()), ..Self::default() }
     }
 
-    pub(super) fn complete(&self, step: Step) {
-        let mut awaited = self.awaited.lock();
-        if awaited.remove(&step) && awaited.is_empty() {
+    pub(super) fn complete(&self, step: StartupStep) {
+        let mut pending_steps = self.pending_steps.lock();
+        if pending_steps.remove(&step) && pending_steps.is_empty() {
             tracing::info!("ready");
         }
     }
 
     /// Why the server is not ready, if it is not.
-    pub(super) fn obstacle(&self) -> Option<&'static str> {
+    pub(super) fn not_ready_reason(&self) -> Option<&'static str> {
         if self.is_draining() {
             return Some("draining");
         }
-        self.awaited.lock().first().map(|step| match step {
-            Step::Policy => "waiting for a valid policy",
-            Step::Watches => "waiting for the watches",
-            Step::Certificate => "waiting for the certificate",
-            Step::Registration => "waiting for the webhook configurations to trust the certificate",
+        self.pending_steps.lock().first().map(|step| match step {
+            StartupStep::Policy => "waiting for a valid policy",
+            StartupStep::Watches => "waiting for the watches",
+            StartupStep::Certificate => "waiting for the certificate",
+            StartupStep::Registration => {
+                "waiting for the webhook configurations to trust the certificate"
+            }
         })
     }
 
-    pub(super) fn drain(&self) {
+    /// Fails the readiness probe from here on. Reviews are still answered.
+    pub(super) fn start_draining(&self) {
         self.is_draining.store(true, Ordering::Relaxed);
     }
 
@@ -57,10 +62,12 @@ impl Lifecycle {
         self.is_draining.load(Ordering::Relaxed)
     }
 
+    /// Tells the listeners to accept no more connections.
     pub(super) fn stop(&self) {
         self.stopped.set(()).ok();
     }
 
+    /// Waits for [`Self::stop`].
     pub(super) async fn stopped(&self) {
         self.stopped.wait().await;
     }

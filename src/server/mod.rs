@@ -24,7 +24,7 @@ pub use reconcile::{Install, Webhooks};
 
 use crate::cache::ClusterCache;
 use http::{Listener, admin, webhook};
-use lifecycle::Step;
+use lifecycle::StartupStep;
 use policy_loader::PolicyLoader;
 use reconcile::Reconciler;
 use tls::TlsFiles;
@@ -34,10 +34,10 @@ pub struct Settings {
     pub listen: SocketAddr,
     pub admin_listen: SocketAddr,
     pub policy: PolicyLocation,
-    /// Always exempt.
+    /// poolguard's own namespace, which is exempt from every policy.
     pub own_namespace: Option<String>,
     pub tls_files: TlsFiles,
-    /// `None` to judge by selectors alone.
+    /// `None` when there is no cluster, so that pods are judged by their selectors alone.
     pub client: Option<kube::Client>,
     /// `None` to write nothing to the cluster.
     pub install: Option<Install>,
@@ -47,24 +47,27 @@ pub struct Settings {
 
 /// Serves until a signal. The first one drains, and a second one stops at once.
 pub async fn run(settings: Settings) -> Result<()> {
-    let mut policies = PolicyLoader::open(settings.policy, settings.own_namespace)?;
-    let tls = settings.tls_files.follow()?;
+    let mut policy_loader = PolicyLoader::open(settings.policy, settings.own_namespace)?;
+    let tls = settings.tls_files.load_and_watch()?;
     let mut signals = Signals {
         terminate: signal(SignalKind::terminate())?,
         interrupt: signal(SignalKind::interrupt())?,
     };
-    let reviews = bind(settings.listen, "--listen").await?;
-    let probes = bind(settings.admin_listen, "--admin-listen").await?;
-    tracing::info!(listen = %reviews.local_addr()?, admin_listen = %probes.local_addr()?, version = version::OWN, "listening");
+    let webhook_socket = bind(settings.listen, "--listen").await?;
+    let admin_socket = bind(settings.admin_listen, "--admin-listen").await?;
+    tracing::info!(listen = %webhook_socket.local_addr()?, admin_listen = %admin_socket.local_addr()?, version = version::CURRENT, "listening");
 
-    let certificate = tls.pair().is_none().then_some(Step::Certificate);
-    let registration = settings
+    let certificate_step = tls.key_pair().is_none().then_some(StartupStep::Certificate);
+    let registration_step = settings
         .install
         .as_ref()
         .and_then(|install| install.webhooks.as_ref())
-        .map(|_| Step::Registration);
-    let lifecycle = Arc::new(Lifecycle::awaiting(
-        [Step::Policy, Step::Watches].into_iter().chain(certificate).chain(registration),
+        .map(|_| StartupStep::Registration);
+    let lifecycle = Arc::new(Lifecycle::waiting_for(
+        [StartupStep::Policy, StartupStep::Watches]
+            .into_iter()
+            .chain(certificate_step)
+            .chain(registration_step),
     ));
     tokio::spawn(
         Listener {
@@ -72,16 +75,16 @@ pub async fn run(settings: Settings) -> Result<()> {
             tls: None,
             lifecycle: lifecycle.clone(),
         }
-        .serve(probes),
+        .serve(admin_socket),
     );
 
     let (policy, revision) = tokio::select! {
-        first = policies.next() => first,
+        first = policy_loader.next_valid() => first,
         _ = signals.next() => return Ok(()),
     };
-    lifecycle.complete(Step::Policy);
+    lifecycle.complete(StartupStep::Policy);
     let cache = ClusterCache::start(policy, revision, settings.client);
-    tokio::spawn(policies.follow(cache.clone()));
+    tokio::spawn(policy_loader.apply_changes(cache.clone()));
     let reconciler = settings
         .install
         .map(|install| Reconciler::new(install, tls.clone(), lifecycle.clone(), cache.clone()));
@@ -90,21 +93,21 @@ pub async fn run(settings: Settings) -> Result<()> {
         tls: Some(tls),
         lifecycle: lifecycle.clone(),
     };
-    let served = tokio::spawn(listener.serve(reviews));
-    tokio::spawn(once_synced(cache, lifecycle.clone(), reconciler));
+    let webhook_task = tokio::spawn(listener.serve(webhook_socket));
+    tokio::spawn(reconcile_once_synced(cache, lifecycle.clone(), reconciler));
 
-    // Whoever presses Ctrl-C has no Service to leave.
+    // Draining gives a pod time to leave its Service. SIGINT comes from a terminal, and skips it.
     let drain_time = if signals.next().await == SignalKind::terminate() {
         settings.drain_time
     } else {
         Duration::ZERO
     };
     tracing::info!(?drain_time, "draining");
-    lifecycle.drain();
+    lifecycle.start_draining();
     let drained = async {
         tokio::time::sleep(drain_time).await;
         lifecycle.stop();
-        served.await
+        webhook_task.await
     };
     tokio::select! {
         outcome = drained => Ok(outcome?),
@@ -112,13 +115,14 @@ pub async fn run(settings: Settings) -> Result<()> {
     }
 }
 
-async fn once_synced(
+/// Waits for the watches, and then runs the reconciler if there is one.
+async fn reconcile_once_synced(
     cache: Arc<ClusterCache>,
     lifecycle: Arc<Lifecycle>,
     reconciler: Option<Reconciler>,
 ) {
     cache.synced().await;
-    lifecycle.complete(Step::Watches);
+    lifecycle.complete(StartupStep::Watches);
     if let Some(reconciler) = reconciler {
         reconciler.run().await;
     }
@@ -130,6 +134,7 @@ async fn bind(address: SocketAddr, flag: &str) -> Result<TcpListener> {
         .with_context(|| format!("cannot listen on {address}; choose another address with {flag}"))
 }
 
+/// The signals that stop the server.
 struct Signals {
     terminate: Signal,
     interrupt: Signal,

@@ -10,63 +10,75 @@ use kube::{Api, ResourceExt};
 
 use super::polled_files::PolledFiles;
 use crate::admission::Outcome;
-use crate::cache::{ClusterCache, ObjectWatch, Revision};
+use crate::cache::{ClusterCache, ObjectWatch, PolicyRevision};
 use crate::metrics::{DecisionLabels, METRICS};
 use crate::policy::Policy;
 
 /// The policy's key in its ConfigMap.
-const KEY: &str = "policy.yaml";
+const POLICY_KEY: &str = "policy.yaml";
 
 /// Where to read the policy.
 pub enum PolicyLocation {
     BuiltIn,
     File(PathBuf),
+    /// The API of the ConfigMap's namespace, and its name.
     ConfigMap(Box<Api<ConfigMap>>, String),
 }
 
-type Loaded = (Policy, Option<Revision>);
+/// A policy, with its revision if it came from a ConfigMap.
+type LoadedPolicy = (Policy, Option<PolicyRevision>);
 
+/// Reads the first policy, and each later version of it.
 pub struct PolicyLoader {
-    feed: Feed,
+    updates: PolicyUpdates,
     /// The policy that was read at start-up, until it is taken.
-    initial: Option<Loaded>,
+    initial: Option<LoadedPolicy>,
     own_namespace: Option<String>,
 }
 
-enum Feed {
-    Fixed,
-    File(String, PolledFiles<1>),
+/// Where later versions of the policy come from.
+enum PolicyUpdates {
+    Never,
+    File { display_path: String, file: PolledFiles<1> },
     ConfigMap(Box<ObjectWatch<ConfigMap>>),
 }
 
 impl PolicyLoader {
-    /// A bad file stops start-up here. A bad ConfigMap is waited out, since it can be mended live.
+    /// Fails on an invalid file. An invalid ConfigMap only delays readiness, since it can be fixed
+    /// while the server runs.
     pub fn open(location: PolicyLocation, own_namespace: Option<String>) -> Result<Self> {
-        let (feed, initial) = match location {
-            PolicyLocation::BuiltIn => (Feed::Fixed, Some(Policy::built_in()?)),
+        let (updates, initial) = match location {
+            PolicyLocation::BuiltIn => (PolicyUpdates::Never, Some(Policy::built_in()?)),
             PolicyLocation::File(path) => {
-                let origin = path.display().to_string();
-                let (files, [bytes]) = PolledFiles::open([path])?;
-                let policy = Policy::parse(&origin, &bytes)?;
-                (Feed::File(origin, files), Some(policy))
+                let display_path = path.display().to_string();
+                let (file, [bytes]) = PolledFiles::open([path])?;
+                let policy = Policy::parse(&display_path, &bytes)?;
+                (PolicyUpdates::File { display_path, file }, Some(policy))
             }
-            PolicyLocation::ConfigMap(api, name) => {
-                (Feed::ConfigMap(Box::new(ObjectWatch::start(*api, "configmaps", &name))), None)
-            }
+            PolicyLocation::ConfigMap(api, name) => (
+                PolicyUpdates::ConfigMap(Box::new(ObjectWatch::start(*api, "configmaps", &name))),
+                None,
+            ),
         };
-        Ok(Self { feed, initial: initial.map(|policy| (policy, None)), own_namespace })
+        Ok(Self { updates, initial: initial.map(|policy| (policy, None)), own_namespace })
     }
 
-    /// The next valid policy. There is no falling back: a bad one is reported and passed over.
-    pub async fn next(&mut self) -> Loaded {
+    /// Waits for the next valid policy. An invalid one is reported and skipped, and the built-in
+    /// policy never stands in for it.
+    pub async fn next_valid(&mut self) -> LoadedPolicy {
         loop {
-            match self.next_attempt().await {
+            match self.load_next().await {
                 Ok((mut policy, revision)) => {
                     self.own_namespace.iter().for_each(|namespace| policy.exempt(namespace));
-                    let number = revision.as_ref().map(|revision| revision.number);
+                    let resource_version =
+                        revision.as_ref().map(|revision| revision.resource_version);
                     METRICS.policy_valid.set(1);
-                    METRICS.policy_revision.set(number.unwrap_or_default().cast_signed());
-                    tracing::info!(pools = policy.pools.len(), revision = number, "policy loaded");
+                    METRICS.policy_revision.set(resource_version.unwrap_or_default().cast_signed());
+                    tracing::info!(
+                        pools = policy.pools.len(),
+                        revision = resource_version,
+                        "policy loaded"
+                    );
                     return (policy, revision);
                 }
                 Err(error) => {
@@ -79,42 +91,48 @@ impl PolicyLoader {
     }
 
     /// Puts each later valid policy in force.
-    pub async fn follow(mut self, cache: Arc<ClusterCache>) {
+    pub async fn apply_changes(mut self, cache: Arc<ClusterCache>) {
         loop {
-            let (policy, revision) = self.next().await;
-            let kept: HashSet<_> = policy.pools.iter().map(|pool| pool.name.clone()).collect();
-            let old = cache.replace_policy(policy, revision);
-            old.pools
+            let (policy, revision) = self.next_valid().await;
+            let pool_names: HashSet<_> =
+                policy.pools.iter().map(|pool| pool.name.clone()).collect();
+            let old_policy = cache.replace_policy(policy, revision);
+            old_policy
+                .pools
                 .iter()
-                .filter(|pool| !kept.contains(&pool.name))
-                .for_each(|pool| forget_decisions(&pool.name));
+                .filter(|pool| !pool_names.contains(&pool.name))
+                .for_each(|pool| remove_decision_series(&pool.name));
         }
     }
 
-    async fn next_attempt(&mut self) -> Result<Loaded> {
+    /// Waits for the next version of the policy, valid or not.
+    async fn load_next(&mut self) -> Result<LoadedPolicy> {
         if let Some(initial) = self.initial.take() {
             return Ok(initial);
         }
-        match &mut self.feed {
-            Feed::Fixed => std::future::pending().await,
-            Feed::File(origin, files) => {
-                let [bytes] = files.changed().await?;
-                Ok((Policy::parse(origin, &bytes)?, None))
+        match &mut self.updates {
+            PolicyUpdates::Never => std::future::pending().await,
+            PolicyUpdates::File { display_path, file } => {
+                let [bytes] = file.changed().await?;
+                Ok((Policy::parse(display_path, &bytes)?, None))
             }
-            Feed::ConfigMap(watched) => {
-                watched.changed().await;
-                let map = watched
+            PolicyUpdates::ConfigMap(watch) => {
+                watch.changed().await;
+                let config_map = watch
                     .latest()
                     .await
-                    .with_context(|| format!("ConfigMap {} does not exist", watched.name))?;
-                let number = map
+                    .with_context(|| format!("ConfigMap {} does not exist", watch.name))?;
+                let resource_version = config_map
                     .resource_version()
                     .unwrap_or_default()
                     .parse()
                     .context("the resourceVersion is not a number")?;
                 Ok((
-                    policy_in(&map)?,
-                    Some(Revision { uid: map.uid().unwrap_or_default(), number }),
+                    parse_config_map(&config_map)?,
+                    Some(PolicyRevision {
+                        uid: config_map.uid().unwrap_or_default(),
+                        resource_version,
+                    }),
                 ))
             }
         }
@@ -122,20 +140,20 @@ impl PolicyLoader {
 }
 
 /// The policy that a ConfigMap holds.
-pub fn policy_in(map: &ConfigMap) -> Result<Policy> {
-    let text = map.data.as_ref().and_then(|data| data.get(KEY)).map(String::as_bytes);
+pub fn parse_config_map(config_map: &ConfigMap) -> Result<Policy> {
+    let text = config_map.data.as_ref().and_then(|data| data.get(POLICY_KEY)).map(String::as_bytes);
     // kubectl files anything that is not UTF-8 under binaryData.
-    let bytes = text.or_else(|| Some(&map.binary_data.as_ref()?.get(KEY)?.0));
+    let bytes = text.or_else(|| Some(&config_map.binary_data.as_ref()?.get(POLICY_KEY)?.0));
     Ok(Policy::parse(
-        KEY,
+        POLICY_KEY,
         bytes.with_context(|| {
-            format!("the ConfigMap has no key {KEY}. Put the policy under that name")
+            format!("the ConfigMap has no key {POLICY_KEY}. Put the policy under that name")
         })?,
     )?)
 }
 
-/// Keeps the number of series bounded by the policy in force.
-fn forget_decisions(pool: &str) {
+/// Drops the metrics of a pool that the policy no longer has, so that series do not pile up.
+fn remove_decision_series(pool: &str) {
     for (webhook, outcome) in itertools::iproduct!(["mutate", "validate"], Outcome::ALL) {
         METRICS.decisions.remove(&DecisionLabels {
             webhook,

@@ -14,40 +14,42 @@ const INTERVAL: Duration = Duration::from_millis(250);
 const MAX_BYTES: u64 = MAX_POLICY_BYTES as u64 + 1;
 
 /// The contents of each file, or why one cannot be read.
-type Reading<const N: usize> = Result<[Vec<u8>; N], String>;
+type ReadResult<const N: usize> = Result<[Vec<u8>; N], String>;
 
+/// Files that are read together, such as a certificate and its key.
 pub struct PolledFiles<const N: usize> {
     paths: [PathBuf; N],
-    reported: Reading<N>,
+    last_reported: ReadResult<N>,
 }
 
 impl<const N: usize> PolledFiles<N> {
-    /// Also returns what the files hold now.
+    /// Reads the files for the first time, and returns their contents too.
     pub fn open(paths: [PathBuf; N]) -> Result<(Self, [Vec<u8>; N])> {
         let contents = read_all(&paths).map_err(|error| anyhow!(error))?;
-        Ok((Self { paths, reported: Ok(contents.clone()) }, contents))
+        Ok((Self { paths, last_reported: Ok(contents.clone()) }, contents))
     }
 
-    /// The next contents that hold for two polls. Half of a policy may well be a valid, weaker one.
+    /// Waits for new contents that stay the same for two polls. A file that is half written may well
+    /// be a valid but weaker policy.
     pub async fn changed(&mut self) -> Result<[Vec<u8>; N]> {
-        // A pipe has been read once and for all.
-        if self.paths.iter().any(|path| path.metadata().is_ok_and(|kind| !kind.is_file())) {
+        // A pipe cannot be read a second time.
+        if self.paths.iter().any(|path| path.metadata().is_ok_and(|metadata| !metadata.is_file())) {
             return std::future::pending().await;
         }
         let mut previous = None;
         loop {
             sleep(INTERVAL).await;
-            let reading = read_all(&self.paths);
-            if reading != self.reported && previous.as_ref() == Some(&reading) {
-                self.reported = reading.clone();
-                return reading.map_err(|error| anyhow!(error));
+            let contents = read_all(&self.paths);
+            if contents != self.last_reported && previous.as_ref() == Some(&contents) {
+                self.last_reported = contents.clone();
+                return contents.map_err(|error| anyhow!(error));
             }
-            previous = Some(reading);
+            previous = Some(contents);
         }
     }
 }
 
-fn read_all<const N: usize>(paths: &[PathBuf; N]) -> Reading<N> {
+fn read_all<const N: usize>(paths: &[PathBuf; N]) -> ReadResult<N> {
     let mut contents = [const { Vec::new() }; N];
     for (path, bytes) in paths.iter().zip(&mut contents) {
         read(path, bytes).map_err(|error| format!("cannot read {}: {error}", path.display()))?;

@@ -28,14 +28,14 @@ fn stored(install: &Installation) -> CertBundle {
         .unwrap()
     };
     CertBundle {
-        authorities: read("ca.crt"),
-        authority_key: read("ca.key"),
+        ca_bundle: read("ca.crt"),
+        ca_key: read("ca.key"),
         server: KeyPair { certificate: read("tls.crt"), key: read("tls.key") },
     }
 }
 
 fn store(install: &Installation, own: &CertBundle) {
-    let data = json!({"ca.crt": own.authorities, "ca.key": own.authority_key, "tls.crt": own.server.certificate, "tls.key": own.server.key});
+    let data = json!({"ca.crt": own.ca_bundle, "ca.key": own.ca_key, "tls.crt": own.server.certificate, "tls.key": own.server.key});
     install
         .admin()
         .feed(
@@ -48,7 +48,8 @@ fn store(install: &Installation, own: &CertBundle) {
 /// Waits for a new certificate to be stored, and for each replica to serve it.
 fn next_after(install: &Installation, old: &CertBundle, replicas: &[Server]) -> CertBundle {
     let new = eventually("a new certificate", || {
-        Some(stored(install)).filter(|new| new.server != old.server && new.server.is_whole())
+        Some(stored(install))
+            .filter(|new| new.server != old.server && new.server.key_matches_certificate())
     });
     let der = pem::parse(&new.server.certificate).unwrap().into_contents();
     let expiry =
@@ -115,13 +116,12 @@ fn no_request_fails_through_a_renewal_a_rollover_a_policy_change_and_a_restart()
 
     under_load(&install, || {
         let renewed = next_after(&install, &first, &replicas);
-        assert_eq!(renewed.authorities, first.authorities);
+        assert_eq!(renewed.ca_bundle, first.ca_bundle);
 
-        store(&install, &CertBundle { authority_key: String::new(), ..renewed.clone() });
+        store(&install, &CertBundle { ca_key: String::new(), ..renewed.clone() });
         let rolled = next_after(&install, &renewed, &replicas);
         assert!(
-            rolled.authorities.ends_with(&first.authorities)
-                && rolled.authorities != first.authorities
+            rolled.ca_bundle.ends_with(&first.ca_bundle) && rolled.ca_bundle != first.ca_bundle
         );
 
         install.admin().run("delete secret poolguard-tls").ok();

@@ -147,7 +147,7 @@ fn with_cert_manager_the_rules_wait_for_the_injected_ca() {
 
     for mut configuration in install.configurations() {
         for entry in configuration["webhooks"].as_array_mut().unwrap() {
-            entry["clientConfig"]["caBundle"] = BASE64_STANDARD.encode(&issued.authorities).into();
+            entry["clientConfig"]["caBundle"] = BASE64_STANDARD.encode(&issued.ca_bundle).into();
         }
         admin.feed("replace -f -", configuration).ok();
     }

@@ -11,6 +11,7 @@ use axum::routing::get;
 use crate::metrics::METRICS;
 use crate::server::Lifecycle;
 
+/// Serves `/healthz`, `/readyz` and `/metrics`.
 pub fn router(lifecycle: Arc<Lifecycle>) -> Router {
     Router::new()
         .route("/healthz", get(async || "ok\n"))
@@ -20,9 +21,9 @@ pub fn router(lifecycle: Arc<Lifecycle>) -> Router {
 }
 
 async fn readiness(State(lifecycle): State<Arc<Lifecycle>>) -> (StatusCode, String) {
-    match lifecycle.obstacle() {
+    match lifecycle.not_ready_reason() {
         None => (StatusCode::OK, "ok\n".into()),
-        Some(obstacle) => (StatusCode::SERVICE_UNAVAILABLE, format!("{obstacle}\n")),
+        Some(reason) => (StatusCode::SERVICE_UNAVAILABLE, format!("{reason}\n")),
     }
 }
 

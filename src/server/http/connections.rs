@@ -13,22 +13,24 @@ use tokio::task::{AbortHandle, Id, JoinSet};
 use crate::metrics::METRICS;
 
 /// How many requests a connection has had answered.
-pub type Answered = Arc<AtomicU64>;
+pub type RequestCount = Arc<AtomicU64>;
 
+/// The tasks that serve one listener's connections.
 #[derive(Default)]
 pub struct Connections {
     tasks: JoinSet<()>,
-    open: HashMap<Id, Connection>,
+    open: HashMap<Id, OpenConnection>,
 }
 
-struct Connection {
+struct OpenConnection {
     peer: IpAddr,
-    since: Instant,
-    answered: Answered,
+    opened_at: Instant,
+    request_count: RequestCount,
     task: AbortHandle,
 }
 
 impl Connections {
+    /// How many are open. Forgets those that have ended.
     pub fn count(&mut self) -> usize {
         while let Some(ended) = self.tasks.try_join_next_with_id() {
             self.open.remove(&ended.map_or_else(|error| error.id(), |(id, ())| id));
@@ -36,24 +38,32 @@ impl Connections {
         self.open.len()
     }
 
+    /// Spawns `serve` as the task of a new connection.
     pub fn add(
         &mut self,
         peer: IpAddr,
-        answered: Answered,
-        served: impl Future<Output = ()> + Send + 'static,
+        request_count: RequestCount,
+        serve: impl Future<Output = ()> + Send + 'static,
     ) {
-        let task = self.tasks.spawn(served);
-        self.open.insert(task.id(), Connection { peer, since: Instant::now(), answered, task });
+        let task = self.tasks.spawn(serve);
+        self.open.insert(
+            task.id(),
+            OpenConnection { peer, opened_at: Instant::now(), request_count, task },
+        );
     }
 
-    /// Refusing newcomers would shut the API server out along with a flood. Instead the peer with
-    /// the most connections loses its least used one, and of those the oldest.
+    /// Closes one connection to make room. Refusing new ones instead would shut the API server out
+    /// along with a flood. The peer with the most connections loses its least used one, and of those
+    /// the oldest.
     pub fn shed_one(&mut self) {
-        let shares = self.open.values().counts_by(|one| one.peer);
-        let rank = |one: &&Connection| {
-            (shares.get(&one.peer), Reverse((one.answered.load(Ordering::Relaxed), one.since)))
+        let count_by_peer = self.open.values().counts_by(|connection| connection.peer);
+        let rank = |connection: &&OpenConnection| {
+            (
+                count_by_peer.get(&connection.peer),
+                Reverse((connection.request_count.load(Ordering::Relaxed), connection.opened_at)),
+            )
         };
-        let chosen = self.open.values().max_by_key(rank).map(|one| one.task.id());
+        let chosen = self.open.values().max_by_key(rank).map(|connection| connection.task.id());
         if let Some(connection) = chosen.and_then(|id| self.open.remove(&id)) {
             connection.task.abort();
             METRICS.connections_shed.inc();

@@ -16,18 +16,20 @@ use tokio::io::{AsyncRead, AsyncWrite, BufReader};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::time::{Duration, sleep, timeout};
 
-use super::connections::{Answered, Connections};
+use super::connections::{Connections, RequestCount};
 use crate::server::Lifecycle;
-use crate::server::tls::Tls;
+use crate::server::tls::ServingTls;
 
-/// With the admin port's, under the common limit of 1,024 open files. An API server keeps 25 idle.
+/// Together with the admin port's, this stays under the common limit of 1,024 open files. An API
+/// server keeps 25 idle connections.
 const MAX_TLS_CONNECTIONS: usize = 800;
 const MAX_PLAIN_CONNECTIONS: usize = 64;
 const HANDSHAKE_TIME: Duration = Duration::from_secs(10);
-/// The API server keeps a connection idle for 90 s and does not retry a POST, so it must close first.
+/// Longer than the 90 s for which the API server keeps an idle connection. It does not retry a
+/// POST, so it must be the side that closes.
 const IDLE_TIME: Duration = Duration::from_secs(120);
-/// Longer than any honest request takes.
-const FINISH_TIME: Duration = Duration::from_secs(10);
+/// How long to wait for the requests in flight at shutdown, which is longer than any should take.
+const SHUTDOWN_TIME: Duration = Duration::from_secs(10);
 /// rustls reads 4 KiB at a time, which would take several system calls for one review.
 const SOCKET_BUFFER_BYTES: usize = 32 << 10;
 /// Also the limit on a request's headers.
@@ -40,7 +42,7 @@ const ACCEPT_PAUSE: Duration = Duration::from_millis(10);
 pub struct Listener {
     pub router: Router,
     /// `None` for plain HTTP.
-    pub tls: Option<Arc<Tls>>,
+    pub tls: Option<Arc<ServingTls>>,
     pub lifecycle: Arc<Lifecycle>,
 }
 
@@ -59,11 +61,14 @@ impl Listener {
             }
             match accepted {
                 Ok((stream, peer)) => {
-                    let answered = Answered::default();
-                    let served =
-                        self.clone().connection(stream, answered.clone(), graceful.watcher());
+                    let request_count = RequestCount::default();
+                    let connection = self.clone().serve_connection(
+                        stream,
+                        request_count.clone(),
+                        graceful.watcher(),
+                    );
                     let log = move |error| tracing::debug!(%peer, %error, "connection failed");
-                    connections.add(peer.ip(), answered, served.unwrap_or_else(log));
+                    connections.add(peer.ip(), request_count, connection.unwrap_or_else(log));
                 }
                 Err(error) => {
                     tracing::warn!(%error, "cannot accept a connection");
@@ -72,37 +77,39 @@ impl Listener {
             }
         }
         drop(socket);
-        timeout(FINISH_TIME, graceful.shutdown()).await.ok();
+        timeout(SHUTDOWN_TIME, graceful.shutdown()).await.ok();
     }
 
-    async fn connection(
+    async fn serve_connection(
         self,
         stream: TcpStream,
-        answered: Answered,
+        request_count: RequestCount,
         watcher: Watcher,
     ) -> Result<()> {
         stream.set_nodelay(true)?;
-        let Some(tls) = &self.tls else { return self.http(stream, answered, watcher).await };
+        let Some(tls) = &self.tls else {
+            return self.serve_http(stream, request_count, watcher).await;
+        };
         let handshake = tls
             .acceptor()
             .context("there is no certificate yet")?
             .accept(BufReader::with_capacity(SOCKET_BUFFER_BYTES, stream));
-        self.http(timeout(HANDSHAKE_TIME, handshake).await??, answered, watcher).await
+        self.serve_http(timeout(HANDSHAKE_TIME, handshake).await??, request_count, watcher).await
     }
 
-    async fn http(
+    async fn serve_http(
         self,
         stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
-        answered: Answered,
+        request_count: RequestCount,
         watcher: Watcher,
     ) -> Result<()> {
         let (router, shared) =
-            (TowerToHyperService::new(self.router), Arc::new((answered, self.lifecycle)));
+            (TowerToHyperService::new(self.router), Arc::new((request_count, self.lifecycle)));
         let service = service_fn(move |request| {
             let shared = shared.clone();
             router.call(request).map_ok(move |mut response| {
-                let (answered, lifecycle) = &*shared;
-                answered.fetch_add(1, Ordering::Relaxed);
+                let (request_count, lifecycle) = &*shared;
+                request_count.fetch_add(1, Ordering::Relaxed);
                 // The API server goes on using a connection to a pod that has left the Service.
                 if lifecycle.is_draining() {
                     response
@@ -112,11 +119,11 @@ impl Listener {
                 response
             })
         });
-        let served = http1::Builder::new()
+        let connection = http1::Builder::new()
             .timer(TokioTimer::new())
             .header_read_timeout(IDLE_TIME)
             .max_buf_size(HTTP_BUFFER_BYTES)
             .serve_connection(TokioIo::new(stream), service);
-        Ok(watcher.watch(served).await?)
+        Ok(watcher.watch(connection).await?)
     }
 }

@@ -1,4 +1,4 @@
-//! Connections and endpoints.
+//! Accepts connections, and routes their requests to the webhook and admin endpoints.
 
 pub(super) mod admin;
 mod body;

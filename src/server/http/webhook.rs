@@ -1,4 +1,5 @@
-//! The endpoints that the API server calls. This file decides nothing.
+//! The endpoints that the API server calls. Each reads a review, has `admission` decide it, and
+//! records the verdict in the log and the metrics.
 
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
@@ -11,7 +12,7 @@ use axum::response::Response;
 use axum::routing::post;
 use futures::FutureExt;
 
-use super::body::Received;
+use super::body::BodyBuffer;
 use crate::admission::{self, ClusterView, Outcome, Request, Verdict};
 use crate::cache::ClusterCache;
 use crate::metrics::{DecisionLabels, METRICS};
@@ -36,8 +37,9 @@ impl Endpoint {
     }
 }
 
+/// Serves `/mutate`, `/validate` and `/validate-policy`.
 pub fn router(cache: Arc<ClusterCache>) -> Router {
-    let add = |router: Router<Arc<ClusterCache>>, endpoint: Endpoint| {
+    let add_route = |router: Router<Arc<ClusterCache>>, endpoint: Endpoint| {
         router.route(
             &format!("/{}", endpoint.name()),
             post(move |State(cache), body| respond(cache, endpoint, body)),
@@ -45,19 +47,19 @@ pub fn router(cache: Arc<ClusterCache>) -> Router {
     };
     [Endpoint::Mutate, Endpoint::Validate, Endpoint::ValidatePolicy]
         .into_iter()
-        .fold(Router::new(), add)
+        .fold(Router::new(), add_route)
         .with_state(cache)
 }
 
-/// Every request ends here, in a verdict or a refusal. A panic is a refusal too.
+/// Answers with a verdict, or with a refusal if the review cannot be read or deciding it panics.
 async fn respond(cache: Arc<ClusterCache>, endpoint: Endpoint, body: Body) -> Response {
-    let mut received = Received::default();
-    let arrival = received.read(body).await;
+    let mut buffer = BodyBuffer::default();
+    let read_result = buffer.read(body).await;
     let start = Instant::now();
     let decided = async {
-        arrival?;
-        let (identity, verdict) = decide(&cache, endpoint, received.bytes()).await?;
-        record(endpoint, &identity, &verdict);
+        read_result?;
+        let (identity, verdict) = decide(&cache, endpoint, buffer.bytes()).await?;
+        record_verdict(endpoint, &identity, &verdict);
         review::answer(&identity.uid, &verdict)
     };
     let response = AssertUnwindSafe(decided)
@@ -65,8 +67,8 @@ async fn respond(cache: Arc<ClusterCache>, endpoint: Endpoint, body: Body) -> Re
         .await
         .unwrap_or(Err(ReviewError::Bug))
         .unwrap_or_else(|error| {
-            let uid = review::uid_of(received.bytes());
-            count(endpoint, "refused", None);
+            let uid = review::uid_of(buffer.bytes());
+            count_decision(endpoint, "refused", None);
             tracing::warn!(
                 uid = uid.as_ref().map(tracing::field::display),
                 cause = error.message(),
@@ -86,23 +88,24 @@ async fn decide<'b>(
     endpoint: Endpoint,
     body: &'b [u8],
 ) -> serde_json::Result<(ReviewIdentity<'b>, Verdict)> {
-    let judge: fn(&Policy, &ClusterView<'_>, &Request<'_>) -> Verdict = match endpoint {
+    let admit: fn(&Policy, &ClusterView<'_>, &Request<'_>) -> Verdict = match endpoint {
         Endpoint::Mutate => admission::mutate,
         Endpoint::Validate => admission::validate,
-        Endpoint::ValidatePolicy => return policy_edit::judge(body),
+        Endpoint::ValidatePolicy => return policy_edit::validate(body),
     };
-    // The rare review that waits for a look-up is parsed anew, so that waiting holds only its bytes.
-    let ask = |policy: &Policy, cluster: &ClusterView<'_>| {
-        Review::parse(body).map(|review| (review.identity, judge(policy, cluster, &review.request)))
+    // Parsing is inside the closure, so a review that waits for a look-up holds only its bytes.
+    // Such a review is rare, and is parsed again afterwards.
+    let parse_and_admit = |policy: &Policy, cluster: &ClusterView<'_>| {
+        Review::parse(body).map(|review| (review.identity, admit(policy, cluster, &review.request)))
     };
-    cache.consult(ask).await
+    cache.evaluate(parse_and_admit).await
 }
 
-fn record(endpoint: Endpoint, identity: &ReviewIdentity<'_>, verdict: &Verdict) {
+fn record_verdict(endpoint: Endpoint, identity: &ReviewIdentity<'_>, verdict: &Verdict) {
     if verdict.outcomes().next().is_none() {
-        return count(endpoint, "passed", None);
+        return count_decision(endpoint, "passed", None);
     }
-    verdict.outcomes().for_each(|(outcome, pool)| count(endpoint, outcome.name(), pool));
+    verdict.outcomes().for_each(|(outcome, pool)| count_decision(endpoint, outcome.name(), pool));
     tracing::info!(
         uid = %identity.uid,
         kind = %identity.kind,
@@ -117,7 +120,7 @@ fn record(endpoint: Endpoint, identity: &ReviewIdentity<'_>, verdict: &Verdict) 
     );
 }
 
-fn count(endpoint: Endpoint, outcome: &'static str, pool: Option<&str>) {
+fn count_decision(endpoint: Endpoint, outcome: &'static str, pool: Option<&str>) {
     let labels = DecisionLabels {
         webhook: endpoint.name(),
         outcome,

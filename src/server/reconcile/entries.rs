@@ -1,4 +1,8 @@
-//! What the entries of a webhook configuration should hold.
+//! Fills in the entries of a webhook configuration's `webhooks`.
+//!
+//! The manifests ship each entry without rules. The server sets its rules and its match condition, and
+//! adds copies of it for two things that a condition cannot express: a namespace's labels, and
+//! failing open while the policy only audits.
 
 use indexmap::IndexMap;
 use k8s_openapi::ByteString;
@@ -12,19 +16,50 @@ use super::Webhooks;
 use crate::admission::match_conditions::{Cel, MatchConditions, PodConditions};
 use crate::api::{Requirement, WorkloadKind};
 
-const CORE: (&str, &str) = ("", "v1");
-const DOMAIN: &str = ".poolguard.dev";
-/// These start the names of the entries that the server adds.
-const BY_LABEL: &str = "by-label-";
-const AUDIT: &str = "audit.";
+/// The group and version of pods and ConfigMaps.
+const CORE_V1: (&str, &str) = ("", "v1");
+/// Ends the name of each of poolguard's entries.
+const NAME_SUFFIX: &str = ".poolguard.dev";
+/// These start the names of the copies that the server adds.
+const BY_LABEL_PREFIX: &str = "by-label-";
+const AUDIT_PREFIX: &str = "audit.";
 const FAILURE_POLICY: &str = "failurePolicy";
 /// The name of the one match condition that the server owns. Any others are left alone.
-const CONDITION: &str = "poolguard.dev/policy";
+const CONDITION_NAME: &str = "poolguard.dev/policy";
+
+/// An entry that the manifests ship.
+#[derive(Clone, Copy)]
+enum ShippedEntry {
+    /// Mutates new pods.
+    Route,
+    /// Validates pods.
+    Pods,
+    /// Validates bindings of a pod to a node.
+    Bindings,
+    /// Validates the pod templates of workloads.
+    Workloads,
+    /// Validates the policy's ConfigMap.
+    Policy,
+}
+
+impl ShippedEntry {
+    /// `None` for any other entry, the server's copies included.
+    fn named(name: &str) -> Option<Self> {
+        match name.trim_end_matches(NAME_SUFFIX) {
+            "route" => Some(Self::Route),
+            "pods" => Some(Self::Pods),
+            "bindings" => Some(Self::Bindings),
+            "workloads" => Some(Self::Workloads),
+            "policy" => Some(Self::Policy),
+            _ => None,
+        }
+    }
+}
 
 /// One of `webhooks`, mutating or validating.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Entry {
+pub struct WebhookEntry {
     name: String,
     client_config: WebhookClientConfig,
     #[serde(default)]
@@ -33,42 +68,47 @@ pub struct Entry {
     match_conditions: Vec<MatchCondition>,
     #[serde(default)]
     namespace_selector: LabelSelector,
-    /// The manifests' own, passed through.
+    /// Fields that the manifests set, which are passed through.
     #[serde(flatten)]
-    settings: serde_json::Map<String, serde_json::Value>,
+    other_fields: serde_json::Map<String, serde_json::Value>,
 }
 
-impl Entry {
-    /// `None` for an entry that someone else has added.
+impl WebhookEntry {
+    /// The CAs that it trusts, which may be none yet. `None` for an entry that is not poolguard's.
     pub fn ca_bundle(&self) -> Option<&[u8]> {
         self.name
-            .ends_with(DOMAIN)
+            .ends_with(NAME_SUFFIX)
             .then(|| self.client_config.ca_bundle.as_ref().map_or(&[][..], |bundle| &bundle.0))
     }
 
-    fn call_for(&mut self, rules: Vec<RuleWithOperations>, condition: &Cel) {
+    /// Sets which requests the API server sends to this entry.
+    fn set_filter(&mut self, rules: Vec<RuleWithOperations>, condition: &Cel) {
         self.rules = rules;
-        let own = MatchCondition { name: CONDITION.into(), expression: condition.to_string() };
-        match self.match_conditions.iter_mut().find(|one| one.name == CONDITION) {
-            Some(existing) => *existing = own,
-            None => self.match_conditions.push(own),
+        let desired =
+            MatchCondition { name: CONDITION_NAME.into(), expression: condition.to_string() };
+        match self.match_conditions.iter_mut().find(|existing| existing.name == CONDITION_NAME) {
+            Some(existing) => *existing = desired,
+            None => self.match_conditions.push(desired),
         }
     }
 
-    /// Fills in a pod entry, and returns its copies for namespaces with certain labels.
-    fn call_for_pods(
+    /// Sets the filter of an entry for pods. Returns a copy for each namespace label that the policy
+    /// reads, with that label in its `namespaceSelector` and a condition of its own.
+    fn set_pod_filter(
         &mut self,
         operations: &[&str],
         conditions: &MatchConditions,
-        pick: fn(&PodConditions) -> &Cel,
+        select_condition: fn(&PodConditions) -> &Cel,
     ) -> Vec<Self> {
-        let rules = || vec![rule(operations, CORE, &["pods"])];
-        self.call_for(rules(), pick(&conditions.pods));
+        let rules = || vec![rule(operations, CORE_V1, &["pods"])];
+        self.set_filter(rules(), select_condition(&conditions.pods));
         let copy =
             |(number, (requirement, conditions)): (usize, &(Requirement<'_>, PodConditions))| {
-                let mut copy =
-                    Self { name: format!("{BY_LABEL}{number}.{}", self.name), ..self.clone() };
-                copy.call_for(rules(), pick(conditions));
+                let mut copy = Self {
+                    name: format!("{BY_LABEL_PREFIX}{number}.{}", self.name),
+                    ..self.clone()
+                };
+                copy.set_filter(rules(), select_condition(conditions));
                 copy.namespace_selector.match_expressions.get_or_insert_default().push(
                     LabelSelectorRequirement {
                         key: requirement.key.to_string(),
@@ -76,7 +116,7 @@ impl Entry {
                         values: Some(Vec::from_iter(
                             requirement.values.iter().map(ToString::to_string),
                         ))
-                        .filter(|all| !all.is_empty()),
+                        .filter(|values| !values.is_empty()),
                     },
                 );
                 copy
@@ -85,57 +125,70 @@ impl Entry {
     }
 }
 
-pub fn trust(entries: &mut [Entry], bundle: &str) {
-    for entry in entries.iter_mut().filter(|entry| entry.name.ends_with(DOMAIN)) {
+/// Sets `caBundle` on each of poolguard's entries.
+pub fn set_ca_bundle(entries: &mut [WebhookEntry], bundle: &str) {
+    for entry in entries.iter_mut().filter(|entry| entry.name.ends_with(NAME_SUFFIX)) {
         entry.client_config.ca_bundle = Some(ByteString(bundle.into()));
     }
 }
 
-/// Gives each shipped entry its rules and condition, and brings the added entries up to date.
-pub fn activate(entries: &mut Vec<Entry>, conditions: &MatchConditions, webhooks: &Webhooks) {
+/// Gives each shipped entry its rules and condition, and brings the copies up to date.
+pub fn set_rules(
+    entries: &mut Vec<WebhookEntry>,
+    conditions: &MatchConditions,
+    webhooks: &Webhooks,
+) {
     const WRITES: &[&str] = &["CREATE", "UPDATE"];
-    let mut added = Vec::new();
+    let mut copies = Vec::new();
     // Rules with no caBundle, which cert-manager has yet to inject, would fail every call.
     for entry in entries
         .iter_mut()
         .filter(|entry| entry.ca_bundle().is_some_and(|bundle| !bundle.is_empty()))
     {
-        match entry.name.trim_end_matches(DOMAIN) {
-            "route" => {
-                added.extend(entry.call_for_pods(&["CREATE"], conditions, |own| &own.mutate))
+        let Some(shipped) = ShippedEntry::named(&entry.name) else { continue };
+        match shipped {
+            ShippedEntry::Route => {
+                copies.extend(entry.set_pod_filter(&["CREATE"], conditions, |pods| &pods.mutate))
             }
-            "pods" => added.extend(entry.call_for_pods(WRITES, conditions, |own| &own.validate)),
-            "bindings" => {
-                let rules = vec![rule(&["CREATE"], CORE, &["pods/binding", "bindings"])];
-                entry.call_for(rules, &conditions.bindings(&webhooks.trusted_schedulers));
+            ShippedEntry::Pods => {
+                copies.extend(entry.set_pod_filter(WRITES, conditions, |pods| &pods.validate))
             }
-            "workloads" => entry.call_for(workload_rules(WRITES), &conditions.workloads),
-            "policy" => entry.call_for(
-                vec![rule(WRITES, CORE, &["configmaps"])],
+            ShippedEntry::Bindings => {
+                let rules = vec![rule(&["CREATE"], CORE_V1, &["pods/binding", "bindings"])];
+                entry.set_filter(rules, &conditions.bindings(&webhooks.trusted_schedulers));
+            }
+            ShippedEntry::Workloads => {
+                entry.set_filter(workload_rules(WRITES), &conditions.workloads)
+            }
+            ShippedEntry::Policy => entry.set_filter(
+                vec![rule(WRITES, CORE_V1, &["configmaps"])],
                 &MatchConditions::object_named(&webhooks.policy_config_map),
             ),
-            _ => continue,
         }
-        // The manifests own an entry's failure policy, so a copy that fails open takes its rules.
+        // A policy that only audits should fail open. The manifests own a shipped entry's
+        // `failurePolicy`, so its rules move to a copy that can be set to `Ignore`.
         if conditions.only_audits
-            && entry.settings.get(FAILURE_POLICY).is_some_and(|own| own == "Fail")
+            && entry.other_fields.get(FAILURE_POLICY).is_some_and(|policy| policy == "Fail")
         {
             let (name, rules) =
-                (format!("{AUDIT}{}", entry.name), std::mem::take(&mut entry.rules));
-            added.push(Entry { name, rules, ..entry.clone() });
+                (format!("{AUDIT_PREFIX}{}", entry.name), std::mem::take(&mut entry.rules));
+            copies.push(WebhookEntry { name, rules, ..entry.clone() });
         }
     }
-    for entry in added.iter_mut().filter(|_| conditions.only_audits) {
-        entry.settings.insert(FAILURE_POLICY.into(), "Ignore".into());
+    for entry in copies.iter_mut().filter(|_| conditions.only_audits) {
+        entry.other_fields.insert(FAILURE_POLICY.into(), "Ignore".into());
     }
-    // Each keeps its place, so that a tool which reorders the list starts no tug of war.
+    // Updates existing copies and drops stale ones. Each is updated in place, so that the server
+    // does not fight a tool that reorders the list.
     entries.retain_mut(|entry| {
-        let wanted =
-            added.iter().position(|one| one.name == entry.name).map(|index| added.remove(index));
-        wanted.map(|wanted| *entry = wanted).is_some()
-            || ![BY_LABEL, AUDIT].iter().any(|added| entry.name.starts_with(added))
+        let desired = copies
+            .iter()
+            .position(|copy| copy.name == entry.name)
+            .map(|index| copies.remove(index));
+        desired.map(|desired| *entry = desired).is_some()
+            || ![BY_LABEL_PREFIX, AUDIT_PREFIX].iter().any(|prefix| entry.name.starts_with(prefix))
     });
-    entries.extend(added);
+    entries.extend(copies);
 }
 
 /// One rule for each group and version in the table of workload kinds.

@@ -1,4 +1,4 @@
-//! Keeps what the manifests leave out: the certificate Secret's contents, and the webhook
+//! Writes what the manifests leave out: the certificate Secret's contents, and the webhook
 //! configurations' `rules`, `matchConditions` and `caBundle`.
 //!
 //! Every replica does the same, with no leader. Each write names the resourceVersion that it was
@@ -16,148 +16,163 @@ use anyhow::Result;
 use kube::Client;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::lifecycle::{Lifecycle, Step};
-use super::tls::{CertBundle, KeyPair, Tls};
+use super::lifecycle::{Lifecycle, StartupStep};
+use super::tls::{CertBundle, KeyPair, ServingTls};
 use crate::cache::ClusterCache;
 use crate::metrics::METRICS;
-use registration::Registration;
-use secret::SharedSecret;
+use registration::{Registration, Trust};
+use secret::CertSecret;
 
-/// Deadlines are read from the wall clock this often, since a timer stops while a machine sleeps.
-const TICK: Duration = Duration::from_secs(1);
+/// The longest time between two rounds. Expiry is checked against the wall clock in each, since
+/// one long timer would stop while the machine sleeps.
+const RESYNC_INTERVAL: Duration = Duration::from_secs(1);
 /// The least time between two rounds, which bounds the writes if something else undoes them.
-const PAUSE: Duration = Duration::from_millis(100);
+const MIN_INTERVAL: Duration = Duration::from_millis(100);
 const MAX_STEP_TIME: Duration = Duration::from_secs(10);
 /// Time for every API server to see a new `caBundle` before a certificate depends on it.
-const SETTLE: Duration = Duration::from_secs(5);
+const CA_PROPAGATION_TIME: Duration = Duration::from_secs(5);
 
-/// The objects that an install is made of.
+/// The objects of an installation in a cluster, which the server reconciles.
 pub struct Install {
     pub client: Client,
     pub namespace: String,
+    /// The Service through which the API server calls. The certificate is issued for its name.
     pub service: String,
+    /// The Secret that holds the certificate. `None` if the certificate comes from files.
     pub tls_secret: Option<String>,
+    /// `None` to leave the webhook configurations alone.
     pub webhooks: Option<Webhooks>,
 }
 
-/// The webhook configurations to keep.
+/// Which webhook configurations to reconcile, and what their conditions need beside the policy.
 pub struct Webhooks {
-    /// The name of both.
+    /// The name of both the mutating and the validating configuration.
     pub name: String,
     pub policy_config_map: String,
+    /// The users whose bindings are not sent to the webhook.
     pub trusted_schedulers: Vec<String>,
 }
 
+/// One replica's control loop over the Secret and the webhook configurations.
 pub(super) struct Reconciler {
+    /// The Service's DNS name.
     host: String,
-    tls: Arc<Tls>,
+    tls: Arc<ServingTls>,
     lifecycle: Arc<Lifecycle>,
     cache: Arc<ClusterCache>,
-    secret: Option<SharedSecret>,
+    secret: Option<CertSecret>,
     registration: Option<Registration>,
     /// The Secret's pair, and since when the API server has trusted it.
-    trusted: Option<(KeyPair, Instant)>,
+    trusted_since: Option<(KeyPair, Instant)>,
 }
 
 impl Reconciler {
     pub fn new(
         install: Install,
-        tls: Arc<Tls>,
+        tls: Arc<ServingTls>,
         lifecycle: Arc<Lifecycle>,
         cache: Arc<ClusterCache>,
     ) -> Self {
         let Install { client, namespace, service, tls_secret, webhooks } = install;
         Self {
             host: format!("{service}.{namespace}.svc"),
-            secret: tls_secret.map(|name| SharedSecret::watch(client.clone(), &namespace, &name)),
+            secret: tls_secret.map(|name| CertSecret::watch(client.clone(), &namespace, &name)),
             registration: webhooks
                 .map(|webhooks| Registration::watch(client, &namespace, webhooks)),
             tls,
             lifecycle,
             cache,
-            trusted: None,
+            trusted_since: None,
         }
     }
 
     /// Runs until the server drains.
     pub async fn run(mut self) {
-        let (mut renewal, mut registering) = (ErrorLogDedup::default(), ErrorLogDedup::default());
+        let (mut certificate_log, mut registration_log) =
+            (ErrorLogDedup::default(), ErrorLogDedup::default());
         while !self.lifecycle.is_draining() {
-            if renewal
-                .about("cannot keep the certificate Secret", self.reconcile_certificate())
+            if certificate_log
+                .run_step("cannot keep the certificate Secret", self.reconcile_certificate())
                 .await
                 .is_none()
             {
                 METRICS.certificate_errors.inc();
             }
-            let in_sync = registering
-                .about("cannot keep the webhook configurations", self.reconcile_registration())
+            let in_sync = registration_log
+                .run_step("cannot keep the webhook configurations", self.reconcile_registration())
                 .await;
             METRICS.registration_in_sync.set(i64::from(in_sync == Some(true)));
-            sleep(PAUSE).await;
+            sleep(MIN_INTERVAL).await;
             self.next_event().await;
         }
     }
 
+    /// Renews what is due in the Secret, and serves the certificate that it holds.
     async fn reconcile_certificate(&mut self) -> Result<()> {
         let Some(secret) = &mut self.secret else { return Ok(()) };
-        let (stored, now) = (secret.stored().await, SystemTime::now());
-        let is_in_use = self.trusted.is_some() && self.tls.pair().as_ref() == Some(&stored.server);
+        let (stored, now) = (secret.read().await, SystemTime::now());
+        let is_in_use =
+            self.trusted_since.is_some() && self.tls.key_pair().as_ref() == Some(&stored.server);
         let renewed = stored.renewed(&self.host, now, is_in_use)?;
-        let written = if renewed == stored { Ok(()) } else { secret.store(&renewed).await };
-        // What is stored is served even if it is due and cannot be renewed.
-        if stored.server.is_whole()
-            && stored.server.is_trusted_by(stored.authorities.as_bytes(), &self.host, now)
+        let written = if renewed == stored { Ok(()) } else { secret.write(&renewed).await };
+        // A stored certificate that is still valid is served even if renewing it has failed.
+        if stored.server.key_matches_certificate()
+            && stored.server.is_trusted_by(stored.ca_bundle.as_bytes(), &self.host, now)
         {
-            self.adopt(stored, now).await?;
+            self.serve_when_safe(stored, now).await?;
         }
         written
     }
 
-    /// Serves the Secret's pair as soon as that cannot fail a request.
-    async fn adopt(&mut self, stored: CertBundle, now: SystemTime) -> Result<()> {
+    /// Switches to the Secret's certificate once `caBundle` has trusted it for long enough to reach
+    /// every API server. Switches at once if there is no valid certificate to serve meanwhile.
+    async fn serve_when_safe(&mut self, stored: CertBundle, now: SystemTime) -> Result<()> {
         let is_trusted = match &mut self.registration {
             Some(registration) => {
-                registration.trusts(&stored.server, &self.host).await != Some(false)
+                registration.trust_in(&stored.server, &self.host).await != Trust::Untrusted
             }
             None => true,
         };
         let since = self
-            .trusted
+            .trusted_since
             .take()
             .filter(|(pair, _)| *pair == stored.server)
             .map_or_else(Instant::now, |(_, since)| since);
-        self.trusted = is_trusted.then(|| (stored.server.clone(), since));
+        self.trusted_since = is_trusted.then(|| (stored.server.clone(), since));
 
-        let serving = self.tls.pair();
+        let serving = self.tls.key_pair();
         let can_wait = serving
             .as_ref()
-            .is_some_and(|pair| pair.is_trusted_by(stored.authorities.as_bytes(), &self.host, now));
+            .is_some_and(|pair| pair.is_trusted_by(stored.ca_bundle.as_bytes(), &self.host, now));
         if serving.as_ref() != Some(&stored.server)
-            && (!can_wait || is_trusted && since.elapsed() >= SETTLE)
+            && (!can_wait || is_trusted && since.elapsed() >= CA_PROPAGATION_TIME)
         {
-            self.tls.serve(stored.server)?;
+            self.tls.set_key_pair(stored.server)?;
             tracing::info!("serving the Secret's certificate");
-            self.lifecycle.complete(Step::Certificate);
+            self.lifecycle.complete(StartupStep::Certificate);
         }
         Ok(())
     }
 
-    /// Whether there was nothing to write. Nothing is written before this replica can answer.
+    /// Returns whether the webhook configurations were already in sync. Writes nothing until this
+    /// replica can answer reviews.
     async fn reconcile_registration(&mut self) -> Result<bool> {
         let Some(registration) = &mut self.registration else { return Ok(true) };
-        let (Some(pair), Some((conditions, revision))) = (self.tls.pair(), self.cache.conditions())
+        let (Some(pair), Some((conditions, revision))) =
+            (self.tls.key_pair(), self.cache.match_conditions())
         else {
             return Ok(false);
         };
-        let is_current = registration.keep(&conditions, &revision, self.secret.as_ref()).await?;
-        let is_trusted = registration.trusts(&pair, &self.host).await == Some(true);
+        let is_current =
+            registration.reconcile(&conditions, &revision, self.secret.as_ref()).await?;
+        let is_trusted = registration.trust_in(&pair, &self.host).await == Trust::Trusted;
         if is_current && is_trusted {
-            self.lifecycle.complete(Step::Registration);
+            self.lifecycle.complete(StartupStep::Registration);
         }
         Ok(is_current && is_trusted)
     }
 
+    /// Waits for a change to a watched object or the policy, or for the next resync.
     async fn next_event(&mut self) {
         let secret = async {
             self.secret.as_mut()?.changed().await;
@@ -171,39 +186,42 @@ impl Reconciler {
             Some(()) = secret => {}
             Some(()) = registration => {}
             () = self.cache.policy_changed() => {}
-            () = sleep(TICK) => {}
+            () = sleep(RESYNC_INTERVAL) => {}
         }
     }
 }
 
 /// Logs a failure when it starts or changes, not on each retry.
 #[derive(Default)]
-struct ErrorLogDedup(Option<String>);
+struct ErrorLogDedup {
+    last_error: Option<String>,
+}
 
 impl ErrorLogDedup {
-    async fn about<T>(
+    /// Runs one step within `MAX_STEP_TIME`. `None` if it fails, which is logged as `message`.
+    async fn run_step<T>(
         &mut self,
-        what: &'static str,
+        message: &'static str,
         step: impl Future<Output = Result<T>>,
     ) -> Option<T> {
         let outcome = timeout(MAX_STEP_TIME, step).await.map_err(anyhow::Error::from).flatten();
         let error = outcome.as_ref().err().map(|error| format!("{error:#}"));
-        if error.is_some() && error != self.0 {
-            tracing::error!(error, "{what}");
+        if error.is_some() && error != self.last_error {
+            tracing::error!(error, "{message}");
         }
-        self.0 = error;
+        self.last_error = error;
         outcome.ok()
     }
 }
 
 /// Whether the write took effect. Losing a race is no error: the watch brings the winner's state.
-fn has_won<T>(written: kube::Result<T>) -> kube::Result<bool> {
+fn won_race<T>(written: kube::Result<T>) -> kube::Result<bool> {
     match written {
         Err(kube::Error::Api(status)) if status.is_conflict() => Ok(false),
         written => written.map(|_| true),
     }
 }
 
-fn as_poolguard() -> kube::api::PostParams {
+fn post_params() -> kube::api::PostParams {
     kube::api::PostParams { field_manager: Some("poolguard".into()), dry_run: false }
 }

@@ -11,7 +11,7 @@ use serde::de::{DeserializeSeed, Deserializer, Error, IgnoredAny, MapAccess, Vis
 use crate::admission::UserInfo;
 use crate::api::Text;
 
-/// `request`, with objects of type `O`.
+/// A review's `request`, with objects of type `O`.
 pub struct AdmissionRequest<'a, O> {
     pub uid: Text<'a>,
     pub kind: GroupKind<'a>,
@@ -24,6 +24,7 @@ pub struct AdmissionRequest<'a, O> {
     pub old_object: Option<O>,
 }
 
+/// `request.kind`, without the version.
 #[derive(Deserialize)]
 pub struct GroupKind<'a> {
     #[serde(borrow, default)]
@@ -32,6 +33,7 @@ pub struct GroupKind<'a> {
     pub kind: Text<'a>,
 }
 
+/// `request.operation`.
 #[derive(Clone, Copy, PartialEq, Deserialize)]
 #[serde(rename_all = "UPPERCASE")]
 pub enum Operation {
@@ -76,11 +78,13 @@ impl<'de, S: DeserializeSeed<'de> + Clone> Visitor<'de> for ReviewVisitor<S> {
             (None::<ApiVersion>, None::<ReviewKind>, None);
         while let Some(key) = map.next_key::<Text<'de>>()? {
             match &*key {
-                "apiVersion" => once(&mut api_version, &key, map.next_value())?,
-                "kind" => once(&mut kind, &key, map.next_value())?,
-                "request" => {
-                    once(&mut request, &key, map.next_value_seed(RequestVisitor(self.0.clone())))?
-                }
+                "apiVersion" => set_once(&mut api_version, &key, map.next_value())?,
+                "kind" => set_once(&mut kind, &key, map.next_value())?,
+                "request" => set_once(
+                    &mut request,
+                    &key,
+                    map.next_value_seed(RequestVisitor(self.0.clone())),
+                )?,
                 _ => drop(map.next_value::<IgnoredAny>()?),
             }
         }
@@ -114,15 +118,15 @@ impl<'de, S: DeserializeSeed<'de> + Clone> Visitor<'de> for RequestVisitor<S> {
         let or_null = || OrNull(self.0.clone());
         while let Some(key) = map.next_key::<Text<'de>>()? {
             match &*key {
-                "uid" => once(&mut uid, &key, map.next_value())?,
-                "kind" => once(&mut kind, &key, map.next_value())?,
-                "subResource" => once(&mut sub_resource, &key, map.next_value())?,
-                "name" => once(&mut name, &key, map.next_value())?,
-                "namespace" => once(&mut namespace, &key, map.next_value())?,
-                "operation" => once(&mut operation, &key, map.next_value())?,
-                "userInfo" => once(&mut user_info, &key, map.next_value())?,
-                "object" => once(&mut object, &key, map.next_value_seed(or_null()))?,
-                "oldObject" => once(&mut old_object, &key, map.next_value_seed(or_null()))?,
+                "uid" => set_once(&mut uid, &key, map.next_value())?,
+                "kind" => set_once(&mut kind, &key, map.next_value())?,
+                "subResource" => set_once(&mut sub_resource, &key, map.next_value())?,
+                "name" => set_once(&mut name, &key, map.next_value())?,
+                "namespace" => set_once(&mut namespace, &key, map.next_value())?,
+                "operation" => set_once(&mut operation, &key, map.next_value())?,
+                "userInfo" => set_once(&mut user_info, &key, map.next_value())?,
+                "object" => set_once(&mut object, &key, map.next_value_seed(or_null()))?,
+                "oldObject" => set_once(&mut old_object, &key, map.next_value_seed(or_null()))?,
                 _ => drop(map.next_value::<IgnoredAny>()?),
             }
         }
@@ -140,6 +144,7 @@ impl<'de, S: DeserializeSeed<'de> + Clone> Visitor<'de> for RequestVisitor<S> {
     }
 }
 
+/// Reads `null` as `None`, and anything else with `S`.
 struct OrNull<S>(S);
 
 impl<'de, S: DeserializeSeed<'de>> DeserializeSeed<'de> for OrNull<S> {
@@ -167,7 +172,7 @@ impl<'de, S: DeserializeSeed<'de>> Visitor<'de> for OrNull<S> {
 }
 
 /// Parsers differ on which of two equal keys wins, so a repeated one is refused.
-fn once<T, E: Error>(slot: &mut Option<T>, key: &str, value: Result<T, E>) -> Result<(), E> {
+fn set_once<T, E: Error>(slot: &mut Option<T>, key: &str, value: Result<T, E>) -> Result<(), E> {
     match slot.replace(value?) {
         None => Ok(()),
         Some(_) => Err(E::custom(format_args!("duplicate field `{key}`"))),

@@ -10,7 +10,7 @@ use super::envelope::{self, GroupKind, Operation};
 use crate::admission::{Request, RequestObject, UserInfo, Workload};
 use crate::api::{Pod, Text, WorkloadKind, peek};
 
-/// A request that may place a pod.
+/// A parsed review of a pod, a workload or a binding. Any other kind is `RequestObject::Other`.
 #[derive(Debug)]
 pub struct Review<'a> {
     pub identity: ReviewIdentity<'a>,
@@ -37,7 +37,8 @@ pub struct TypedReview<'a, O> {
 }
 
 impl<'a> Review<'a> {
-    /// The kind says how to read the object. The API server sends it first, so it costs little.
+    /// Parses an AdmissionReview. The kind is read first, since it says how to read the object. That
+    /// costs little, because the API server sends it near the start.
     pub fn parse(body: &'a [u8]) -> Result<Self> {
         let GroupKind { group, kind } = peek(body, "request.kind")?;
         match (&*group, &*kind, WorkloadKind::of(&group, &kind)) {
@@ -63,20 +64,20 @@ impl<'a> Review<'a> {
         if peek::<Operation>(body, "request.operation")? == Operation::Create {
             return Self::read(body, kind.template(), |template, _| workload(template, false));
         }
-        // The templates are compared as text, since the API server writes equal ones alike.
+        // The templates are compared as text, since the API server serializes equal ones identically.
         Self::read(body, kind.template(), |new: &RawValue, old| {
             workload(serde_json::from_str(new.get())?, old.map(RawValue::get) == Some(new.get()))
         })
     }
 
-    /// `reader` reads the new object and the old, and `object` puts the two together.
+    /// `reader` reads the new object and the old, and `combine` puts the two together.
     fn read<O, S: DeserializeSeed<'a, Value = O> + Clone>(
         body: &'a [u8],
         reader: S,
-        object: impl FnOnce(O, Option<O>) -> Result<RequestObject<'a>>,
+        combine: impl FnOnce(O, Option<O>) -> Result<RequestObject<'a>>,
     ) -> Result<Self> {
         let TypedReview { identity, user, objects } = TypedReview::parse(body, reader)?;
-        let object = objects.map_or(Ok(RequestObject::Other), |(new, old)| object(new, old))?;
+        let object = objects.map_or(Ok(RequestObject::Other), |(new, old)| combine(new, old))?;
         if identity.namespace.is_empty() && !matches!(object, RequestObject::Other) {
             return Err(Error::missing_field("namespace"));
         }
@@ -88,16 +89,16 @@ impl<'a> Review<'a> {
 }
 
 impl<'a, O> TypedReview<'a, O> {
-    /// Reads a review whose objects are known to suit this reader.
+    /// Parses an AdmissionReview, with `reader` for its `object` and `oldObject`.
     pub fn parse(
         body: &'a [u8],
         reader: impl DeserializeSeed<'a, Value = O> + Clone,
     ) -> Result<Self> {
-        let wire =
+        let request =
             envelope::read(simdutf8::compat::from_utf8(body).map_err(Error::custom)?, reader)?;
-        let objects = match (wire.operation, wire.object, wire.old_object) {
-            _ if wire.uid.is_empty() => return Err(Error::custom("request.uid is empty")),
-            _ if !matches!(&*wire.sub_resource, "" | "binding") => None,
+        let objects = match (request.operation, request.object, request.old_object) {
+            _ if request.uid.is_empty() => return Err(Error::custom("request.uid is empty")),
+            _ if !matches!(&*request.sub_resource, "" | "binding") => None,
             (Operation::Delete | Operation::Connect, ..) => None,
             (_, None, _) => return Err(Error::missing_field("object")),
             (Operation::Update, _, None) => return Err(Error::missing_field("oldObject")),
@@ -105,12 +106,12 @@ impl<'a, O> TypedReview<'a, O> {
             (Operation::Create, Some(new), _) => Some((new, None)),
         };
         let identity = ReviewIdentity {
-            uid: wire.uid,
-            kind: wire.kind.kind,
-            namespace: wire.namespace,
-            name: wire.name,
+            uid: request.uid,
+            kind: request.kind.kind,
+            namespace: request.namespace,
+            name: request.name,
         };
-        Ok(Self { identity, user: wire.user_info, objects })
+        Ok(Self { identity, user: request.user_info, objects })
     }
 }
 

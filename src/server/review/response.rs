@@ -15,10 +15,10 @@ const MAX_WARNING_BYTES: usize = 255;
 /// A parser's error quotes the value that it choked on, which may be megabytes long.
 const MAX_REFUSAL_BYTES: usize = 1_024;
 
-/// Spares most answers from growing their buffer.
+/// The initial size of the buffer for an answer, which most fit in.
 const USUAL_ANSWER_BYTES: usize = 1_000;
 
-/// Why a review got no verdict. It is never an admission.
+/// Why a review got no verdict. The request is then refused, never admitted.
 #[derive(Debug, thiserror::Error)]
 pub enum ReviewError {
     #[error("poolguard cannot read this AdmissionReview: {0}")]
@@ -36,7 +36,7 @@ pub enum ReviewError {
 impl ReviewError {
     /// The cause, at a length that fits a log line.
     pub fn message(&self) -> String {
-        shorten(self.to_string(), MAX_REFUSAL_BYTES)
+        truncated(self.to_string(), MAX_REFUSAL_BYTES)
     }
 
     fn status(&self) -> (StatusCode, &'static str) {
@@ -51,19 +51,19 @@ impl ReviewError {
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Envelope<'a> {
+struct AdmissionReview<'a> {
     api_version: &'static str,
     kind: &'static str,
-    response: Wire<'a>,
+    response: AdmissionResponse<'a>,
 }
 
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Wire<'a> {
+struct AdmissionResponse<'a> {
     uid: &'a str,
     allowed: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
-    status: Option<Status>,
+    status: Option<ResponseStatus>,
     #[serde(skip_serializing_if = "Option::is_none")]
     patch_type: Option<&'static str>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -74,8 +74,9 @@ struct Wire<'a> {
     audit_annotations: BTreeMap<&'static str, String>,
 }
 
+/// The `metav1.Status` that says why a request is not allowed.
 #[derive(Serialize)]
-struct Status {
+struct ResponseStatus {
     code: u16,
     reason: &'static str,
     message: String,
@@ -87,36 +88,38 @@ pub fn answer(uid: &str, verdict: &Verdict) -> Result<Response, ReviewError> {
         .then(|| to_json(&verdict.patch))
         .transpose()
         .map_err(|_| ReviewError::Bug)?;
-    let denial = || Status {
+    let denial = || ResponseStatus {
         code: StatusCode::FORBIDDEN.as_u16(),
         reason: "Forbidden",
-        message: verdict.findings_of(Severity::Deny).map(in_full).join("\n"),
+        message: verdict.findings_of(Severity::Deny).map(full_message).join("\n"),
     };
-    let wire = Wire {
+    let response = AdmissionResponse {
         uid,
         allowed: verdict.is_allowed(),
         status: (!verdict.is_allowed()).then(denial),
         patch_type: patch.as_ref().map(|_| "JSONPatch"),
         patch: patch.map(|json| BASE64_STANDARD.encode(json)),
-        warnings: verdict.findings_of(Severity::Warn).flat_map(warnings).collect(),
+        warnings: verdict.findings_of(Severity::Warn).flat_map(split_into_warnings).collect(),
         audit_annotations: Outcome::ALL
             .into_iter()
-            .filter_map(|one| Some((one.name(), verdict.summary(one)?)))
+            .filter_map(|outcome| Some((outcome.name(), verdict.summary(outcome)?)))
             .collect(),
     };
-    Ok(finish(StatusCode::OK, wire))
+    Ok(http_response(StatusCode::OK, response))
 }
 
-/// With a uid the API server takes it as a denial. Without one, only an HTTP error is left.
+/// The response to a review that got no verdict. With a uid it is a denial. Without one the API
+/// server could not match it to its request, so it is an HTTP error.
 pub fn refuse(uid: Option<&str>, error: &ReviewError) -> Response {
     let (code, reason) = error.status();
-    let status = Some(Status { code: code.as_u16(), reason, message: error.message() });
-    let wire = Wire { uid: uid.unwrap_or_default(), status, ..Wire::default() };
-    finish(if uid.is_some() { StatusCode::OK } else { code }, wire)
+    let status = Some(ResponseStatus { code: code.as_u16(), reason, message: error.message() });
+    let response =
+        AdmissionResponse { uid: uid.unwrap_or_default(), status, ..AdmissionResponse::default() };
+    http_response(if uid.is_some() { StatusCode::OK } else { code }, response)
 }
 
-fn finish(code: StatusCode, response: Wire<'_>) -> Response {
-    match to_json(&Envelope {
+fn http_response(code: StatusCode, response: AdmissionResponse<'_>) -> Response {
+    match to_json(&AdmissionReview {
         api_version: "admission.k8s.io/v1",
         kind: "AdmissionReview",
         response,
@@ -136,15 +139,15 @@ fn to_json(value: &impl Serialize) -> serde_json::Result<Vec<u8>> {
     serde_json::to_writer(&mut json, value).map(|()| json)
 }
 
-fn in_full(Finding { problem, fix, .. }: &Finding) -> String {
+fn full_message(Finding { problem, fix, .. }: &Finding) -> String {
     format!("{problem} {fix}")
 }
 
-/// A long objection becomes several warnings, so that none of it is lost.
-fn warnings(finding: &Finding) -> Vec<String> {
-    let whole = in_full(finding);
-    if whole.len() <= MAX_WARNING_BYTES {
-        return vec![whole];
+/// A long finding becomes several warnings, so that clients cut none of it.
+fn split_into_warnings(finding: &Finding) -> Vec<String> {
+    let message = full_message(finding);
+    if message.len() <= MAX_WARNING_BYTES {
+        return vec![message];
     }
     let mut pieces = Vec::new();
     for mut rest in [&*finding.problem, &finding.fix] {
@@ -157,7 +160,7 @@ fn warnings(finding: &Finding) -> Vec<String> {
     pieces
 }
 
-fn shorten(mut text: String, limit: usize) -> String {
+fn truncated(mut text: String, limit: usize) -> String {
     text.truncate(text.floor_char_boundary(limit));
     text
 }

@@ -1,4 +1,4 @@
-//! What the replicas share in a Secret, and when each part of it is replaced.
+//! The certificates that the replicas share in a Secret, and when each is renewed.
 
 use std::time::{Duration, SystemTime};
 
@@ -8,60 +8,71 @@ use super::serving::validity;
 use super::{KeyPair, issue};
 
 const HOUR: Duration = Duration::from_hours(1);
-const AUTHORITY_LIFETIME: Duration = Duration::from_hours(24 * 3650);
+const CA_LIFETIME: Duration = Duration::from_hours(24 * 3650);
 const SERVER_LIFETIME: Duration = Duration::from_hours(24 * 90);
 /// Leaves a month to notice that renewal is failing.
-const SERVER_MARGIN: Duration = Duration::from_hours(24 * 30);
+const SERVER_RENEW_BEFORE: Duration = Duration::from_hours(24 * 30);
 /// Longer than a serving certificate lives, so that none outlives its CA.
-const AUTHORITY_MARGIN: Duration = Duration::from_hours(24 * 365);
+const CA_RENEW_BEFORE: Duration = Duration::from_hours(24 * 365);
 /// Certificates start this early, for an API server whose clock is behind.
-const SKEW: Duration = HOUR;
-/// How long old CAs stay trusted once they sign nothing.
-const OVERLAP: Duration = HOUR;
+const CLOCK_SKEW: Duration = HOUR;
+/// How long old CAs stay trusted after the serving certificate was issued.
+const CA_OVERLAP: Duration = HOUR;
 
-/// All in PEM. The default is empty, and renews into a first set.
+/// The CAs and the serving certificate, in PEM. Renewing the empty default makes a first set.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct CertBundle {
     /// Every CA to trust. The first one signs.
-    pub authorities: String,
-    pub authority_key: String,
+    pub ca_bundle: String,
+    /// The private key of the CA that signs.
+    pub ca_key: String,
+    /// The serving certificate and its key.
     pub server: KeyPair,
 }
 
 impl CertBundle {
-    /// The same, with whatever is missing, broken or near its end replaced. Old CAs are kept until
-    /// `is_in_use` says that the API server trusts the new certificate and is being served it.
+    /// A copy in which whatever is missing, broken or near expiry is replaced.
+    ///
+    /// A new CA goes in front of the old ones, so that the old and the new serving certificate are both
+    /// trusted while replicas switch. The old CAs are dropped after `CA_OVERLAP`, if `is_in_use` says
+    /// that the API server trusts the new certificate and is being served it.
     pub fn renewed(&self, host: &str, now: SystemTime, is_in_use: bool) -> Result<Self> {
-        let lasts = |pem: &str, margin| {
+        let is_valid_for = |pem: &str, margin| {
             validity(pem).is_some_and(|span| span.start <= now && now + margin < span.end)
         };
-        let blocks = pem::parse_many(&self.authorities).unwrap_or_default();
+        let blocks = pem::parse_many(&self.ca_bundle).unwrap_or_default();
         let encode = |block| {
             pem::encode_config(block, pem::EncodeConfig::new().set_line_ending(pem::LineEnding::LF))
         };
         let mut trusted: Vec<_> =
-            blocks.iter().map(encode).filter(|one| lasts(one, Duration::ZERO)).collect();
+            blocks.iter().map(encode).filter(|ca| is_valid_for(ca, Duration::ZERO)).collect();
 
         let mut signer = KeyPair {
             certificate: trusted.first().cloned().unwrap_or_default(),
-            key: self.authority_key.clone(),
+            key: self.ca_key.clone(),
         };
-        if !(signer.is_whole() && lasts(&signer.certificate, AUTHORITY_MARGIN)) {
-            signer = issue::authority(now - SKEW..now + AUTHORITY_LIFETIME)?;
+        if !(signer.key_matches_certificate() && is_valid_for(&signer.certificate, CA_RENEW_BEFORE))
+        {
+            signer = issue::ca(now - CLOCK_SKEW..now + CA_LIFETIME)?;
             trusted.insert(0, signer.certificate.clone());
         }
 
         let mut server = self.server.clone();
-        let is_sound =
-            server.is_whole() && server.is_trusted_by(signer.certificate.as_bytes(), host, now);
-        if !(is_sound && lasts(&server.certificate, SERVER_MARGIN)) {
-            server = issue::server(&[host], now - SKEW..now + SERVER_LIFETIME, &signer)?;
+        let is_usable = server.key_matches_certificate()
+            && server.is_trusted_by(signer.certificate.as_bytes(), host, now);
+        if !(is_usable && is_valid_for(&server.certificate, SERVER_RENEW_BEFORE)) {
+            server = issue::serving_certificate(
+                &[host],
+                now - CLOCK_SKEW..now + SERVER_LIFETIME,
+                &signer,
+            )?;
         } else if is_in_use
-            && validity(&server.certificate).is_some_and(|span| span.start + SKEW + OVERLAP < now)
+            && validity(&server.certificate)
+                .is_some_and(|span| span.start + CLOCK_SKEW + CA_OVERLAP < now)
         {
             trusted.truncate(1);
         }
-        Ok(Self { authorities: trusted.concat(), authority_key: signer.key, server })
+        Ok(Self { ca_bundle: trusted.concat(), ca_key: signer.key, server })
     }
 }
 
@@ -80,7 +91,7 @@ mod tests {
     }
 
     fn trusts(bundle: &CertBundle, server: &CertBundle, now: SystemTime) -> bool {
-        server.server.is_trusted_by(bundle.authorities.as_bytes(), HOST, now)
+        server.server.is_trusted_by(bundle.ca_bundle.as_bytes(), HOST, now)
     }
 
     #[test]
@@ -88,7 +99,7 @@ mod tests {
         let old = first();
         assert_eq!(old.renewed(HOST, day(59), true).unwrap(), old);
         let new = old.renewed(HOST, day(60), true).unwrap();
-        assert_eq!(new.authorities, old.authorities);
+        assert_eq!(new.ca_bundle, old.ca_bundle);
         assert!(trusts(&old, &new, day(149)) && !trusts(&old, &old, day(91)));
     }
 
@@ -106,11 +117,11 @@ mod tests {
     }
 
     #[test]
-    fn any_damage_is_mended_in_one_step() {
+    fn any_damage_is_repaired_in_one_step() {
         let (good, other) = (first(), first());
         for (damaged, now) in [
-            (CertBundle { authorities: "junk".into(), ..good.clone() }, day(1)),
-            (CertBundle { authority_key: other.authority_key, ..good.clone() }, day(1)),
+            (CertBundle { ca_bundle: "junk".into(), ..good.clone() }, day(1)),
+            (CertBundle { ca_key: other.ca_key, ..good.clone() }, day(1)),
             (
                 CertBundle {
                     server: KeyPair { key: other.server.key.clone(), ..good.server.clone() },
@@ -122,9 +133,9 @@ mod tests {
             (good.renewed("other.svc", day(0), false).unwrap(), day(1)),
             (good, day(5000)),
         ] {
-            let mended = damaged.renewed(HOST, now, false).unwrap();
-            assert!(mended.server.is_whole() && trusts(&mended, &mended, now));
-            assert_eq!(mended.renewed(HOST, now, false).unwrap(), mended);
+            let repaired = damaged.renewed(HOST, now, false).unwrap();
+            assert!(repaired.server.key_matches_certificate() && trusts(&repaired, &repaired, now));
+            assert_eq!(repaired.renewed(HOST, now, false).unwrap(), repaired);
         }
     }
 }

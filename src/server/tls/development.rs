@@ -13,7 +13,7 @@ use super::{KeyPairFiles, issue};
 const LIFETIME: Duration = Duration::from_hours(24 * 3650);
 const HOSTS: [&str; 3] = ["localhost", "127.0.0.1", "::1"];
 
-/// The pair in `folder`, made with a `ca.crt` if the folder has neither half.
+/// The paths of `tls.crt` and `tls.key` in `folder`. If neither exists, makes them and a `ca.crt`.
 pub fn development_pair(folder: &Path) -> Result<KeyPairFiles> {
     let files = KeyPairFiles { certificate: folder.join("tls.crt"), key: folder.join("tls.key") };
     make_if_missing(folder, &files).with_context(|| {
@@ -36,9 +36,9 @@ fn make_if_missing(folder: &Path, files: &KeyPairFiles) -> Result<()> {
 
     // The CA's key is never stored, so trusting `ca.crt` trusts this one certificate.
     let now = SystemTime::now();
-    let authority = issue::authority(now..now + LIFETIME)?;
-    let server = issue::server(&HOSTS, now..now + LIFETIME, &authority)?;
-    create(&folder.join("ca.crt"), 0o644, &authority.certificate)?;
+    let ca = issue::ca(now..now + LIFETIME)?;
+    let server = issue::serving_certificate(&HOSTS, now..now + LIFETIME, &ca)?;
+    create(&folder.join("ca.crt"), 0o644, &ca.certificate)?;
     create(&files.certificate, 0o644, &server.certificate)?;
     create(&files.key, 0o600, &server.key)?;
     tracing::info!(folder = %folder.display(), "made a development certificate");

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 
-use super::{KeyPair, Tls};
+use super::{KeyPair, ServingTls};
 use crate::metrics::METRICS;
 use crate::server::polled_files::PolledFiles;
 
@@ -23,40 +23,44 @@ pub struct TlsFiles {
 }
 
 impl TlsFiles {
-    /// Loads them now, and keeps them loaded. A later error leaves the last good ones in use.
-    pub fn follow(self) -> Result<Arc<Tls>> {
-        let tls = Arc::new(Tls::default());
+    /// Loads the files, and reloads them when they change. A failed reload keeps the last good ones.
+    pub fn load_and_watch(self) -> Result<Arc<ServingTls>> {
+        let tls = Arc::new(ServingTls::default());
         if let Some(path) = self.client_ca {
-            let what = format!("cannot use {} as the client CA", path.display());
-            follow(&tls, [path], what, |tls, [bundle]| tls.demand_clients_of(&bundle))?;
+            let error_context = format!("cannot use {} as the client CA", path.display());
+            apply_on_change(&tls, [path], error_context, |tls, [bundle]| {
+                tls.require_client_ca(&bundle)
+            })?;
         }
         if let Some(KeyPairFiles { certificate, key }) = self.key_pair {
-            let what = format!("cannot serve {} with {}", certificate.display(), key.display());
-            follow(&tls, [certificate, key], what, |tls, halves| {
+            let error_context =
+                format!("cannot serve {} with {}", certificate.display(), key.display());
+            apply_on_change(&tls, [certificate, key], error_context, |tls, contents| {
                 let [certificate, key] =
-                    halves.map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
-                tls.serve(KeyPair { certificate, key })
+                    contents.map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+                tls.set_key_pair(KeyPair { certificate, key })
             })?;
         }
         Ok(tls)
     }
 }
 
-fn follow<const N: usize>(
-    tls: &Arc<Tls>,
+/// Calls `apply` with the contents of the files, at once and after each change.
+fn apply_on_change<const N: usize>(
+    tls: &Arc<ServingTls>,
     paths: [PathBuf; N],
-    what: String,
-    apply: fn(&Tls, [Vec<u8>; N]) -> Result<()>,
+    error_context: String,
+    apply: fn(&ServingTls, [Vec<u8>; N]) -> Result<()>,
 ) -> Result<()> {
     let (mut files, first) = PolledFiles::open(paths)?;
-    apply(tls, first).context(what.clone())?;
+    apply(tls, first).context(error_context.clone())?;
     let tls = tls.clone();
     tokio::spawn(async move {
         loop {
             match files
                 .changed()
                 .await
-                .and_then(|contents| apply(&tls, contents).context(what.clone()))
+                .and_then(|contents| apply(&tls, contents).context(error_context.clone()))
             {
                 Ok(()) => tracing::info!("certificate reloaded"),
                 Err(error) => {

@@ -10,7 +10,8 @@ use rcgen::{
 
 use super::KeyPair;
 
-pub fn authority(validity: Range<SystemTime>) -> Result<KeyPair, Error> {
+/// A self-signed CA that can sign only leaf certificates.
+pub fn ca(validity: Range<SystemTime>) -> Result<KeyPair, Error> {
     let mut params = params("poolguard CA", &[], validity)?;
     params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
     params.key_usages = vec![KeyUsagePurpose::KeyCertSign];
@@ -18,18 +19,16 @@ pub fn authority(validity: Range<SystemTime>) -> Result<KeyPair, Error> {
     Ok(KeyPair { certificate: params.self_signed(&key)?.pem(), key: key.serialize_pem() })
 }
 
-pub fn server(
+/// A certificate for these host names or addresses, signed by `ca`.
+pub fn serving_certificate(
     hosts: &[&str],
     validity: Range<SystemTime>,
-    authority: &KeyPair,
+    ca: &KeyPair,
 ) -> Result<KeyPair, Error> {
     let mut params = params("poolguard", hosts, validity)?;
     params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
     params.use_authority_key_identifier_extension = true;
-    let issuer = Issuer::from_ca_cert_pem(
-        &authority.certificate,
-        rcgen::KeyPair::from_pem(&authority.key)?,
-    )?;
+    let issuer = Issuer::from_ca_cert_pem(&ca.certificate, rcgen::KeyPair::from_pem(&ca.key)?)?;
     let key = rcgen::KeyPair::generate()?;
     Ok(KeyPair { certificate: params.signed_by(&key, &issuer)?.pem(), key: key.serialize_pem() })
 }

@@ -9,4 +9,4 @@ mod serving;
 pub use bundle::CertBundle;
 pub use development::development_pair;
 pub use files::{KeyPairFiles, TlsFiles};
-pub use serving::{KeyPair, Tls};
+pub use serving::{KeyPair, ServingTls};

@@ -26,8 +26,8 @@ pub struct KeyPair {
 }
 
 impl KeyPair {
-    /// Whether both halves can be read, and belong together.
-    pub fn is_whole(&self) -> bool {
+    /// Whether the certificate and the key can both be parsed, and belong together.
+    pub fn key_matches_certificate(&self) -> bool {
         self.load().is_ok()
     }
 
@@ -35,11 +35,11 @@ impl KeyPair {
     pub fn is_trusted_by(&self, bundle: &[u8], host: &str, now: SystemTime) -> bool {
         let verify = || -> Result<()> {
             let chain = certificates(self.certificate.as_bytes())?;
-            let (own, issuers) = chain.split_first().context("no certificate")?;
+            let (leaf, issuers) = chain.split_first().context("no certificate")?;
             let now = UnixTime::since_unix_epoch(now.duration_since(SystemTime::UNIX_EPOCH)?);
             let verifier =
                 WebPkiServerVerifier::builder_with_provider(roots(bundle)?, provider()).build()?;
-            verifier.verify_server_cert(own, issuers, &ServerName::try_from(host)?, &[], now)?;
+            verifier.verify_server_cert(leaf, issuers, &ServerName::try_from(host)?, &[], now)?;
             Ok(())
         };
         verify().is_ok()
@@ -54,36 +54,36 @@ impl KeyPair {
     }
 }
 
-/// The settings for new connections. Those already open keep theirs.
+/// The TLS configuration for new connections. Those already open keep theirs.
 #[derive(Default)]
-pub struct Tls(RwLock<State>);
+pub struct ServingTls(RwLock<TlsState>);
 
 #[derive(Clone, Default)]
-struct State {
-    pair: Option<KeyPair>,
-    client_authorities: Option<Arc<RootCertStore>>,
+struct TlsState {
+    key_pair: Option<KeyPair>,
+    client_cas: Option<Arc<RootCertStore>>,
     acceptor: Option<TlsAcceptor>,
 }
 
-impl Tls {
+impl ServingTls {
     /// Serves this pair. On an error the last one stays.
-    pub fn serve(&self, pair: KeyPair) -> Result<()> {
-        let expiry = validity(&pair.certificate)
-            .and_then(|span| span.end.duration_since(SystemTime::UNIX_EPOCH).ok());
-        self.change(|state| state.pair = Some(pair))?;
+    pub fn set_key_pair(&self, key_pair: KeyPair) -> Result<()> {
+        let expiry = validity(&key_pair.certificate)
+            .and_then(|period| period.end.duration_since(SystemTime::UNIX_EPOCH).ok());
+        self.update(|state| state.key_pair = Some(key_pair))?;
         METRICS.certificate_expiry.set(expiry.unwrap_or_default().as_secs().cast_signed());
         Ok(())
     }
 
     /// Accepts only clients with a certificate from this PEM bundle.
-    pub fn demand_clients_of(&self, bundle: &[u8]) -> Result<()> {
-        let authorities = roots(bundle)?;
-        self.change(|state| state.client_authorities = Some(authorities))
+    pub fn require_client_ca(&self, bundle: &[u8]) -> Result<()> {
+        let roots = roots(bundle)?;
+        self.update(|state| state.client_cas = Some(roots))
     }
 
     /// The pair being served.
-    pub fn pair(&self) -> Option<KeyPair> {
-        self.0.read().pair.clone()
+    pub fn key_pair(&self) -> Option<KeyPair> {
+        self.0.read().key_pair.clone()
     }
 
     /// `None` until there is a pair.
@@ -91,14 +91,15 @@ impl Tls {
         self.0.read().acceptor.clone()
     }
 
-    fn change(&self, edit: impl FnOnce(&mut State)) -> Result<()> {
+    /// Edits the state and rebuilds the acceptor. On an error nothing changes.
+    fn update(&self, edit: impl FnOnce(&mut TlsState)) -> Result<()> {
         let mut state = self.0.write();
         let mut next = state.clone();
         edit(&mut next);
         next.acceptor = next
-            .pair
+            .key_pair
             .as_ref()
-            .map(|pair| acceptor(pair, next.client_authorities.clone()))
+            .map(|key_pair| acceptor(key_pair, next.client_cas.clone()))
             .transpose()?;
         *state = next;
         Ok(())
@@ -109,19 +110,19 @@ impl Tls {
 pub(super) fn validity(pem: &str) -> Option<Range<SystemTime>> {
     let der = CertificateDer::from_pem_slice(pem.as_bytes()).ok()?;
     let (_, certificate) = x509_parser::parse_x509_certificate(&der).ok()?;
-    let span = certificate.validity();
-    Some(span.not_before.to_datetime().into()..span.not_after.to_datetime().into())
+    let period = certificate.validity();
+    Some(period.not_before.to_datetime().into()..period.not_after.to_datetime().into())
 }
 
-fn acceptor(pair: &KeyPair, client_authorities: Option<Arc<RootCertStore>>) -> Result<TlsAcceptor> {
-    let verifier = match client_authorities {
+fn acceptor(key_pair: &KeyPair, client_cas: Option<Arc<RootCertStore>>) -> Result<TlsAcceptor> {
+    let verifier = match client_cas {
         None => WebPkiClientVerifier::no_client_auth(),
         Some(roots) => WebPkiClientVerifier::builder_with_provider(roots, provider()).build()?,
     };
     let mut config = ServerConfig::builder_with_provider(provider())
         .with_safe_default_protocol_versions()?
         .with_client_cert_verifier(verifier)
-        .with_cert_resolver(Arc::new(SingleCertAndKey::from(pair.load()?)));
+        .with_cert_resolver(Arc::new(SingleCertAndKey::from(key_pair.load()?)));
     config.alpn_protocols = vec![b"http/1.1".to_vec()];
     Ok(Arc::new(config).into())
 }
