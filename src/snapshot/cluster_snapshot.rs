@@ -1,4 +1,4 @@
-//! Everything that a command has read about a cluster, in whatever order it came.
+//! Holds the objects that a command has read, and finds the workload that a pod belongs to.
 
 use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
@@ -9,10 +9,10 @@ use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 
 use super::interned_pod::Interner;
-use super::records::ParsedWorkload;
+use super::parsed_workload::ParsedWorkload;
 use super::{
-    ControllerSettings, InternedPod, Object, ObjectKind, Owner, ParseError, PodRecord, Reference,
-    WorkloadRecord, parse,
+    ControllerSettings, InternedPod, ObjectKind, Owner, ParseError, PodRecord, RawObject,
+    Reference, WorkloadRecord, parse,
 };
 use crate::admission::{NodeIndex, ObjectStore};
 use crate::api::{
@@ -26,19 +26,21 @@ use crate::scheduler::NodeInfo;
 /// The API server puts it on every namespace.
 const NAMESPACE_NAME_LABEL: &str = "kubernetes.io/metadata.name";
 
-/// An object that is read twice replaces its earlier self.
+/// The objects of a cluster, which may be added in any order. A later object replaces an earlier
+/// one of the same name.
 #[derive(Debug)]
 pub struct ClusterSnapshot {
-    /// Its inventory is filled by [`Self::index_nodes`].
+    /// The objects that verdicts read. Its node index is filled by [`Self::index_nodes`].
     pub store: ObjectStore,
+    /// The nodes, by name.
     pub hosts: BTreeMap<String, NodeInfo>,
-    /// Those that have not finished.
+    /// The pods that have not finished.
     pub pods: BTreeMap<Reference, PodRecord>,
-    /// Those that may still make a pod.
+    /// The workloads that may still create a pod.
     pub workloads: BTreeMap<Reference, WorkloadRecord>,
     /// The namespace of an object that names none.
     pub default_namespace: String,
-    texts: Interner,
+    interner: Interner,
 }
 
 /// A pod or a workload that has yet to be applied.
@@ -47,6 +49,7 @@ pub struct Manifest {
     pub reference: Reference,
     /// `None` for a pod.
     pub kind: Option<WorkloadKind>,
+    /// The pod, or the workload's template.
     pub interned: InternedPod,
     pub controller_settings: ControllerSettings,
 }
@@ -73,6 +76,7 @@ struct Overhead<'a> {
 }
 
 impl ClusterSnapshot {
+    /// An empty snapshot.
     pub fn new(default_namespace: &str) -> Self {
         Self {
             store: ObjectStore::default(),
@@ -80,39 +84,40 @@ impl ClusterSnapshot {
             pods: BTreeMap::new(),
             workloads: BTreeMap::new(),
             default_namespace: default_namespace.to_owned(),
-            texts: Interner::default(),
+            interner: Interner::default(),
         }
     }
 
-    /// Takes an object as part of the cluster.
-    pub fn add(&mut self, Object { kind, json }: Object<'_>) -> Result<(), ParseError> {
+    /// Adds an object that exists in the cluster.
+    pub fn add(&mut self, RawObject { kind, json }: RawObject<'_>) -> Result<(), ParseError> {
         match kind {
             ObjectKind::Pod | ObjectKind::Workload(_) => self.add_pod_or_workload(kind, json),
             ObjectKind::Node => self.add_node(json),
             ObjectKind::Namespace => self.add_namespace(json),
             ObjectKind::RuntimeClass => self.add_runtime_class(json),
             ObjectKind::Claim => {
-                let (name, claim) = self.namespaced::<ResourceClaimSpec>(json)?;
+                let (name, claim) = self.parse_namespaced::<ResourceClaimSpec>(json)?;
                 self.store.claims.insert(name, claim.device_classes());
                 Ok(())
             }
             ObjectKind::ClaimTemplate => {
-                let (name, template) = self.namespaced::<ResourceClaimTemplateSpec>(json)?;
+                let (name, template) = self.parse_namespaced::<ResourceClaimTemplateSpec>(json)?;
                 self.store.claim_templates.insert(name, template.spec.device_classes());
                 Ok(())
             }
         }
     }
 
-    /// Returns a pod or a workload without taking it as part of the cluster. Adds anything else.
-    pub fn propose(&mut self, object: Object<'_>) -> Result<Option<Manifest>, ParseError> {
+    /// Reads an object that is about to be applied. A pod or a workload is returned to be judged, and
+    /// is not added. Any other object is added, since the verdicts may depend on it.
+    pub fn propose(&mut self, object: RawObject<'_>) -> Result<Option<Manifest>, ParseError> {
         if object.kind == ObjectKind::Namespace {
-            // Applying it keeps the labels that others have set.
-            let (key, _) = cluster_scoped::<IgnoredAny, IgnoredAny>(object.json)?;
-            let earlier = self.store.namespaces.remove(&key).unwrap_or_default();
+            // `kubectl apply` keeps the labels of an existing namespace that the manifest omits.
+            let (key, _) = parse_cluster_scoped::<IgnoredAny, IgnoredAny>(object.json)?;
+            let existing = self.store.namespaces.remove(&key).unwrap_or_default();
             self.add(object)?;
             let labels = self.store.namespaces.entry(key).or_default();
-            *labels = earlier.into_iter().chain(std::mem::take(labels)).collect();
+            *labels = existing.into_iter().chain(std::mem::take(labels)).collect();
             return Ok(None);
         }
         if ObjectKind::FACTS.contains(&object.kind) {
@@ -120,45 +125,51 @@ impl ClusterSnapshot {
         }
         let parsed = ParsedWorkload::read(object.kind, object.json)?;
         Ok(Some(Manifest {
-            reference: parsed.reference(&self.default_namespace, &mut self.texts),
+            reference: parsed.reference(&self.default_namespace, &mut self.interner),
             kind: object.kind.workload(),
             controller_settings: parsed.controller_settings.clone(),
-            interned: parsed.into_interned(&mut self.texts)?,
+            interned: parsed.into_interned(&mut self.interner)?,
         }))
     }
 
-    /// Makes the nodes, if there are any, facts for verdicts under this policy.
+    /// Indexes the nodes by this policy's pools, for verdicts to read. With no nodes there is no
+    /// index, and pods are judged by their selectors alone.
     pub fn index_nodes(&mut self, policy: &Arc<Policy>) {
         let mut node_index = NodeIndex::new(policy.clone());
-        self.hosts.values().for_each(|host| node_index.insert(host.node.clone()));
+        self.hosts.values().for_each(|info| node_index.insert(info.node.clone()));
         self.store.node_index = (!self.hosts.is_empty()).then_some(node_index);
     }
 
     /// Every namespace that is known or has something in it. A name may repeat.
     pub fn namespaces(&self) -> impl Iterator<Item = &str> {
-        let used = self.pods.keys().chain(self.workloads.keys()).map(|own| &*own.namespace);
-        self.store.namespaces.keys().map(|own| &*own.name).chain(used.dedup())
+        let used =
+            self.pods.keys().chain(self.workloads.keys()).map(|reference| &*reference.namespace);
+        self.store.namespaces.keys().map(|key| &*key.name).chain(used.dedup())
     }
 
-    /// Whether the pod is known to come from an earlier template than its workload now has.
+    /// Whether the pod is known to come from an earlier template than its workload's current one.
+    ///
+    /// A Deployment's pod is if its ReplicaSet's revision is not the Deployment's. A StatefulSet's is
+    /// if its revision label is not the StatefulSet's `updateRevision`.
     pub fn is_outdated(&self, pod: &PodRecord) -> bool {
-        let Some(maker) = pod.owner.controller().and_then(|name| self.workloads.get(name)) else {
+        let Some(controller) = pod.owner.controller().and_then(|name| self.workloads.get(name))
+        else {
             return false;
         };
-        let Some(revision) = &maker.controller_settings.revision else { return false };
-        match self.parent_of(maker).and_then(|name| self.workloads.get(name)) {
+        let Some(revision) = &controller.controller_settings.revision else { return false };
+        match self.parent_of(controller).and_then(|name| self.workloads.get(name)) {
             Some(parent) => parent
                 .controller_settings
                 .revision
                 .as_ref()
                 .is_some_and(|latest| latest != revision),
             None => pod.interned.labels().is_ok_and(|labels| {
-                labels.get(CONTROLLER_REVISION_HASH_LABEL).is_some_and(|own| **own != **revision)
+                labels.get(CONTROLLER_REVISION_HASH_LABEL).is_some_and(|hash| **hash != **revision)
             }),
         }
     }
 
-    /// The workload that a person would name: the Deployment, not its ReplicaSet.
+    /// The top-level workload of a pod with this controller: the Deployment, not its ReplicaSet.
     pub fn top_of(&self, controller: &Reference, pod: &InternedPod) -> Reference {
         match self.workloads.get(controller) {
             Some(workload) => self.parent_of(workload).unwrap_or(controller).clone(),
@@ -166,20 +177,22 @@ impl ClusterSnapshot {
         }
     }
 
-    /// The workload that this one only serves.
+    /// The workload's controller, if that is in the snapshot, such as a Job's CronJob.
     pub fn parent_of<'w>(&self, workload: &'w WorkloadRecord) -> Option<&'w Reference> {
         workload.owner.as_ref().filter(|owner| self.workloads.contains_key(owner))
     }
 
-    /// Each pod with the workload that it belongs to, or itself if there is none.
+    /// Each pod, as its top-level workload, its own reference and its record. A pod with no
+    /// controller is its own top level.
     pub fn pods_by_top(&self) -> impl Iterator<Item = (Reference, &Reference, &PodRecord)> {
-        let mut tops = HashMap::new();
+        let mut top_by_controller = HashMap::new();
         self.pods.iter().map(move |(name, pod)| {
             let Owner::Controller(controller) = &pod.owner else {
                 return (name.clone(), name, pod);
             };
-            let top =
-                tops.entry(controller).or_insert_with(|| self.top_of(controller, &pod.interned));
+            let top = top_by_controller
+                .entry(controller)
+                .or_insert_with(|| self.top_of(controller, &pod.interned));
             (top.clone(), name, pod)
         })
     }
@@ -189,27 +202,27 @@ impl ClusterSnapshot {
         if parsed.is_finished {
             return Ok(());
         }
-        let name = parsed.reference(&self.default_namespace, &mut self.texts);
+        let name = parsed.reference(&self.default_namespace, &mut self.interner);
         let Some(kind) = kind.workload() else {
-            let pod = parsed.into_pod(&name, &mut self.texts)?;
+            let pod = parsed.into_pod_record(&name, &mut self.interner)?;
             self.pods.insert(name, pod);
             return Ok(());
         };
-        // A Deployment keeps ten old ReplicaSets.
+        // A Deployment keeps ten old ReplicaSets, which are scaled to zero and create no pods.
         if !(kind == WorkloadKind::ReplicaSet && parsed.controller_settings.replicas == 0) {
-            let workload = parsed.into_workload(kind, &name, &mut self.texts)?;
+            let workload = parsed.into_workload_record(kind, &name, &mut self.interner)?;
             self.workloads.insert(name, workload);
         }
         Ok(())
     }
 
     fn add_node(&mut self, json: &str) -> Result<(), ParseError> {
-        let (key, mut object) = cluster_scoped::<NodeSpec, NodeStatus<'_>>(json)?;
+        let (key, mut object) = parse_cluster_scoped::<NodeSpec, NodeStatus<'_>>(json)?;
         let NodeStatus { allocatable, capacity } = std::mem::take(&mut object.status);
         let info = NodeInfo {
             is_cordoned: object.spec.unschedulable,
             // The API server copies a node's capacity where it has no `allocatable`.
-            allocatable: to_owned(allocatable.or(capacity)),
+            allocatable: owned_resources(allocatable.or(capacity)),
             node: Arc::new(Node::from(object)),
         };
         self.hosts.insert(key.name, info);
@@ -217,7 +230,7 @@ impl ClusterSnapshot {
     }
 
     fn add_namespace(&mut self, json: &str) -> Result<(), ParseError> {
-        let (key, object) = cluster_scoped::<IgnoredAny, IgnoredAny>(json)?;
+        let (key, object) = parse_cluster_scoped::<IgnoredAny, IgnoredAny>(json)?;
         let mut labels = object.metadata.labels;
         labels.insert(NAMESPACE_NAME_LABEL.into(), Text::from(key.name.clone()));
         self.store.namespaces.insert(key, labels);
@@ -225,15 +238,15 @@ impl ClusterSnapshot {
     }
 
     fn add_runtime_class(&mut self, json: &str) -> Result<(), ParseError> {
-        let (key, object) = cluster_scoped::<RuntimeClassScheduling, IgnoredAny>(json)?;
+        let (key, object) = parse_cluster_scoped::<RuntimeClassScheduling, IgnoredAny>(json)?;
         let WithOverhead { overhead } = parse("", json)?;
-        let overhead = to_owned(overhead.and_then(|overhead| overhead.pod_fixed));
+        let overhead = owned_resources(overhead.and_then(|overhead| overhead.pod_fixed));
         self.store.runtime_classes.insert(key, RuntimeClass { overhead, ..object.spec.into() });
         Ok(())
     }
 
     /// The object's name, in the default namespace if it names none, and its spec.
-    fn namespaced<Spec: DeserializeOwned + Default>(
+    fn parse_namespaced<Spec: DeserializeOwned + Default>(
         &self,
         json: &str,
     ) -> Result<(ObjectName, Spec), ParseError> {
@@ -245,7 +258,7 @@ impl ClusterSnapshot {
 }
 
 /// Reads an object of a kind that is in no namespace, whatever namespace its manifest gives.
-fn cluster_scoped<'a, Spec: Deserialize<'a> + Default, Status: Deserialize<'a> + Default>(
+fn parse_cluster_scoped<'a, Spec: Deserialize<'a> + Default, Status: Deserialize<'a> + Default>(
     json: &'a str,
 ) -> Result<(ObjectName, PartialObject<Spec, Status>), ParseError> {
     let object: PartialObject<Spec, Status> = parse("", json)?;
@@ -255,11 +268,12 @@ fn cluster_scoped<'a, Spec: Deserialize<'a> + Default, Status: Deserialize<'a> +
     }
 }
 
-fn to_owned(resources: Option<ResourceList<'_>>) -> ResourceList<'static> {
+fn owned_resources(resources: Option<ResourceList<'_>>) -> ResourceList<'static> {
     resources.into_iter().flatten().map(|(name, quantity)| (name.into_owned(), quantity)).collect()
 }
 
-/// A Deployment names its ReplicaSets after itself and a hash, which their pods carry as a label.
+/// Infers the Deployment of a ReplicaSet that is not in the snapshot. A Deployment `web` names its
+/// ReplicaSets like `web-5d9c`, and gives their pods the hash `5d9c` as a label.
 fn deployment_of(controller: &Reference, pod: &InternedPod) -> Option<Reference> {
     let (name, hash) = controller.name.rsplit_once('-')?;
     let is_hashed = *controller.kind == *WorkloadKind::ReplicaSet.name()

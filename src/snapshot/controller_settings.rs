@@ -7,17 +7,18 @@ use crate::api::{Text, WorkloadKind};
 const DEFAULT_MAX_UNAVAILABLE_PERCENT: u64 = 25;
 const DEFAULT_BACKOFF_LIMIT: u32 = 6;
 
+/// What a workload's spec and status say about how its pods are created and replaced.
 #[derive(Clone, Debug)]
 pub struct ControllerSettings {
-    /// How many pods it wants at once. A DaemonSet and a bare pod say one.
+    /// How many pods it wants at once. One for a DaemonSet or a bare pod.
     pub replicas: u32,
-    /// Which template it is at, if it keeps count.
+    /// The revision of its current template, if its controller records one.
     pub revision: Option<Box<str>>,
-    /// A rollout removes no old pod until a new one runs.
+    /// Whether a rollout removes no old pod until a new one runs.
     pub must_surge: bool,
-    /// Its pods follow a new template only once someone deletes them.
+    /// Whether its update strategy is `OnDelete`, so that pods keep the old template until deleted.
     pub waits_for_deletion: bool,
-    /// The loss of one more pod fails it.
+    /// Whether it is a Job that fails if one more pod is lost.
     pub has_no_retry_left: bool,
 }
 
@@ -33,13 +34,24 @@ impl Default for ControllerSettings {
     }
 }
 
-/// The fields of a workload's spec that its habits come from.
-pub(super) struct Settings<'a> {
+/// The fields of a workload that its [`ControllerSettings`] are derived from.
+pub(super) struct ControllerFields<'a> {
     pub replicas: Option<u32>,
     pub completions: Option<u32>,
-    /// `None` where something else decides what counts as a failure.
-    pub backoff_limit: Option<Option<u32>>,
+    pub retry_limit: RetryLimit,
     pub strategy: Strategy<'a>,
+    /// How many of a Job's pods have succeeded so far.
+    pub succeeded: u32,
+    /// How many of a Job's pods have failed so far.
+    pub failed: u32,
+}
+
+/// What decides that a Job has failed.
+pub(super) enum RetryLimit {
+    /// `backoffLimit`, or `None` for its default.
+    BackoffLimit(Option<u32>),
+    /// `podFailurePolicy` or `backoffLimitPerIndex`, which are not modelled.
+    Custom,
 }
 
 /// `strategy` or `updateStrategy`.
@@ -54,20 +66,21 @@ pub(super) struct Strategy<'a> {
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct RollingUpdate {
-    max_surge: Option<Share>,
-    max_unavailable: Option<Share>,
+    max_surge: Option<IntOrPercent>,
+    max_unavailable: Option<IntOrPercent>,
 }
 
+/// A number of pods, or a percentage of the replicas such as `"25%"`.
 #[derive(Deserialize)]
-#[serde(untagged)]
-enum Share {
+#[serde(untagged, expecting = "data did not match any variant of untagged enum Share")]
+enum IntOrPercent {
     Pods(u64),
     Percent(String),
 }
 
-impl Share {
-    /// In hundredths of a pod.
-    fn of(&self, replicas: u32) -> u64 {
+impl IntOrPercent {
+    /// The amount, in a unit that needs no rounding: 25% of 3 replicas is 75.
+    fn hundredths_of_a_pod(&self, replicas: u32) -> u64 {
         match self {
             Self::Pods(pods) => pods.saturating_mul(100),
             Self::Percent(text) => {
@@ -77,28 +90,25 @@ impl Share {
     }
 }
 
-impl Settings<'_> {
-    /// `succeeded` and `failed` count a Job's pods so far.
-    pub fn controller_settings(
-        &self,
-        kind: WorkloadKind,
-        revision: &str,
-        succeeded: u32,
-        failed: u32,
-    ) -> ControllerSettings {
-        let at_once = self.replicas.unwrap_or(1);
+impl ControllerFields<'_> {
+    /// What the fields mean for a workload of this kind. `revision` is empty if it has none.
+    pub fn settings(&self, kind: WorkloadKind, revision: &str) -> ControllerSettings {
+        let parallelism = self.replicas.unwrap_or(1);
         // A Job with no number of completions starts no more pods once one has succeeded.
-        let replicas = at_once.min(self.completions.unwrap_or(at_once).saturating_sub(succeeded));
+        let replicas =
+            parallelism.min(self.completions.unwrap_or(parallelism).saturating_sub(self.succeeded));
         let rolling = self.strategy.rolling_update.as_ref();
-        let unavailable =
-            rolling.and_then(|own| own.max_unavailable.as_ref()).map(|share| share.of(replicas));
+        let unavailable = rolling
+            .and_then(|rolling| rolling.max_unavailable.as_ref())
+            .map(|amount| amount.hundredths_of_a_pod(replicas));
         let may_surge = rolling
-            .and_then(|own| own.max_surge.as_ref())
-            .is_none_or(|share| share.of(replicas) > 0);
+            .and_then(|rolling| rolling.max_surge.as_ref())
+            .is_none_or(|amount| amount.hundredths_of_a_pod(replicas) > 0);
         let is_job = matches!(kind, WorkloadKind::Job | WorkloadKind::CronJob);
         ControllerSettings {
             replicas,
             revision: (!revision.is_empty()).then(|| revision.into()),
+            // `maxUnavailable` rounds down, so less than one whole pod means none.
             must_surge: kind == WorkloadKind::Deployment
                 && *self.strategy.r#type != *"Recreate"
                 && may_surge
@@ -106,9 +116,12 @@ impl Settings<'_> {
                     < 100,
             waits_for_deletion: *self.strategy.r#type == *"OnDelete",
             has_no_retry_left: is_job
-                && self
-                    .backoff_limit
-                    .is_some_and(|limit| failed >= limit.unwrap_or(DEFAULT_BACKOFF_LIMIT)),
+                && match self.retry_limit {
+                    RetryLimit::BackoffLimit(limit) => {
+                        self.failed >= limit.unwrap_or(DEFAULT_BACKOFF_LIMIT)
+                    }
+                    RetryLimit::Custom => false,
+                },
         }
     }
 }

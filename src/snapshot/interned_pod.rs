@@ -1,6 +1,9 @@
 //! A pod cut down to what placement reads, in a form that replicas share.
 //!
 //! A pod is about 10 KB and a cluster may hold 150,000, but few differ in what is kept here.
+//!
+//! A field that `api::PodSpec` or `api::SchedulingSpec` reads must also be listed in
+//! [`StoredPodSpec`], or the commands will not see it. `tests/snapshot.rs` checks that.
 
 use std::collections::HashSet;
 use std::rc::Rc;
@@ -11,36 +14,37 @@ use serde_json::value::RawValue;
 use super::{ParseError, parse};
 use crate::api::{Labels, Pod, SchedulingSpec, Text, nullable};
 
-/// A pod's labels and spec, each as JSON for a view to borrow from.
+/// A pod's labels and spec, each as shared JSON that is parsed on demand.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct InternedPod {
     labels: Rc<str>,
     spec: Rc<str>,
     /// Where the spec is in its object, for errors.
-    place: &'static str,
+    path: &'static str,
 }
 
 impl InternedPod {
-    /// The view that admission takes.
+    /// The pod as admission reads it.
     pub fn pod(&self) -> Result<Pod<'_>, ParseError> {
-        Ok(Pod::new(self.labels()?, parse(self.place, &self.spec)?))
+        Ok(Pod::new(self.labels()?, parse(self.path, &self.spec)?))
     }
 
-    /// The rest of what the scheduler reads.
+    /// What only the scheduler reads of it.
     pub fn scheduling(&self) -> Result<SchedulingSpec<'_>, ParseError> {
-        parse(self.place, &self.spec)
+        parse(self.path, &self.spec)
     }
 
+    /// `metadata.labels`.
     pub fn labels(&self) -> Result<Labels<'_>, ParseError> {
         parse("metadata.labels", &self.labels)
     }
 
-    /// The same for sketches from one census that have equal specs, and cheap to compare.
+    /// A cheap key that is equal for pods of one snapshot that have equal specs.
     pub fn spec_identity(&self) -> usize {
         self.spec.as_ptr().addr()
     }
 
-    /// The same for equal sketches from one census.
+    /// A cheap key that is equal for pods of one snapshot that have equal labels and specs.
     pub fn identity(&self) -> (usize, usize) {
         (self.labels.as_ptr().addr(), self.spec_identity())
     }
@@ -51,7 +55,8 @@ impl InternedPod {
 pub(super) struct Interner(HashSet<Rc<str>>);
 
 impl Interner {
-    pub fn share(&mut self, text: &str) -> Rc<str> {
+    /// The shared copy of the text.
+    pub fn intern(&mut self, text: &str) -> Rc<str> {
         self.0.get(text).cloned().unwrap_or_else(|| {
             let shared = Rc::<str>::from(text);
             self.0.insert(shared.clone());
@@ -59,74 +64,81 @@ impl Interner {
         })
     }
 
-    pub fn interned(
+    /// Stores a pod. `path` says where its spec is in its object.
+    pub fn intern_pod(
         &mut self,
-        labels: Raw<'_>,
-        mut spec: Spec<'_>,
-        place: &'static str,
+        labels: RawField<'_>,
+        mut spec: StoredPodSpec<'_>,
+        path: &'static str,
     ) -> Result<InternedPod, ParseError> {
         spec.volumes.retain(|volume| volume.persistent_volume_claim.is_some());
         Ok(InternedPod {
-            labels: self.share_json(labels.map_or("{}", RawValue::get)),
-            spec: self.share_json(&serde_json::to_string(&spec)?),
-            place,
+            labels: self.intern_json(labels.map_or("{}", RawValue::get)),
+            spec: self.intern_json(&serde_json::to_string(&spec)?),
+            path,
         })
     }
 
-    /// A line break is never inside a JSON string, so the indentation after it can go.
-    fn share_json(&mut self, json: &str) -> Rc<str> {
+    /// Drops line breaks and indentation first. That is safe, since no JSON string holds a line break.
+    fn intern_json(&mut self, json: &str) -> Rc<str> {
         if !json.contains('\n') {
-            return self.share(json);
+            return self.intern(json);
         }
-        self.share(&json.lines().map(str::trim_ascii).collect::<String>())
+        self.intern(&json.lines().map(str::trim_ascii).collect::<String>())
     }
 }
 
-pub(super) type Raw<'a> = Option<&'a RawValue>;
+/// A field's JSON, unparsed. `None` if it is missing or null.
+pub(super) type RawField<'a> = Option<&'a RawValue>;
 
-/// Declares a struct that passes the listed fields through unread, and drops all others.
-macro_rules! kept {
-    ($name:ident { $($raw:ident),* ; $($own:tt)* }) => {
+/// Declares a struct that keeps only the listed fields when JSON is read into it and written out
+/// again. Those before the `;` are copied unparsed, and those after it are ordinary declarations.
+/// `$expecting` is what a parse error calls the struct.
+macro_rules! stored_struct {
+    ($name:ident, $expecting:literal { $($raw:ident),* ; $($parsed:tt)* }) => {
         #[derive(Default, Serialize, Deserialize)]
-        #[serde(default, rename_all = "camelCase")]
+        #[serde(default, rename_all = "camelCase", expecting = $expecting)]
         pub(super) struct $name<'a> {
-            $(#[serde(borrow, skip_serializing_if = "Option::is_none")] pub $raw: Raw<'a>,)*
-            $($own)*
+            $(#[serde(borrow, skip_serializing_if = "Option::is_none")] pub $raw: RawField<'a>,)*
+            $($parsed)*
         }
     };
 }
 
-kept!(Spec {
+stored_struct!(StoredPodSpec, "struct Spec" {
     node_selector, tolerations, runtime_class_name, resource_claims, service_account_name,
     service_account, resources, overhead, host_network, topology_spread_constraints,
     scheduler_name, scheduling_gates, priority, priority_class_name;
     #[serde(borrow, skip_serializing_if = "str::is_empty")]
     pub node_name: Text<'a>,
     #[serde(borrow, skip_serializing_if = "Option::is_none")]
-    pub affinity: Option<Affinity<'a>>,
+    pub affinity: Option<StoredAffinity<'a>>,
     #[serde(borrow, deserialize_with = "nullable")]
-    containers: Vec<Container<'a>>,
+    containers: Vec<StoredContainer<'a>>,
     #[serde(borrow, deserialize_with = "nullable", skip_serializing_if = "Vec::is_empty")]
-    init_containers: Vec<Container<'a>>,
+    init_containers: Vec<StoredContainer<'a>>,
     #[serde(deserialize_with = "nullable", skip_serializing_if = "Vec::is_empty")]
-    volumes: Vec<Volume>,
+    volumes: Vec<StoredVolume>,
 });
-kept!(Affinity { node_affinity, pod_affinity, pod_anti_affinity; });
-kept!(Container { resources, ports, restart_policy; });
+stored_struct!(StoredAffinity, "struct Affinity" { node_affinity, pod_affinity, pod_anti_affinity; });
+stored_struct!(StoredContainer, "struct Container" { resources, ports, restart_policy; });
 
-impl Spec<'_> {
-    /// Stands for the claims that a StatefulSet adds to each pod.
-    pub fn claim_a_volume(&mut self) {
-        self.volumes.push(Volume { persistent_volume_claim: Some(Present {}) });
+impl StoredPodSpec<'_> {
+    /// Adds a volume that stands for those which a StatefulSet makes from its `volumeClaimTemplates`.
+    pub fn add_volume_claim(&mut self) {
+        self.volumes.push(StoredVolume { persistent_volume_claim: Some(Present {}) });
     }
 }
 
+/// Only whether a volume has a claim is kept, since claims' names differ between replicas.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Volume {
+#[serde(expecting = "struct Volume")]
+struct StoredVolume {
     #[serde(alias = "ephemeral")]
     persistent_volume_claim: Option<Present>,
 }
 
+/// An object whose contents are dropped.
 #[derive(Serialize, Deserialize)]
 struct Present {}

@@ -9,22 +9,23 @@ use serde_json::value::RawValue;
 use tokio::time::{Duration, timeout};
 
 use crate::api::ObjectKind;
-use crate::snapshot::{ClusterSnapshot, Object};
+use crate::snapshot::{ClusterSnapshot, RawObject};
 
-/// As kubectl asks for. A page is held whole while it is read.
+/// The same as kubectl's. A page is held in memory while it is read.
 const PAGE_SIZE: u32 = 500;
-/// The API server gives up on a request after as long.
-const PAGE_TIME: Duration = Duration::from_secs(60);
+/// The API server's own default timeout for a request.
+const PAGE_TIMEOUT: Duration = Duration::from_secs(60);
 const UNFINISHED_PODS: &str = "status.phase!=Succeeded,status.phase!=Failed";
 
 #[derive(Deserialize)]
-struct Page<'a> {
+#[serde(expecting = "struct Page")]
+struct ListPage<'a> {
     metadata: ListMeta,
     #[serde(borrow)]
     items: Option<Vec<&'a RawValue>>,
 }
 
-/// Adds the objects to the census, and tells `progress` how many each page held.
+/// Adds every object of the kind to the snapshot, and tells `progress` how many each page held.
 pub async fn list(
     client: &Client,
     kind: ObjectKind,
@@ -35,7 +36,7 @@ pub async fn list(
     let mut parameters = ListParams::default().limit(PAGE_SIZE);
     parameters.field_selector = (kind == ObjectKind::Pod).then(|| UNFINISHED_PODS.to_owned());
     loop {
-        let reply = timeout(PAGE_TIME, client.request_text(request.list(&parameters)?)).await;
+        let reply = timeout(PAGE_TIMEOUT, client.request_text(request.list(&parameters)?)).await;
         let json = match reply.context("the API server did not answer within a minute")? {
             // Before 1.34 a cluster serves no claims of this version.
             Err(kube::Error::Api(status))
@@ -46,10 +47,10 @@ pub async fn list(
             }
             reply => reply.map_err(cause_of)?,
         };
-        let Page { metadata, items } =
+        let ListPage { metadata, items } =
             serde_json::from_str(&json).context("the answer is not a Kubernetes list")?;
         let items = items.unwrap_or_default();
-        items.iter().try_for_each(|item| snapshot.add(Object { kind, json: item.get() }))?;
+        items.iter().try_for_each(|item| snapshot.add(RawObject { kind, json: item.get() }))?;
         progress(items.len());
         parameters.continue_token = metadata.continue_.filter(|token| !token.is_empty());
         if parameters.continue_token.is_none() {
@@ -58,7 +59,7 @@ pub async fn list(
     }
 }
 
-/// The one line that says most: the server's own message, or the innermost error.
+/// Cuts an error down to one line: the API server's message, or else the innermost cause.
 fn cause_of(error: kube::Error) -> anyhow::Error {
     match error {
         kube::Error::Api(status) if status.code == 401 => {

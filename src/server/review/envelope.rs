@@ -18,7 +18,7 @@ pub struct AdmissionRequest<'a, O> {
     pub sub_resource: Text<'a>,
     pub name: Text<'a>,
     pub namespace: Text<'a>,
-    pub operation: Operation,
+    pub operation: RequestOperation,
     pub user_info: UserInfo<'a>,
     pub object: Option<O>,
     pub old_object: Option<O>,
@@ -36,7 +36,7 @@ pub struct GroupKind<'a> {
 /// `request.operation`.
 #[derive(Clone, Copy, PartialEq, Deserialize)]
 #[serde(rename_all = "UPPERCASE")]
-pub enum Operation {
+pub enum RequestOperation {
     Create,
     Update,
     Delete,
@@ -44,7 +44,7 @@ pub enum Operation {
 }
 
 #[derive(Deserialize)]
-enum ApiVersion {
+enum ReviewApiVersion {
     #[serde(rename = "admission.k8s.io/v1")]
     V1,
 }
@@ -75,7 +75,7 @@ impl<'de, S: DeserializeSeed<'de> + Clone> Visitor<'de> for ReviewVisitor<S> {
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
         let (mut api_version, mut kind, mut request) =
-            (None::<ApiVersion>, None::<ReviewKind>, None);
+            (None::<ReviewApiVersion>, None::<ReviewKind>, None);
         while let Some(key) = map.next_key::<Text<'de>>()? {
             match &*key {
                 "apiVersion" => set_once(&mut api_version, &key, map.next_value())?,

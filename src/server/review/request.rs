@@ -6,7 +6,7 @@ use serde::de::{DeserializeSeed, Error, IgnoredAny};
 use serde_json::Result;
 use serde_json::value::RawValue;
 
-use super::envelope::{self, GroupKind, Operation};
+use super::envelope::{self, GroupKind, RequestOperation};
 use crate::admission::{Request, RequestObject, UserInfo, Workload};
 use crate::api::{Pod, Text, WorkloadKind, peek};
 
@@ -61,7 +61,7 @@ impl<'a> Review<'a> {
         let workload = |template, keeps_its_template| {
             Ok(RequestObject::Workload(Workload { kind, template, keeps_its_template }))
         };
-        if peek::<Operation>(body, "request.operation")? == Operation::Create {
+        if peek::<RequestOperation>(body, "request.operation")? == RequestOperation::Create {
             return Self::read(body, kind.template(), |template, _| workload(template, false));
         }
         // The templates are compared as text, since the API server serializes equal ones identically.
@@ -99,11 +99,11 @@ impl<'a, O> TypedReview<'a, O> {
         let objects = match (request.operation, request.object, request.old_object) {
             _ if request.uid.is_empty() => return Err(Error::custom("request.uid is empty")),
             _ if !matches!(&*request.sub_resource, "" | "binding") => None,
-            (Operation::Delete | Operation::Connect, ..) => None,
+            (RequestOperation::Delete | RequestOperation::Connect, ..) => None,
             (_, None, _) => return Err(Error::missing_field("object")),
-            (Operation::Update, _, None) => return Err(Error::missing_field("oldObject")),
-            (Operation::Update, Some(new), old) => Some((new, old)),
-            (Operation::Create, Some(new), _) => Some((new, None)),
+            (RequestOperation::Update, _, None) => return Err(Error::missing_field("oldObject")),
+            (RequestOperation::Update, Some(new), old) => Some((new, old)),
+            (RequestOperation::Create, Some(new), _) => Some((new, None)),
         };
         let identity = ReviewIdentity {
             uid: request.uid,

@@ -3,7 +3,7 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Number, Value};
 
-/// `None` if it is a string.
+/// The null, boolean or number that the scalar stands for. `None` if it is a string.
 pub fn resolve(plain: &str) -> Option<Value> {
     match plain {
         "" | "~" | "null" | "Null" | "NULL" => Some(Value::Null),
@@ -35,8 +35,8 @@ fn number(text: &str) -> Option<Number> {
         _ => (if digits.starts_with('0') { 8 } else { 10 }, digits),
     };
     let sign = if text.starts_with('-') { -1 } else { 1 };
-    let size = u64::from_str_radix(digits, radix).ok().filter(|_| !digits.starts_with('+'));
-    size.and_then(|size| Number::from_i128(sign * i128::from(size))).or_else(|| {
+    let magnitude = u64::from_str_radix(digits, radix).ok().filter(|_| !digits.starts_with('+'));
+    magnitude.and_then(|magnitude| Number::from_i128(sign * i128::from(magnitude))).or_else(|| {
         let float: f64 = text.parse().ok()?;
         // On its way to JSON, 1.0 becomes an integer.
         float.to_string().parse::<i64>().map(Number::from).ok().or(Number::from_f64(float))

@@ -1,0 +1,240 @@
+//! Parses a pod or a workload, and turns it into the record that a snapshot keeps.
+//!
+//! `expecting` keeps the text of a parse error independent of a type's name.
+
+use std::rc::Rc;
+
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+
+use super::controller_settings::{ControllerFields, ControllerSettings, RetryLimit, Strategy};
+use super::interned_pod::{Interner, RawField, StoredPodSpec};
+use super::{
+    InternedPod, ObjectKind, Owner, ParseError, PodRecord, Reference, WorkloadRecord, parse,
+    parse_with,
+};
+use crate::api::{Text, WorkloadKind, nullable};
+
+/// A pod or a workload that still borrows from its JSON.
+pub(super) struct ParsedWorkload<'a> {
+    metadata: RecordMetadata<'a>,
+    /// The labels and the spec are the pod's, or those of the workload's template.
+    labels: RawField<'a>,
+    spec: StoredPodSpec<'a>,
+    kind: ObjectKind,
+    pub controller_settings: ControllerSettings,
+    /// Whether it is a pod or a Job that has succeeded or failed.
+    pub is_finished: bool,
+}
+
+/// An object or a pod template, with a spec of type `S`.
+#[derive(Deserialize)]
+#[serde(expecting = "struct Whole")]
+struct ObjectSections<'a, S> {
+    #[serde(borrow, default, deserialize_with = "nullable")]
+    metadata: RecordMetadata<'a>,
+    spec: S,
+    #[serde(borrow, default, deserialize_with = "nullable")]
+    status: RecordStatus<'a>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
+#[serde(expecting = "struct Metadata")]
+struct RecordMetadata<'a> {
+    name: Text<'a>,
+    generate_name: Text<'a>,
+    namespace: Text<'a>,
+    labels: RawField<'a>,
+    annotations: Option<RevisionAnnotation<'a>>,
+    owner_references: Option<Vec<OwnerReference<'a>>>,
+    deletion_timestamp: Option<IgnoredAny>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, bound(deserialize = "'de: 'a"))]
+struct OwnerReference<'a> {
+    kind: Text<'a>,
+    name: Text<'a>,
+    controller: Option<bool>,
+}
+
+/// The fields of `status` that are read, of pods and of every workload kind.
+#[derive(Default, Deserialize)]
+#[serde(default, bound(deserialize = "'de: 'a"))]
+#[serde(expecting = "struct Status")]
+struct RecordStatus<'a> {
+    phase: Text<'a>,
+    #[serde(rename = "updateRevision")]
+    update_revision: Text<'a>,
+    succeeded: Option<u32>,
+    failed: Option<u32>,
+    conditions: Option<Vec<StatusCondition<'a>>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, bound(deserialize = "'de: 'a"))]
+#[serde(expecting = "struct Condition")]
+struct StatusCondition<'a> {
+    r#type: Text<'a>,
+    status: Text<'a>,
+}
+
+/// The fields beside the template that are read, of every workload kind.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
+struct WorkloadSpec<'a> {
+    #[serde(alias = "parallelism")]
+    replicas: Option<u32>,
+    completions: Option<u32>,
+    backoff_limit: Option<u32>,
+    backoff_limit_per_index: Option<IgnoredAny>,
+    pod_failure_policy: Option<IgnoredAny>,
+    #[serde(default, alias = "updateStrategy", deserialize_with = "nullable")]
+    strategy: Strategy<'a>,
+    volume_claim_templates: Option<Vec<IgnoredAny>>,
+}
+
+#[derive(Deserialize)]
+#[serde(expecting = "struct Annotations")]
+struct RevisionAnnotation<'a> {
+    #[serde(borrow, default, rename = "deployment.kubernetes.io/revision")]
+    revision: Text<'a>,
+}
+
+impl RecordStatus<'_> {
+    /// A pod says so in its phase, and a Job in a condition.
+    fn is_finished(&self) -> bool {
+        let is_final = |condition: &StatusCondition<'_>| {
+            matches!((&*condition.r#type, &*condition.status), ("Complete" | "Failed", "True"))
+        };
+        matches!(&*self.phase, "Succeeded" | "Failed")
+            || self.conditions.iter().flatten().any(is_final)
+    }
+}
+
+impl<'a> ParsedWorkload<'a> {
+    /// Parses an object. Any kind that is not a workload is read as a pod.
+    pub fn read(kind: ObjectKind, json: &'a str) -> Result<Self, ParseError> {
+        let Some(workload) = kind.workload() else {
+            let ObjectSections { metadata, spec, status } = parse("", json)?;
+            let (labels, is_finished) = (metadata.labels, status.is_finished());
+            return Ok(Self {
+                metadata,
+                labels,
+                spec,
+                kind,
+                controller_settings: ControllerSettings::default(),
+                is_finished,
+            });
+        };
+        let ObjectSections::<IgnoredAny> { metadata, status, .. } = parse("", json)?;
+        let mut template: ObjectSections<'a, StoredPodSpec<'a>> =
+            parse_with(workload.template(), "", json)?;
+        let spec: WorkloadSpec<'a> = parse_with(workload.template_parent(), "", json)?;
+        let WorkloadSpec { replicas, completions, strategy, .. } = spec;
+        if spec.volume_claim_templates.is_some_and(|claims| !claims.is_empty()) {
+            template.spec.add_volume_claim();
+        }
+        let retry_limit = match spec.pod_failure_policy.or(spec.backoff_limit_per_index) {
+            Some(_) => RetryLimit::Custom,
+            None => RetryLimit::BackoffLimit(spec.backoff_limit),
+        };
+        let fields = ControllerFields {
+            replicas,
+            completions,
+            retry_limit,
+            strategy,
+            succeeded: status.succeeded.unwrap_or(0),
+            failed: status.failed.unwrap_or(0),
+        };
+        let annotated_revision = metadata
+            .annotations
+            .as_ref()
+            .map(|annotations| &annotations.revision)
+            .filter(|revision| !revision.is_empty());
+        let revision = annotated_revision.unwrap_or(&status.update_revision);
+        Ok(Self {
+            controller_settings: fields.settings(workload, revision),
+            metadata,
+            labels: template.metadata.labels,
+            spec: template.spec,
+            kind,
+            is_finished: status.is_finished(),
+        })
+    }
+
+    /// Its namespace, kind and name. `generateName` stands in for a missing name.
+    pub fn reference(&self, default_namespace: &str, interner: &mut Interner) -> Reference {
+        let RecordMetadata { name, generate_name, namespace, .. } = &self.metadata;
+        Reference {
+            namespace: interner.intern(if namespace.is_empty() {
+                default_namespace
+            } else {
+                namespace
+            }),
+            kind: interner.intern(self.kind.name()),
+            name: Rc::from(&**if name.is_empty() { generate_name } else { name }),
+        }
+    }
+
+    /// The record of a pod. What ties it to its node is taken out of the spec, so replicas share one.
+    pub fn into_pod_record(
+        mut self,
+        reference: &Reference,
+        interner: &mut Interner,
+    ) -> Result<PodRecord, ParseError> {
+        let node = Some(std::mem::take(&mut self.spec.node_name)).filter(|name| !name.is_empty());
+        let owner = match self.controller(reference, interner) {
+            None => Owner::Nobody,
+            Some(controller) if *controller.kind == *"Node" => Owner::Kubelet,
+            Some(controller) => Owner::Controller(controller),
+        };
+        if node.is_some()
+            && owner.is_daemon_set()
+            && let Some(affinity) = &mut self.spec.affinity
+        {
+            affinity.node_affinity = None;
+        }
+        Ok(PodRecord {
+            node: node.map(|name| interner.intern(&name)),
+            owner,
+            is_terminating: self.metadata.deletion_timestamp.is_some(),
+            interned: self.into_interned(interner)?,
+        })
+    }
+
+    pub fn into_workload_record(
+        self,
+        kind: WorkloadKind,
+        reference: &Reference,
+        interner: &mut Interner,
+    ) -> Result<WorkloadRecord, ParseError> {
+        let (controller_settings, owner) =
+            (self.controller_settings.clone(), self.controller(reference, interner));
+        Ok(WorkloadRecord {
+            kind,
+            controller_settings,
+            owner,
+            template: self.into_interned(interner)?,
+        })
+    }
+
+    /// The pod or the template, as it is written.
+    pub fn into_interned(self, interner: &mut Interner) -> Result<InternedPod, ParseError> {
+        let path = self.kind.workload().map_or("spec", WorkloadKind::spec_path);
+        interner.intern_pod(self.labels, self.spec, path)
+    }
+
+    /// The owner that is marked as its controller.
+    fn controller(&self, reference: &Reference, interner: &mut Interner) -> Option<Reference> {
+        let owners = self.metadata.owner_references.as_ref()?;
+        let OwnerReference { kind, name, .. } =
+            owners.iter().find(|owner| owner.controller == Some(true))?;
+        Some(Reference {
+            namespace: reference.namespace.clone(),
+            kind: interner.intern(kind),
+            name: interner.intern(name),
+        })
+    }
+}
