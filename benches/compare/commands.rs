@@ -13,29 +13,29 @@ use poolguard::snapshot::files::{self, Entry};
 use crate::process::mebibytes;
 use crate::support::command::WorkDir;
 use crate::support::process::poolguard;
-use crate::{heading, inputs, median};
+use crate::{inputs, median, print_table_header};
 
 const RUNS: usize = 3;
 
 /// The baseline: the commands' own reader, and nothing after it.
-pub fn only_read(file: &str) {
+pub fn read_only_baseline(file: &str) {
     let mut snapshot = ClusterSnapshot::new("default");
-    let mut take = |_, entry: Entry<'_>| {
+    let mut on_entry = |_, entry: Entry<'_>| {
         if let Entry::Object(object) = entry {
             snapshot.add(object).unwrap();
         }
     };
-    files::read(File::open(file).unwrap(), &mut take).unwrap();
+    files::read(File::open(file).unwrap(), &mut on_entry).unwrap();
     std::process::exit(0);
 }
 
 pub fn run() {
     let dir = WorkDir::new().with("policy.yaml", inputs::policy(2));
-    let mut surplus = inputs::deployment(16);
-    surplus["spec"]["replicas"] = 10_000.into();
-    dir.write("surplus.json", surplus.to_string());
+    let mut oversized = inputs::deployment(16);
+    oversized["spec"]["replicas"] = 10_000.into();
+    dir.write("surplus.json", oversized.to_string());
     let folder = dir.0.path();
-    heading(&[
+    print_table_header(&[
         "Command",
         "Small, ms",
         "Medium, ms",
@@ -51,7 +51,7 @@ pub fn run() {
         dir.write(&format!("{count}.yaml"), { documents }.join("---\n"));
         format!("{count}.yaml")
     });
-    row(folder, "check --policy policy.yaml", &manifests);
+    print_row(folder, "check --policy policy.yaml", &manifests);
 
     let snapshots = [10, 500, 5_000].map(|nodes| {
         let name = format!("{nodes}.json");
@@ -69,7 +69,7 @@ pub fn run() {
         "preview taint node-5 t:NoExecute",
         "preview taint -l topology.kubernetes.io/zone=zone-0 t:NoExecute",
     ] {
-        row(folder, &format!("{command} --snapshot"), &snapshots);
+        print_row(folder, &format!("{command} --snapshot"), &snapshots);
     }
     let megabytes = |file: &String| fs::metadata(folder.join(file)).unwrap().len() / 1_000_000;
     println!(
@@ -79,14 +79,20 @@ pub fn run() {
     );
 }
 
-fn row(folder: &Path, command: &str, files: &[String; 3]) {
+fn print_row(folder: &Path, command: &str, files: &[String; 3]) {
     let mut baseline = Command::new(std::env::current_exe().unwrap());
     baseline.current_dir(folder).args(["--read", &files[2]]);
     let round = |_| {
         let [small, medium, large] = files
             .each_ref()
             .map(|file| measure(poolguard(folder).args(command.split(' ')).arg(file)));
-        [small.0, medium.0, large.0, measure(&mut baseline).0, large.1]
+        [
+            small.milliseconds,
+            medium.milliseconds,
+            large.milliseconds,
+            measure(&mut baseline).milliseconds,
+            large.peak_mebibytes,
+        ]
     };
     let rounds = (0..RUNS).map(round).collect_vec();
     let [small, medium, large, reading, peak] =
@@ -99,8 +105,12 @@ fn row(folder: &Path, command: &str, files: &[String; 3]) {
     );
 }
 
-/// Milliseconds, and the peak of memory in MiB.
-fn measure(command: &mut Command) -> (f64, f64) {
+struct Measurement {
+    milliseconds: f64,
+    peak_mebibytes: f64,
+}
+
+fn measure(command: &mut Command) -> Measurement {
     let (start, mut peak) = (Instant::now(), 0.0);
     let mut process = command.stdout(Stdio::null()).spawn().unwrap();
     while let Some(so_far) = mebibytes(&process, "VmHWM") {
@@ -108,5 +118,5 @@ fn measure(command: &mut Command) -> (f64, f64) {
         std::thread::sleep(Duration::from_micros(500));
     }
     assert!(matches!(process.wait().unwrap().code(), Some(0 | 1)), "{command:?}");
-    (start.elapsed().as_secs_f64() * 1e3, peak)
+    Measurement { milliseconds: start.elapsed().as_secs_f64() * 1e3, peak_mebibytes: peak }
 }

@@ -70,6 +70,7 @@ pub fn routed(review: &str) -> String {
     })
 }
 
+/// An UPDATE that adds a label to the pod.
 pub fn relabelled(review: &str) -> String {
     edited(review, |request| {
         request["operation"] = "UPDATE".into();
@@ -78,6 +79,7 @@ pub fn relabelled(review: &str) -> String {
     })
 }
 
+/// A review of a Deployment with the pod as its template.
 pub fn as_deployment(review: &str) -> String {
     edited(review, |request| {
         let managed = request["object"]["metadata"]["managedFields"].take();
@@ -87,7 +89,7 @@ pub fn as_deployment(review: &str) -> String {
     })
 }
 
-/// A pod made larger by many variables.
+/// A review of a GPU pod, grown to about this size with environment variables.
 pub fn grown_to(bytes: usize) -> String {
     edited(GPU, |request| {
         let variable = |n| json!({"name": format!("SETTING_{n:08}"), "value": "some-value"});
@@ -95,13 +97,15 @@ pub fn grown_to(bytes: usize) -> String {
     })
 }
 
+/// The review's pod, ready to be created.
 pub fn pod_in(review: &str) -> Value {
     let mut pod = serde_json::from_str::<Value>(review).unwrap()["request"]["object"].take();
     pod["metadata"] = json!({"name": "app", "labels": pod["metadata"]["labels"]});
     pod
 }
 
-/// About 9 KB, with 25 labels. Three are the control plane, a tenth have GPUs, and a tenth are a team's.
+/// The `n`th node: about 9 KB, with 25 labels. The first three are the control plane, a tenth have
+/// GPUs, and a tenth are a team's.
 pub fn node(n: usize) -> Value {
     let role = match n {
         0..3 => format!("{CONTROL_PLANE} {CONTROL_PLANE}:NoSchedule"),
@@ -109,12 +113,12 @@ pub fn node(n: usize) -> Value {
         _ if n % 10 == 4 => "team=t1 dedicated=t1:NoExecute".into(),
         _ => String::new(),
     };
-    let usual = itertools::join(
+    let common_labels = itertools::join(
         (0..22).map(|label| format!("node.example.com/property-{label}=value-{}", n % (label + 1))),
         " ",
     );
     let mut node = host(&format!(
-        "node-{n} topology.kubernetes.io/zone=zone-{} +cpu=64 +memory=256Gi {role} {usual}",
+        "node-{n} topology.kubernetes.io/zone=zone-{} +cpu=64 +memory=256Gi {role} {common_labels}",
         n % 3
     ));
     let image = |number| json!({"names": [format!("example.com/image-{number}@sha256:{number:064}"), format!("example.com/image-{number}:1.0")], "sizeBytes": 123_456_789});
@@ -122,10 +126,11 @@ pub fn node(n: usize) -> Value {
     node
 }
 
-/// The `n`th Deployment. Every tenth asks for a GPU, every fifth spreads, and every seventh keeps apart.
+/// The `n`th Deployment. Every tenth asks for a GPU, every fifth has a topology spread constraint,
+/// and every seventh has pod anti-affinity.
 pub fn deployment(n: usize) -> Value {
     let (name, mut pod) = (format!("app-{n}"), pod(&[]));
-    let own = json!({"matchLabels": {"app": name}});
+    let selector = json!({"matchLabels": {"app": name}});
     let mut main = json!({"name": "main", "image": format!("example.com/{name}:1.0"), "ports": [{"containerPort": 8080}], "resources": {"requests": {"cpu": format!("{}m", 100 + n % 400), "memory": "256Mi"}}});
     main["env"] = (0..12)
         .map(|variable| json!({"name": format!("SETTING_{variable}"), "value": "some-value"}))
@@ -134,24 +139,24 @@ pub fn deployment(n: usize) -> Value {
         main["resources"]["limits"] = json!({"nvidia.com/gpu": "1"});
     }
     if n % 5 == 1 {
-        pod["spec"]["topologySpreadConstraints"] = json!([{"maxSkew": 1, "topologyKey": "topology.kubernetes.io/zone", "whenUnsatisfiable": "DoNotSchedule", "labelSelector": own}]);
+        pod["spec"]["topologySpreadConstraints"] = json!([{"maxSkew": 1, "topologyKey": "topology.kubernetes.io/zone", "whenUnsatisfiable": "DoNotSchedule", "labelSelector": selector}]);
     }
     if n % 7 == 2 {
         pod["spec"]["affinity"]["podAntiAffinity"][REQUIRED] =
-            json!([{"topologyKey": "kubernetes.io/hostname", "labelSelector": own}]);
+            json!([{"topologyKey": "kubernetes.io/hostname", "labelSelector": selector}]);
     }
     pod["spec"]["containers"] = json!([main]);
     let mut deployment = workload("Deployment", &pod);
-    let change = json!({"metadata": {"name": name, "namespace": format!("space-{}", n / 15)}, "spec": {"replicas": 10, "selector": own, "template": {"metadata": {"labels": {"app": name}}}}});
+    let change = json!({"metadata": {"name": name, "namespace": format!("space-{}", n / 15)}, "spec": {"replicas": 10, "selector": selector, "template": {"metadata": {"labels": {"app": name}}}}});
     json_patch::merge(&mut deployment, &change);
     deployment
 }
 
-/// With thirty pods to a node: three of DaemonSets, and the rest of Deployments. One in five of those
-/// has labels of its own, as the pods of Jobs and StatefulSets do.
+/// A cluster with thirty pods to a node: three of DaemonSets, and the rest of Deployments. In one
+/// Deployment in five each pod has a label of its own, as the pods of Jobs and StatefulSets do.
 pub fn cluster(nodes: usize) -> impl Iterator<Item = Value> {
     let recorded = serde_json::from_str::<Value>(PLAIN).unwrap()["request"]["object"].take();
-    let stored = move |namespace: &Value, name: String, node: usize, template: &Value| {
+    let running_pod = move |namespace: &Value, name: String, node: usize, template: &Value| {
         let mut pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": template["metadata"], "spec": recorded["spec"]});
         json_patch::merge(
             &mut pod,
@@ -162,13 +167,13 @@ pub fn cluster(nodes: usize) -> impl Iterator<Item = Value> {
         pod["status"] = json!({"phase": "Running", "conditions": conditions});
         pod
     };
-    let store = stored.clone();
+    let daemon_pod = running_pod.clone();
     let daemons = itertools::iproduct!(0..3, 0..nodes).map(move |(set, node)| {
         let template = pod(&["tolerations: [{operator: Exists}]", &pin(&format!("node-{node}"))]);
         owned_by(
             "DaemonSet",
             &format!("agent-{set}"),
-            store(&json!("monitoring"), format!("agent-{set}-{node}"), node, &template),
+            daemon_pod(&json!("monitoring"), format!("agent-{set}-{node}"), node, &template),
         )
     });
     let apps = (0..nodes * 27 / 10).flat_map(move |n| {
@@ -184,7 +189,7 @@ pub fn cluster(nodes: usize) -> impl Iterator<Item = Value> {
             owned_by(
                 "ReplicaSet",
                 &format!("app-{n}-5d9c"),
-                stored(
+                running_pod(
                     &app["metadata"]["namespace"],
                     format!("app-{n}-5d9c-{replica}"),
                     node,

@@ -11,12 +11,13 @@ use crate::support::process::connect;
 
 pub const CONNECTIONS: usize = 16;
 
-pub struct Connection(BufReader<StreamOwned<ClientConnection, Polled>>);
+pub struct HttpsConnection(BufReader<StreamOwned<ClientConnection, BusyPolledSocket>>);
 
-/// A client that slept would have the server charged for waking it, and only a slow server at that.
-struct Polled(TcpStream);
+/// A socket that spins instead of sleeping. Waking a sleeping client costs the server CPU, and a
+/// slow server would pay that more often than a fast one.
+struct BusyPolledSocket(TcpStream);
 
-impl Polled {
+impl BusyPolledSocket {
     fn retry<T>(
         &mut self,
         mut attempt: impl FnMut(&mut TcpStream) -> io::Result<T>,
@@ -32,13 +33,13 @@ impl Polled {
     }
 }
 
-impl Read for Polled {
+impl Read for BusyPolledSocket {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         self.retry(|socket| socket.read(buffer))
     }
 }
 
-impl Write for Polled {
+impl Write for BusyPolledSocket {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.retry(|socket| socket.write(bytes))
     }
@@ -55,11 +56,11 @@ pub fn request(path: &str, body: &str) -> String {
     )
 }
 
-impl Connection {
-    pub fn open(address: &str, authority: &Path) -> Self {
-        let (connection, socket) = connect(address, authority).into_parts();
+impl HttpsConnection {
+    pub fn open(address: &str, ca_file: &Path) -> Self {
+        let (connection, socket) = connect(address, ca_file).into_parts();
         socket.set_nodelay(true).and_then(|()| socket.set_nonblocking(true)).unwrap();
-        Self(BufReader::new(StreamOwned::new(connection, Polled(socket))))
+        Self(BufReader::new(StreamOwned::new(connection, BusyPolledSocket(socket))))
     }
 
     pub fn send(&mut self, request: &str) {
@@ -91,16 +92,17 @@ impl Connection {
     }
 }
 
-/// Sends the request for as long as `goes_on`, and counts the answers, which must hold `expected`.
+/// Sends the request while `should_continue` says so, and counts the answers. Each must contain
+/// `expected`.
 pub fn flood(
     address: &str,
-    authority: &Path,
+    ca_file: &Path,
     request: &str,
     expected: &str,
-    mut goes_on: impl FnMut(usize) -> bool,
+    mut should_continue: impl FnMut(usize) -> bool,
 ) -> usize {
     let mut connections: Vec<_> =
-        (0..CONNECTIONS).map(|_| Connection::open(address, authority)).collect();
+        (0..CONNECTIONS).map(|_| HttpsConnection::open(address, ca_file)).collect();
     connections.iter_mut().for_each(|connection| connection.send(request));
     let (mut answered, mut is_last_round) = (0, false);
     loop {
@@ -115,6 +117,6 @@ pub fn flood(
         if is_last_round {
             return answered;
         }
-        is_last_round = !goes_on(answered);
+        is_last_round = !should_continue(answered);
     }
 }

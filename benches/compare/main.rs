@@ -25,11 +25,12 @@ const SECTIONS: [(&str, fn()); 6] = [
 ];
 
 fn main() {
-    let arguments: Vec<_> = std::env::args().skip(1).filter(|one| one != "--bench").collect();
+    let arguments: Vec<_> =
+        std::env::args().skip(1).filter(|argument| argument != "--bench").collect();
     match &arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
-        // The two baselines are this program again.
+        // The sections start this program again as their baselines.
         ["--floor", address] => floor::serve(address).unwrap(),
-        ["--read", file] => commands::only_read(file),
+        ["--read", file] => commands::read_only_baseline(file),
         chosen => {
             let is_known = |name: &&str| SECTIONS.iter().any(|(known, _)| known == name);
             assert!(
@@ -52,6 +53,6 @@ fn median(mut samples: Vec<f64>) -> f64 {
     samples[samples.len() / 2]
 }
 
-fn heading(columns: &[&str]) {
+fn print_table_header(columns: &[&str]) {
     println!("| {} |\n|{}", columns.join(" | "), "---|".repeat(columns.len()));
 }

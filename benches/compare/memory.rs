@@ -8,14 +8,14 @@ use crate::support::api::Api;
 use crate::support::command::namespace;
 use crate::support::local_cluster::LocalCluster;
 use crate::support::process::Server;
-use crate::{heading, load};
+use crate::{load, print_table_header};
 
 const NODES: usize = 5_000;
 const NAMESPACES: usize = 10_000;
 const WRITERS: usize = 8;
 
 pub fn run() {
-    heading(&["Server", "Peak, MiB"]);
+    print_table_header(&["Server", "Peak, MiB"]);
     let report = |name: &str, server: &Server, review, count| {
         let request = load::request("/mutate", review);
         load::flood(

@@ -7,7 +7,15 @@ use std::process::{Child, Command, Stdio};
 
 use crate::support::until;
 
-/// Another server, with the development certificate in `folder`. It ends with this value.
+/// Which kind of webhook OPA serves as. A validating one may return no patch.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum WebhookKind {
+    Mutating,
+    Validating,
+}
+
+/// A server to compare with, which uses the development certificate in `folder`. Dropping it
+/// kills the process.
 pub struct Peer {
     pub process: Child,
     pub address: String,
@@ -18,12 +26,11 @@ impl Peer {
         Self::start(Command::new(std::env::current_exe().unwrap()).arg("--floor"), folder)
     }
 
-    /// Without `patches` it can serve as a validating webhook.
-    pub fn opa(folder: &Path, patches: bool) -> Self {
+    pub fn opa(folder: &Path, kind: WebhookKind) -> Self {
         let rules = include_str!("../peers/opa.rego")
             .lines()
-            .filter(|line| patches || !line.contains("patchType"));
-        let file = format!("{patches}.rego");
+            .filter(|line| kind == WebhookKind::Mutating || !line.contains("patchType"));
+        let file = format!("{kind:?}.rego");
         fs::write(folder.join(&file), itertools::join(rules, "\n")).unwrap();
         let flags = "run --server --skip-version-check --log-level error --tls-cert-file certs/tls.crt --tls-private-key-file certs/tls.key";
         Self::start(Command::new("opa").args(flags.split(' ')).args([&file, "--addr"]), folder)
@@ -60,7 +67,7 @@ pub fn on_cores<T>(cores: &str, work: impl FnOnce() -> T) -> T {
     outcome
 }
 
-/// In the process and in the kernel for it, over all its threads.
+/// The CPU time that the process has used, in user and kernel mode, over all its threads.
 pub fn cpu_microseconds(process: &Child) -> f64 {
     let of_thread = |thread: fs::DirEntry| {
         fs::read_to_string(thread.path().join("schedstat"))

@@ -4,9 +4,9 @@ use std::process::Child;
 use std::time::{Duration, Instant};
 
 use crate::inputs::{self, ALLOWED, DENIED, GPU, LARGE, PATCHED, PLAIN};
-use crate::process::{Peer, cpu_microseconds, on_cores};
+use crate::process::{Peer, WebhookKind, cpu_microseconds, on_cores};
 use crate::support::process::Server;
-use crate::{heading, load, median};
+use crate::{load, median, print_table_header};
 
 const ROUNDS: usize = 3;
 const ROUND_TIME: Duration = Duration::from_millis(600);
@@ -15,8 +15,9 @@ pub fn run() {
     let (small, large) =
         on_cores("0", || [2, 500].map(|pools| Server::start(Some(&inputs::policy(pools)), &[])))
             .into();
-    let (folder, authority) = (small.folder.path(), small.certificate_file("ca.crt"));
-    let (floor, opa) = on_cores("0", || (Peer::floor(folder), Peer::opa(folder, true)));
+    let (folder, ca_file) = (small.folder.path(), small.certificate_file("ca.crt"));
+    let (floor, opa) =
+        on_cores("0", || (Peer::floor(folder), Peer::opa(folder, WebhookKind::Mutating)));
     let denied = inputs::tolerating_the_control_plane(PLAIN);
     let cases = [
         ("9 KB pod, pass", "/mutate", PLAIN.to_owned(), ALLOWED),
@@ -31,7 +32,7 @@ pub fn run() {
         ("1 MB pod", "/mutate", inputs::grown_to(1_000_000), PATCHED),
         ("8 MB pod", "/mutate", inputs::grown_to(8_000_000), PATCHED),
     ];
-    heading(&[
+    print_table_header(&[
         "Review",
         "Path",
         "poolguard, µs",
@@ -42,41 +43,47 @@ pub fn run() {
         "500 pools to 2",
     ]);
     for (name, path, body, expected) in cases {
-        let cost = |process: &Child, address: &str, authority, path, expected| {
+        let cost = |process: &Child, address: &str, ca_file, path, expected| {
             let (request, before, start) =
                 (load::request(path, &body), cpu_microseconds(process), Instant::now());
-            let answered = load::flood(address, authority, &request, expected, |_| {
-                start.elapsed() < ROUND_TIME
-            });
+            let answered =
+                load::flood(address, ca_file, &request, expected, |_| start.elapsed() < ROUND_TIME);
             (cpu_microseconds(process) - before) / answered as f64
         };
-        let large_authority = large.certificate_file("ca.crt");
+        let large_ca_file = large.certificate_file("ca.crt");
         // OPA would hold gigabytes for sixteen of the largest at once.
         let has_peers = body.len() < 500_000;
         let round = |_| {
-            let of_peer = |peer: &Peer| {
+            let peer_cost = |peer: &Peer| {
                 if has_peers {
-                    cost(&peer.process, &peer.address, &authority, "/", "allowed")
+                    cost(&peer.process, &peer.address, &ca_file, "/", "allowed")
                 } else {
                     f64::NAN
                 }
             };
-            let ours = cost(&small.process, &small.address, &authority, path, expected);
+            let poolguard_cost = cost(&small.process, &small.address, &ca_file, path, expected);
             [
-                ours,
-                of_peer(&floor),
-                of_peer(&opa),
-                cost(&large.process, &large.address, &large_authority, path, expected),
+                poolguard_cost,
+                peer_cost(&floor),
+                peer_cost(&opa),
+                cost(&large.process, &large.address, &large_ca_file, path, expected),
             ]
         };
         let rounds: Vec<_> = on_cores("1", || (0..ROUNDS).map(round).collect());
-        let [ours, least, theirs, many] =
+        let [poolguard_cost, floor_cost, opa_cost, large_policy_cost] =
             [0, 1, 2, 3].map(|index| median(rounds.iter().map(|round| round[index]).collect()));
-        let beside = if has_peers {
-            format!("{least:.1} | {theirs:.0} | {:.2} | 1/{:.0}", ours / least, theirs / ours)
+        let peer_columns = if has_peers {
+            format!(
+                "{floor_cost:.1} | {opa_cost:.0} | {:.2} | 1/{:.0}",
+                poolguard_cost / floor_cost,
+                opa_cost / poolguard_cost
+            )
         } else {
             " | | |".into()
         };
-        println!("| {name} | `{path}` | {ours:.1} | {beside} | {:.2} |", many / ours);
+        println!(
+            "| {name} | `{path}` | {poolguard_cost:.1} | {peer_columns} | {:.2} |",
+            large_policy_cost / poolguard_cost
+        );
     }
 }

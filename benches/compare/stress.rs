@@ -6,7 +6,7 @@ use std::fs;
 use poolguard::server::tls::development_pair;
 
 use crate::inputs::{self, ALLOWED, DENIED, GPU, LARGE, PATCHED, PLAIN};
-use crate::load::{self, CONNECTIONS, Connection};
+use crate::load::{self, CONNECTIONS, HttpsConnection};
 use crate::process::mebibytes;
 use crate::support::command::WorkDir;
 use crate::support::process::Server;
@@ -16,21 +16,21 @@ const REVIEWS: usize = 1_000_000;
 const REVIEWS_PER_CHANGE: usize = 20_000;
 const UID: &str = "uid-00000000";
 
-/// A request, and the answer of a server that has only ever had each policy.
-struct Case {
+/// A request, and its correct answer under each of the two policies.
+struct Exchange {
     request: String,
     answers: [String; 2],
 }
 
 pub fn run() {
     let policies = [inputs::policy(2), inputs::policy(50)];
-    let cases = cases(&policies);
+    let exchanges = expected_exchanges(&policies);
     // Two certificates, each from its own CA, both of which the client trusts.
     let dir = WorkDir::new();
     let pairs = ["a", "b"].map(|name| development_pair(&dir.0.path().join(name)).unwrap());
-    let authority = dir.0.path().join("ca.crt");
+    let ca_file = dir.0.path().join("ca.crt");
     fs::write(
-        &authority,
+        &ca_file,
         ["a", "b"].map(|name| fs::read(dir.0.path().join(name).join("ca.crt")).unwrap()).concat(),
     )
     .unwrap();
@@ -53,8 +53,8 @@ pub fn run() {
         &["--tls-cert", pem.to_str().unwrap(), "--tls-key", pem.to_str().unwrap()],
     );
 
-    let open = || Connection::open(&server.address, &authority);
-    let (mut connections, mut dice) =
+    let open = || HttpsConnection::open(&server.address, &ca_file);
+    let (mut connections, mut rng) =
         (Vec::from_iter((0..CONNECTIONS).map(|_| open())), fastrand::Rng::with_seed(1));
     let (mut certificates, mut by_policy, mut memory) = (HashSet::new(), [0, 0], Vec::new());
     for sent in (0..REVIEWS).step_by(CONNECTIONS) {
@@ -62,22 +62,25 @@ pub fn run() {
             let which = sent / REVIEWS_PER_CHANGE % 2;
             replace(&server.folder.path().join("policy.yaml"), policies[which].as_bytes());
             use_pair(which);
-            connections[dice.usize(..CONNECTIONS)] = open();
+            connections[rng.usize(..CONNECTIONS)] = open();
         }
         let round: Vec<_> = (sent..sent + CONNECTIONS)
-            .map(|number| (format!("uid-{number:08}"), &cases[dice.usize(..cases.len())]))
+            .map(|number| (format!("uid-{number:08}"), &exchanges[rng.usize(..exchanges.len())]))
             .collect();
-        for (connection, (uid, case)) in connections.iter_mut().zip(&round) {
-            connection.send(&case.request.replacen(UID, uid, 1));
+        for (connection, (uid, exchange)) in connections.iter_mut().zip(&round) {
+            connection.send(&exchange.request.replacen(UID, uid, 1));
         }
-        for (connection, (uid, case)) in connections.iter_mut().zip(&round) {
+        for (connection, (uid, exchange)) in connections.iter_mut().zip(&round) {
             let answer = connection.receive();
-            let which = case.answers.iter().position(|right| right.replacen(UID, uid, 1) == answer);
+            let which = exchange
+                .answers
+                .iter()
+                .position(|expected| expected.replacen(UID, uid, 1) == answer);
             by_policy[which.unwrap_or_else(|| panic!("a wrong answer: {answer}"))] +=
-                usize::from(case.answers[0] != case.answers[1]);
+                usize::from(exchange.answers[0] != exchange.answers[1]);
         }
         if (sent + CONNECTIONS).is_multiple_of(REVIEWS / 10) {
-            certificates.extend(connections.iter().map(Connection::certificate));
+            certificates.extend(connections.iter().map(HttpsConnection::certificate));
             memory.push(format!("{:.1}", mebibytes(&server.process, "VmRSS").unwrap()));
         }
     }
@@ -92,7 +95,7 @@ pub fn run() {
     println!("Resident MiB after each tenth: {}", memory.join(", "));
 }
 
-fn cases(policies: &[String; 2]) -> Vec<Case> {
+fn expected_exchanges(policies: &[String; 2]) -> Vec<Exchange> {
     let of_a_later_team = inputs::edited(PLAIN, |request| request["namespace"] = "team-40".into());
     let malformed = inputs::edited(PLAIN, |request| request["object"]["spec"] = 7.into());
     let usual = [
@@ -107,21 +110,21 @@ fn cases(policies: &[String; 2]) -> Vec<Case> {
         ("/validate", malformed, DENIED),
     ];
     let servers = policies.each_ref().map(|policy| Server::start(Some(policy), &[]));
-    let case = |(path, review, expected): (&str, String, &str)| {
+    let exchange = |(path, review, expected): (&str, String, &str)| {
         let request =
             load::request(path, &inputs::edited(&review, |request| request["uid"] = UID.into()));
         let answers = servers.each_ref().map(|server| {
             let mut connection =
-                Connection::open(&server.address, &server.certificate_file("ca.crt"));
+                HttpsConnection::open(&server.address, &server.certificate_file("ca.crt"));
             connection.send(&request);
             connection.receive()
         });
         assert!(answers.iter().all(|answer| answer.contains(expected)), "{answers:?}");
-        Case { request, answers }
+        Exchange { request, answers }
     };
     std::iter::repeat_n(usual, 10)
         .flatten()
         .chain([("/mutate", LARGE.to_owned(), PATCHED)])
-        .map(case)
+        .map(exchange)
         .collect()
 }

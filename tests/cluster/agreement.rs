@@ -5,7 +5,7 @@ use std::process::Command;
 use poolguard::snapshot::files::{self, Entry};
 use serde_json::{Value, json};
 
-use super::{NODES, guarded};
+use super::{NODES, cluster_with_poolguard};
 use crate::commands::QUIRKS;
 use crate::support::api::Api;
 use crate::support::command::{WorkDir, column, within};
@@ -13,7 +13,7 @@ use crate::support::local_cluster::CommandOutput;
 use crate::support::objects::*;
 use crate::support::{assert_mentions, until, yaml};
 
-const FACTS: &str = "nodes,namespaces,runtimeclasses,resourceclaimtemplates";
+const SNAPSHOT_RESOURCES: &str = "nodes,namespaces,runtimeclasses,resourceclaimtemplates";
 
 fn fixtures() -> Vec<Value> {
     let shapes: [&[&str]; 12] = [
@@ -38,19 +38,19 @@ fn fixtures() -> Vec<Value> {
 
 /// ExtendedResourceToleration is optional, so `check` leaves out what it adds.
 fn placement(pod: &Value) -> (Vec<&Value>, &Value) {
-    let own = pod["spec"]["tolerations"]
+    let tolerations = pod["spec"]["tolerations"]
         .as_array()
         .unwrap()
         .iter()
-        .filter(|one| one["key"] != "nvidia.com/gpu");
-    (own.collect(), &pod["spec"]["affinity"])
+        .filter(|toleration| toleration["key"] != "nvidia.com/gpu");
+    (tolerations.collect(), &pod["spec"]["affinity"])
 }
 
 #[test]
 #[ignore = "needs a control plane; use tests/run"]
 fn check_and_the_api_server_agree() {
     let policy = include_str!("policy.yaml");
-    let (cluster, _server) = guarded(policy, &NODES);
+    let (cluster, _server) = cluster_with_poolguard(policy, &NODES);
     let class = yaml(
         "{apiVersion: node.k8s.io/v1, kind: RuntimeClass, metadata: {name: anywhere}, handler: runc, scheduling: {tolerations: [{operator: Exists}]}}",
     );
@@ -73,43 +73,46 @@ fn check_and_the_api_server_agree() {
     }
     let (unjudged, api) = (&tenants[4], Api::of(&cluster, "tenant"));
     until("the RuntimeClass", || unjudged.dry_run(&pod(&["runtimeClassName: anywhere"])).succeeded);
-    let dir = WorkDir::new()
-        .with("policy.yaml", policy)
-        .with("cluster.yaml", cluster.admin().run(&format!("get {FACTS} -A -o yaml")).ok());
+    let dir = WorkDir::new().with("policy.yaml", policy).with(
+        "cluster.yaml",
+        cluster.admin().run(&format!("get {SNAPSHOT_RESOURCES} -A -o yaml")).ok(),
+    );
 
     let (mut denied, mut patched) = (0, 0);
     for (tenant, object) in itertools::iproduct!(&tenants[..4], fixtures()) {
         let object = within(&tenant.namespace, object);
-        let said = dir
+        let checked = dir
             .feed("check --policy policy.yaml --snapshot cluster.yaml -o json -", &object)
             .report()["workloads"][0]
             .take();
         let real = api.dry_run(&object);
-        let objections = said["objections"].as_array().unwrap();
-        let of = |severity: &str| {
-            json!(Vec::from_iter(objections.iter().filter(|one| one["severity"] == severity)))
+        let objections = checked["objections"].as_array().unwrap();
+        let with_severity = |severity: &str| {
+            json!(Vec::from_iter(
+                objections.iter().filter(|objection| objection["severity"] == severity)
+            ))
         };
         if let Some(error) = real.error() {
-            assert_eq!(said["verdict"], "denied", "{object}: {error}");
+            assert_eq!(checked["verdict"], "denied", "{object}: {error}");
             // ExtendedResourceToleration's toleration shifts no index of the author's.
-            assert_mentions(error, &column(&of("deny"), "/problem"));
+            assert_mentions(error, &column(&with_severity("deny"), "/problem"));
             denied += 1;
             continue;
         }
         assert_eq!(
-            (&said["verdict"], of("warn") == json!([])),
+            (&checked["verdict"], with_severity("warn") == json!([])),
             (&json!("allowed"), real.warnings.is_empty()),
-            "{object}: {said}"
+            "{object}: {checked}"
         );
         if object["kind"] == "Pod" {
             let mut predicted = api.dry_run(&within(&unjudged.namespace, object)).body;
             json_patch::patch(
                 &mut predicted,
-                &serde_json::from_value::<json_patch::Patch>(said["patch"].clone()).unwrap(),
+                &serde_json::from_value::<json_patch::Patch>(checked["patch"].clone()).unwrap(),
             )
             .unwrap();
             assert_eq!(placement(&predicted), placement(&real.body));
-            patched += usize::from(said["patch"] != json!([]));
+            patched += usize::from(checked["patch"] != json!([]));
         }
     }
     assert!(denied > 40 && patched > 15, "{denied} denied, {patched} patched");
@@ -119,16 +122,16 @@ fn check_and_the_api_server_agree() {
 #[ignore = "needs kubectl; use tests/run"]
 fn yaml_means_what_it_means_to_kubectl() {
     let mut kubectl = Command::new("kubectl");
-    let theirs = CommandOutput::of(
+    let read_by_kubectl = CommandOutput::of(
         kubectl.args(["patch", "--local", "--type=json", "-p=[]", "-o=json", "-f=-"]),
         QUIRKS,
     )
     .json();
-    let mut ours = Vec::new();
+    let mut read_by_poolguard = Vec::new();
     let mut keep = |_, entry: Entry<'_>| {
         let Entry::Object(object) = entry else { panic!("not read as a Job") };
-        ours.push(serde_json::from_str::<Value>(object.json).unwrap());
+        read_by_poolguard.push(serde_json::from_str::<Value>(object.json).unwrap());
     };
     files::read(QUIRKS.as_bytes(), &mut keep).unwrap();
-    assert_eq!(ours, [theirs]);
+    assert_eq!(read_by_poolguard, [read_by_kubectl]);
 }

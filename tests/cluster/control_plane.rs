@@ -1,3 +1,5 @@
+//! Pods are kept off the control plane.
+
 use serde_json::json;
 
 use super::{SHARED, payments_tenant, prefer_node, tenant};

@@ -1,3 +1,5 @@
+//! A pool that is dedicated to one team.
+
 use super::{payments_tenant, prefer_node, tenant};
 use crate::support::objects::*;
 

@@ -1,3 +1,5 @@
+//! Pods that ask for a GPU are routed to the GPU pool.
+
 use serde_json::{Value, json};
 
 use super::{payments_tenant, prefer_node, tenant};
@@ -71,11 +73,15 @@ fn empty_parents_take_the_patch_and_other_fields_survive_it() {
     ] {
         assert!(is_shared_gpu(&ml.schedule(&pod(&[ONE_GPU, fields]))), "{fields}");
     }
-    let own = "tolerations: [{key: other, operator: Exists}, {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}]";
+    let tolerations = "tolerations: [{key: other, operator: Exists}, {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}]";
     let unread = "hostUsers: false, affinity: {podAntiAffinity: {}}";
-    let spec = ml.dry_run(&pod(&[ONE_GPU, own, unread])).json()["spec"].take();
-    let keys: Vec<_> =
-        spec["tolerations"].as_array().unwrap().iter().map(|one| &one["key"]).collect();
+    let spec = ml.dry_run(&pod(&[ONE_GPU, tolerations, unread])).json()["spec"].take();
+    let keys: Vec<_> = spec["tolerations"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|toleration| &toleration["key"])
+        .collect();
     assert_eq!(
         keys,
         [
@@ -97,12 +103,12 @@ fn the_pools_wait_beats_the_api_servers_default_but_not_the_authors() {
     let ml = tenant("seconds");
     let waits = |fields: &[&str]| -> Vec<Value> {
         let stored = ml.dry_run(&pod(fields)).json();
-        let own = stored["spec"]["tolerations"]
+        let unreachable = stored["spec"]["tolerations"]
             .as_array()
             .unwrap()
             .iter()
-            .filter(|one| one["key"] == "node.kubernetes.io/unreachable");
-        own.map(|one| one["tolerationSeconds"].clone()).collect()
+            .filter(|toleration| toleration["key"] == "node.kubernetes.io/unreachable");
+        unreachable.map(|toleration| toleration["tolerationSeconds"].clone()).collect()
     };
     let chosen = "tolerations: [{key: node.kubernetes.io/unreachable, operator: Exists, effect: NoExecute, tolerationSeconds: 20}]";
     assert_eq!([waits(&[ONE_GPU]), waits(&[ONE_GPU, chosen]), waits(&[])], [[900], [20], [300]]);

@@ -9,17 +9,17 @@ use crate::support::command::{WorkDir, column, list, running};
 use crate::support::local_cluster::LocalCluster;
 use crate::support::{assert_mentions, until};
 
-const EVERYTHING: &str = "nodes,namespaces,runtimeclasses,resourceclaims,resourceclaimtemplates,deployments,statefulsets,daemonsets,replicasets,replicationcontrollers,jobs,cronjobs,pods";
+const ALL_RESOURCES: &str = "nodes,namespaces,runtimeclasses,resourceclaims,resourceclaimtemplates,deployments,statefulsets,daemonsets,replicasets,replicationcontrollers,jobs,cronjobs,pods";
 /// More than a page holds.
-const CROWD: usize = 520;
+const MANY_PODS: usize = 520;
 
 #[test]
 #[ignore = "needs a control plane; use tests/run"]
 fn a_live_cluster_and_its_snapshots_give_one_answer() {
     let (cluster, dir, objects) = (LocalCluster::start(), WorkDir::new(), kubeadm());
     let (admin, api) = (cluster.admin(), Api::of(&cluster, "admin"));
-    let apps = objects.iter().filter_map(|one| {
-        one["metadata"]["namespace"].as_str().zip(one["metadata"]["name"].as_str())
+    let apps = objects.iter().filter_map(|object| {
+        object["metadata"]["namespace"].as_str().zip(object["metadata"]["name"].as_str())
     });
     for (namespace, account) in apps {
         admin.run(&format!("create namespace {namespace}"));
@@ -37,7 +37,7 @@ fn a_live_cluster_and_its_snapshots_give_one_answer() {
         &["No findings", "nvidia.com/gpu:"],
     );
 
-    for number in 0..CROWD {
+    for number in 0..MANY_PODS {
         api.must(
             "POST",
             "/api/v1/namespaces/default/pods",
@@ -47,10 +47,10 @@ fn a_live_cluster_and_its_snapshots_give_one_answer() {
     let live = dir.ask(&cluster, "audit --policy policy.yaml -o json", "").report();
     assert_eq!(
         column(&live["findings"], "/kind").into_iter().dedup_with_count().collect_vec(),
-        [(CROWD, "misplaced")]
+        [(MANY_PODS, "misplaced")]
     );
     for format in ["yaml", "json"] {
-        dir.write("snapshot", admin.run(&format!("get {EVERYTHING} -A -o {format}")).ok());
+        dir.write("snapshot", admin.run(&format!("get {ALL_RESOURCES} -A -o {format}")).ok());
         assert_eq!(
             dir.run("audit --policy policy.yaml --snapshot snapshot -o json").report(),
             live,

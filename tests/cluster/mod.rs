@@ -37,7 +37,7 @@ const NODES: [&str; 11] = [
 ];
 
 static SHARED: LazyLock<(LocalCluster, Server)> =
-    LazyLock::new(|| guarded(include_str!("policy.yaml"), &NODES));
+    LazyLock::new(|| cluster_with_poolguard(include_str!("policy.yaml"), &NODES));
 
 fn tenant(namespace: &str) -> Kubectl<'static> {
     SHARED.0.tenant(namespace, json!({}))
@@ -47,7 +47,7 @@ fn payments_tenant(namespace: &str) -> Kubectl<'static> {
     SHARED.0.tenant(namespace, json!({"team": "payments"}))
 }
 
-/// A strong wish for one node, so that a pod which ends up elsewhere was kept from it.
+/// Preferred affinity for one node, so that a pod which ends up elsewhere was kept from it.
 fn prefer_node(node: &str) -> String {
     let term = format!("{{matchFields: [{{key: metadata.name, operator: In, values: [{node}]}}]}}");
     format!("affinity: {{nodeAffinity: {{{PREFERRED}: [{{weight: 100, preference: {term}}}]}}}}")
@@ -55,15 +55,15 @@ fn prefer_node(node: &str) -> String {
 
 /// Webhook configurations that send every pod to a server with a development certificate.
 pub fn local_webhooks(server: &Server) -> String {
-    let authority =
+    let ca_bundle =
         BASE64_STANDARD.encode(std::fs::read(server.certificate_file("ca.crt")).unwrap());
     include_str!("../../examples/local-webhooks.yaml")
         .replace("127.0.0.1:8443", &server.address)
-        .replace("CA_BUNDLE", &authority)
+        .replace("CA_BUNDLE", &ca_bundle)
 }
 
 /// A cluster with poolguard registered as the manual describes.
-fn guarded(policy: &str, nodes: &[&str]) -> (LocalCluster, Server) {
+fn cluster_with_poolguard(policy: &str, nodes: &[&str]) -> (LocalCluster, Server) {
     let cluster = LocalCluster::start();
     cluster.add_nodes(nodes);
     let server =

@@ -1,3 +1,5 @@
+//! Pools in the `warn` and `audit` modes.
+
 use super::{SHARED, prefer_node, tenant};
 use crate::support::assert_mentions;
 use crate::support::objects::*;

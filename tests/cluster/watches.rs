@@ -1,13 +1,15 @@
+//! Verdicts follow changes in the cluster, which the server watches.
+
 use serde_json::json;
 
-use super::{guarded, prefer_node};
+use super::{cluster_with_poolguard, prefer_node};
 use crate::support::objects::*;
 use crate::support::{eventually, policy_text};
 
 #[test]
 #[ignore = "needs a control plane"]
 fn verdicts_follow_nodes_as_they_join_change_and_leave() {
-    let (cluster, _server) = guarded(&policy_text(""), &["worker"]);
+    let (cluster, _server) = cluster_with_poolguard(&policy_text(""), &["worker"]);
     let (admin, shop) = (cluster.admin(), cluster.tenant("shop", json!({})));
     let critical = pod(&[&tolerate("CriticalAddonsOnly"), &prefer_node("k3s")]);
     let until_admitted_is = |wanted| {

@@ -1,3 +1,5 @@
+//! Pod templates are checked when their workloads are applied.
+
 use serde_json::{Value, json};
 
 use super::{payments_tenant, tenant};

@@ -1,3 +1,5 @@
+//! Certificates are renewed and rolled over without failing a request.
+
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::{Duration, SystemTime};
@@ -15,7 +17,7 @@ use crate::support::{eventually, until};
 pub const HOST: &str = "poolguard.poolguard.svc";
 const DAY: Duration = Duration::from_hours(24);
 
-fn stored(install: &Installation) -> CertBundle {
+fn read_secret(install: &Installation) -> CertBundle {
     let secret = eventually("the Secret", || {
         Some(install.admin().run("get secret poolguard-tls -o json"))
             .filter(|reply| reply.succeeded)
@@ -34,8 +36,8 @@ fn stored(install: &Installation) -> CertBundle {
     }
 }
 
-fn store(install: &Installation, own: &CertBundle) {
-    let data = json!({"ca.crt": own.ca_bundle, "ca.key": own.ca_key, "tls.crt": own.server.certificate, "tls.key": own.server.key});
+fn write_secret(install: &Installation, bundle: &CertBundle) {
+    let data = json!({"ca.crt": bundle.ca_bundle, "ca.key": bundle.ca_key, "tls.crt": bundle.server.certificate, "tls.key": bundle.server.key});
     install
         .admin()
         .feed(
@@ -46,9 +48,13 @@ fn store(install: &Installation, own: &CertBundle) {
 }
 
 /// Waits for a new certificate to be stored, and for each replica to serve it.
-fn next_after(install: &Installation, old: &CertBundle, replicas: &[Server]) -> CertBundle {
+fn await_new_certificate(
+    install: &Installation,
+    old: &CertBundle,
+    replicas: &[Server],
+) -> CertBundle {
     let new = eventually("a new certificate", || {
-        Some(stored(install))
+        Some(read_secret(install))
             .filter(|new| new.server != old.server && new.server.key_matches_certificate())
     });
     let der = pem::parse(&new.server.certificate).unwrap().into_contents();
@@ -87,7 +93,8 @@ fn under_load(install: &Installation, events: impl FnOnce()) {
                 thread::sleep(Duration::from_millis(50));
             }
         });
-        // A kept connection would hide an untrusted certificate. Bursts outgrow the 25 that are kept.
+        // Only a new connection checks the certificate. The API server keeps 25 open, so a burst of
+        // 40 requests makes it open more.
         scope.spawn(|| {
             while !is_over.load(Ordering::Relaxed) {
                 thread::scope(|burst| {
@@ -106,26 +113,24 @@ fn no_request_fails_through_a_renewal_a_rollover_a_policy_change_and_a_restart()
     let install = Installation::with_policy(POOLS);
     let shop = install.cluster.tenant("load", json!({}));
     // A CA with nine years to go, and a certificate that falls due in a few seconds.
-    let old_authority =
-        CertBundle::default().renewed(HOST, SystemTime::now() - 300 * DAY, false).unwrap();
-    let first = old_authority
-        .renewed(HOST, SystemTime::now() - 60 * DAY + Duration::from_secs(8), false)
-        .unwrap();
-    store(&install, &first);
+    let old_ca = CertBundle::default().renewed(HOST, SystemTime::now() - 300 * DAY, false).unwrap();
+    let first =
+        old_ca.renewed(HOST, SystemTime::now() - 60 * DAY + Duration::from_secs(8), false).unwrap();
+    write_secret(&install, &first);
     let mut replicas = install.start(2);
 
     under_load(&install, || {
-        let renewed = next_after(&install, &first, &replicas);
+        let renewed = await_new_certificate(&install, &first, &replicas);
         assert_eq!(renewed.ca_bundle, first.ca_bundle);
 
-        store(&install, &CertBundle { ca_key: String::new(), ..renewed.clone() });
-        let rolled = next_after(&install, &renewed, &replicas);
+        write_secret(&install, &CertBundle { ca_key: String::new(), ..renewed.clone() });
+        let rolled = await_new_certificate(&install, &renewed, &replicas);
         assert!(
             rolled.ca_bundle.ends_with(&first.ca_bundle) && rolled.ca_bundle != first.ca_bundle
         );
 
         install.admin().run("delete secret poolguard-tls").ok();
-        next_after(&install, &rolled, &replicas);
+        await_new_certificate(&install, &rolled, &replicas);
 
         install.set_policy(&POOLS.replace("dedicated=true", "reserved=true")).ok();
         install.await_policy();

@@ -1,3 +1,5 @@
+//! The Helm chart: what it renders, and installing, upgrading and removing it.
+
 use std::fs;
 use std::process::Command;
 use std::time::SystemTime;
@@ -26,11 +28,11 @@ fn built_in_kinds(arguments: &str) -> Value {
         helm(&format!("template poolguard manifests/chart --namespace default {arguments}"), "")
             .ok();
     let objects: Vec<Value> = serde_saphyr::from_multiple(&text).unwrap();
-    let is_custom = |one: &Value| {
+    let is_custom = |object: &Value| {
         ["cert-manager.io/v1", "monitoring.coreos.com/v1"]
-            .contains(&one["apiVersion"].as_str().unwrap())
+            .contains(&object["apiVersion"].as_str().unwrap())
     };
-    json!({"apiVersion": "v1", "kind": "List", "items": Vec::from_iter(objects.into_iter().filter(|one| !is_custom(one)))})
+    json!({"apiVersion": "v1", "kind": "List", "items": Vec::from_iter(objects.into_iter().filter(|object| !is_custom(object)))})
 }
 
 #[test]
@@ -78,7 +80,7 @@ fn the_chart_refuses_a_misspelt_value_and_keeps_a_policy_as_text() {
 #[ignore = "needs a control plane"]
 fn helm_installs_upgrades_and_uninstalls_without_disturbing_the_server() {
     let install = Installation::prepare();
-    let target = format!(
+    let cluster_flags = format!(
         "--namespace poolguard --kubeconfig {} --kube-context admin",
         install.cluster.kubeconfig.display()
     );
@@ -86,7 +88,7 @@ fn helm_installs_upgrades_and_uninstalls_without_disturbing_the_server() {
         let values = format!("--set port={} --set-file policy=/dev/stdin", install.service.port);
         helm(
             &format!(
-                "upgrade --install poolguard manifests/chart --create-namespace {values} {target}"
+                "upgrade --install poolguard manifests/chart --create-namespace {values} {cluster_flags}"
             ),
             &policy_text(policy),
         )
@@ -98,7 +100,12 @@ fn helm_installs_upgrades_and_uninstalls_without_disturbing_the_server() {
     let (configurations, certificate) = (install.configurations(), secret());
 
     deploy(POOLS).ok();
-    let entries = |all: &[Value]| all.iter().map(|one| one["webhooks"].clone()).collect::<Vec<_>>();
+    let entries = |configurations: &[Value]| {
+        configurations
+            .iter()
+            .map(|configuration| configuration["webhooks"].clone())
+            .collect::<Vec<_>>()
+    };
     assert_eq!(
         (entries(&install.configurations()), secret()),
         (entries(&configurations), certificate)
@@ -107,7 +114,7 @@ fn helm_installs_upgrades_and_uninstalls_without_disturbing_the_server() {
     deploy(&format!("mode: Warn{POOLS}")).ok();
     until("the upgrade", || install.cluster.admin().dry_run(&pod(&[TOLERATE_ALL])).succeeded);
 
-    helm(&format!("uninstall poolguard {target}"), "").ok();
+    helm(&format!("uninstall poolguard {cluster_flags}"), "").ok();
     drop(replicas);
     until("the uninstall", || install.cluster.admin().dry_run(&pod(&[ONE_GPU])).succeeded);
     let left = "get mutatingwebhookconfigurations,validatingwebhookconfigurations,secrets -o name";

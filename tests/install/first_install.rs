@@ -1,3 +1,5 @@
+//! Installing and uninstalling, and what happens while the replicas or the API server are down.
+
 use serde_json::{Value, json};
 
 use super::{CONFIGURATIONS, Installation, POOLS};
@@ -12,12 +14,12 @@ fn an_install_blocks_nothing_until_it_serves_and_leaves_nothing_behind() {
     let install = Installation::with_policy(POOLS);
     let (admin, shop) = (install.admin(), install.cluster.tenant("shop", json!({})));
     shop.dry_run(&pod(&[TOLERATE_ALL])).ok();
-    let places = crate::support::eventually("two pods", || {
+    let replica_nodes = crate::support::eventually("two pods", || {
         let nodes = admin.run("get pods -o jsonpath={.items[*].spec.nodeName}").ok();
         Some(itertools::sorted(nodes.split_whitespace().map(String::from)).collect::<Vec<_>>())
-            .filter(|all| all.len() == 2)
+            .filter(|nodes| nodes.len() == 2)
     });
-    assert_eq!(places, ["worker-1", "worker-2"], "restricted pods, spread over nodes");
+    assert_eq!(replica_nodes, ["worker-1", "worker-2"], "restricted pods, spread over nodes");
 
     let replicas = install.start(2);
     let logs = || {
@@ -41,8 +43,9 @@ fn an_install_blocks_nothing_until_it_serves_and_leaves_nothing_behind() {
         let diff =
             install.cluster.admin().feed(&format!("{tool} -f -"), install.manifests()).stdout;
         // The policy differs on purpose, and kubectl rewrites its own bookkeeping.
-        let ours = diff.split("diff -u").filter(|object| !object.contains("v1.ConfigMap."));
-        let changed = ours
+        let other_objects =
+            diff.split("diff -u").filter(|object| !object.contains("v1.ConfigMap."));
+        let changed = other_objects
             .flat_map(str::lines)
             .filter(|line| line.starts_with("+ ") || line.starts_with("- "));
         let drift: Vec<_> = changed
@@ -141,7 +144,7 @@ fn while_the_api_server_is_away_it_answers_from_its_caches_and_then_catches_up()
         install.cluster.tenant("shop", json!({})),
     );
     let replicas = install.start(1);
-    install.uplink.cut();
+    install.api_server_relay.cut();
     until("the failure", || {
         replicas[0].metric("watch_errors_total{resource=\"namespaces\"}") > 0.0
     });
@@ -154,7 +157,7 @@ fn while_the_api_server_is_away_it_answers_from_its_caches_and_then_catches_up()
     shop.as_admin().run("label namespace shop team=payments").ok();
     install.set_policy(&format!("{POOLS}  mode: Warn")).ok();
 
-    install.restore_uplink();
+    install.connect_api_server();
     let is_current = || {
         shop.dry_run(&pod(&["nodeName: late"]))
             .stderr

@@ -45,34 +45,35 @@ pools:
   allow: *add-ons
 ";
 
+/// A local cluster for poolguard to be installed in.
 struct Installation {
     cluster: LocalCluster,
-    /// The Service.
+    /// Stands in for poolguard's Service.
     service: Relay,
-    /// The replicas' way to the API server.
-    uplink: Relay,
+    /// The replicas reach the API server through this, so that a test can cut them off.
+    api_server_relay: Relay,
 }
 
 impl Installation {
     /// A cluster with nothing installed yet.
     fn prepare() -> Self {
-        let this = Self {
+        let install = Self {
             cluster: LocalCluster::start(),
             service: Relay::start(),
-            uplink: Relay::start(),
+            api_server_relay: Relay::start(),
         };
-        this.cluster.add_nodes(&NODES);
-        this.restore_uplink();
-        this
+        install.cluster.add_nodes(&NODES);
+        install.connect_api_server();
+        install
     }
 
     /// With `install.yaml` applied, this policy in place of its own, and no replica running.
     fn with_policy(body: &str) -> Self {
-        let this = Self::prepare();
-        assert_eq!(this.cluster.admin().feed("apply -f -", this.manifests()).stderr, "");
-        this.connect_service();
-        this.set_policy(body).ok();
-        this
+        let install = Self::prepare();
+        assert_eq!(install.cluster.admin().feed("apply -f -", install.manifests()).stderr, "");
+        install.connect_service();
+        install.set_policy(body).ok();
+        install
     }
 
     fn manifests(&self) -> String {
@@ -87,8 +88,8 @@ impl Installation {
             .ok();
     }
 
-    fn restore_uplink(&self) {
-        self.uplink.send_to([&Api::of(&self.cluster, "admin").address]);
+    fn connect_api_server(&self) {
+        self.api_server_relay.send_to([&Api::of(&self.cluster, "admin").address]);
     }
 
     fn admin(&self) -> Kubectl<'_> {
@@ -112,8 +113,8 @@ impl Installation {
     fn await_policy(&self) {
         let revision =
             self.admin().get("configmap poolguard")["metadata"]["resourceVersion"].take();
-        let is_current = |one: &Value| {
-            one["metadata"]["annotations"]["poolguard.dev/policy-revision"] == revision
+        let is_current = |configuration: &Value| {
+            configuration["metadata"]["annotations"]["poolguard.dev/policy-revision"] == revision
         };
         until("the policy's revision", || self.configurations().iter().all(is_current));
     }
@@ -121,7 +122,7 @@ impl Installation {
     fn service_account_kubeconfig(&self) -> PathBuf {
         let path = self.cluster.kubeconfig.with_file_name("poolguard");
         if !path.exists() {
-            let cluster = json!({"server": format!("https://127.0.0.1:{}", self.uplink.port), "certificate-authority": "pki/apiserver.crt"});
+            let cluster = json!({"server": format!("https://127.0.0.1:{}", self.api_server_relay.port), "certificate-authority": "pki/apiserver.crt"});
             let config = json!({
                 "current-context": "a",
                 "contexts": [{"name": "a", "context": {"cluster": "a", "user": "a"}}],
@@ -133,20 +134,23 @@ impl Installation {
         path
     }
 
-    /// Starts them all at once, with any more flags, and does not wait for them.
-    fn launch(&self, count: usize, more: &[&str]) -> Vec<Server> {
+    /// Starts this many replicas at once, and does not wait for them to be ready.
+    fn launch(&self, count: usize, extra_flags: &[&str]) -> Vec<Server> {
         let (deployment, kubeconfig) =
             (self.admin().get("deployment poolguard"), self.service_account_kubeconfig());
-        let shipped =
+        let shipped_args =
             deployment["spec"]["template"]["spec"]["containers"][0]["args"].as_array().unwrap();
-        let mut flags: Vec<_> = shipped[1..].iter().map(|flag| flag.as_str().unwrap()).collect();
+        let mut flags: Vec<_> =
+            shipped_args[1..].iter().map(|flag| flag.as_str().unwrap()).collect();
         flags.extend(
-            ["--kubeconfig", kubeconfig.to_str().unwrap(), "--drain-seconds=3"].iter().chain(more),
+            ["--kubeconfig", kubeconfig.to_str().unwrap(), "--drain-seconds=3"]
+                .iter()
+                .chain(extra_flags),
         );
         std::thread::scope(|scope| {
             let starting: Vec<_> =
                 (0..count).map(|_| scope.spawn(|| Server::start(None, &flags))).collect();
-            starting.into_iter().map(|one| one.join().unwrap()).collect()
+            starting.into_iter().map(|thread| thread.join().unwrap()).collect()
         })
     }
 
@@ -163,6 +167,7 @@ impl Installation {
         });
     }
 
+    /// Starts this many replicas, and waits until the API server calls them.
     fn start(&self, count: usize) -> Vec<Server> {
         let replicas = self.launch(count, &[]);
         self.serve_from(&replicas);

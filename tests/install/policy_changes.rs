@@ -1,3 +1,5 @@
+//! Edits to the policy's ConfigMap and to the webhook configurations, while replicas run.
+
 use serde_json::json;
 
 use super::{CONFIGURATIONS, Installation, POOLS};
@@ -38,12 +40,12 @@ fn a_bad_edit_is_refused_and_one_that_gets_through_changes_nothing() {
     }
     assert_eq!(shop.schedule(&pod(&[ONE_GPU])), "gpu-1");
 
-    let newcomer = install.launch(1, &[]);
-    newcomer[0].log_line("policy refused");
-    assert_eq!(newcomer[0].probe("/readyz"), (503, "waiting for a valid policy\n".into()));
+    let new_replica = install.launch(1, &[]);
+    new_replica[0].log_line("policy refused");
+    assert_eq!(new_replica[0].probe("/readyz"), (503, "waiting for a valid policy\n".into()));
 
     install.set_policy(&format!("mode: Warn{POOLS}")).ok();
-    newcomer[0].wait_until_ready();
+    new_replica[0].wait_until_ready();
     until("the repair", || replicas.iter().all(|replica| replica.metric("policy_valid") == 1.0));
     shop.dry_run(&pod(&[TOLERATE_ALL])).warned(&["Would be denied"]);
 }
@@ -72,16 +74,16 @@ fn what_is_tampered_with_is_mended_but_a_newer_replicas_work_is_left_alone() {
     let install = Installation::with_policy(POOLS);
     let replicas = install.start(1);
     let admin = install.admin();
-    let first = || install.configurations()[0]["webhooks"][0].take();
-    let original = first();
+    let first_webhook = || install.configurations()[0]["webhooks"][0].take();
+    let original = first_webhook();
     let tamper = || {
         let operations = json!([
             {"op": "add", "path": "/webhooks/0/matchConditions/0/expression", "value": "true"},
             {"op": "remove", "path": "/webhooks/0/clientConfig/caBundle"},
         ]);
         admin.patch("mutatingwebhookconfiguration poolguard", operations).ok();
-        until("the caBundle", || first()["clientConfig"] == original["clientConfig"]);
-        first()["matchConditions"][0]["expression"].take()
+        until("the caBundle", || first_webhook()["clientConfig"] == original["clientConfig"]);
+        first_webhook()["matchConditions"][0]["expression"].take()
     };
     assert_eq!(tamper(), original["matchConditions"][0]["expression"]);
 
@@ -93,14 +95,14 @@ fn what_is_tampered_with_is_mended_but_a_newer_replicas_work_is_left_alone() {
                 "annotate {CONFIGURATIONS} poolguard.dev/version- poolguard.dev/policy-revision-"
             ))
             .ok();
-        until("the condition", || first() == original);
+        until("the condition", || first_webhook() == original);
     }
 
     // After a rollback the later binary never comes to write the next policy.
     admin.run(&format!("annotate --overwrite {CONFIGURATIONS} poolguard.dev/version=99.0.0")).ok();
     install.set_policy("").ok();
     replicas[0].log_line("\"pools\":0");
-    assert_eq!(first(), original);
+    assert_eq!(first_webhook(), original);
     install.await_policy();
-    assert_ne!(first(), original);
+    assert_ne!(first_webhook(), original);
 }

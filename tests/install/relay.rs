@@ -4,13 +4,14 @@ use std::net::{Shutdown, TcpListener, TcpStream};
 use std::sync::{Arc, Mutex};
 use std::{io, thread};
 
+/// Forwards the connections that it accepts on `port`.
 pub struct Relay {
     pub port: u16,
-    state: Arc<Mutex<State>>,
+    state: Arc<Mutex<RelayState>>,
 }
 
 #[derive(Default)]
-struct State {
+struct RelayState {
     targets: Vec<String>,
     open: Vec<TcpStream>,
 }
@@ -41,6 +42,7 @@ impl Relay {
         self.state.lock().unwrap().targets = targets.into_iter().cloned().collect();
     }
 
+    /// Closes the open connections, and drops new ones until [`Self::send_to`] is called again.
     pub fn cut(&self) {
         for stream in std::mem::take(&mut *self.state.lock().unwrap()).open {
             stream.shutdown(Shutdown::Both).ok();

@@ -1,3 +1,5 @@
+//! Malformed and oversized reviews are refused, and the server goes on.
+
 use serde_json::{Value, json};
 
 use super::message;
@@ -5,6 +7,7 @@ use crate::support::assert_mentions;
 use crate::support::objects::*;
 use crate::support::process::Server;
 
+/// A valid review with the uid `big`, padded with spaces to this length.
 pub fn padded_to(bytes: usize) -> String {
     let start = r#"{"request":{"uid":"big","kind":{"kind":"Pod"},"namespace":"shop","operation":"CREATE","object":{"spec":{}}},"#;
     let end = r#""apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview"}"#;

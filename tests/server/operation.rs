@@ -1,3 +1,5 @@
+//! A running server: reloads, draining, floods, metrics and logs.
+
 use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::os::unix::fs::symlink;
@@ -12,7 +14,8 @@ use crate::support::objects::*;
 use crate::support::process::{Server, agent, tls_trusting};
 use crate::support::{assert_mentions, policy_text, until, yaml};
 
-fn trespasser() -> String {
+/// A review of a pod that tolerates the control plane's taint, which the built-in policy denies.
+fn trespassing_review() -> String {
     review("shop", &pod(&[TOLERATE_ALL, "containers: [{name: main, image: private-image}]"]), None)
         .to_string()
 }
@@ -24,10 +27,13 @@ fn a_policy_file_is_reloaded_and_a_bad_one_changes_nothing() {
     fs::write(&file, policy_text("mode: Lenient")).unwrap();
     assert_mentions(&server.log_line("policy refused"), &["policy.yaml:3:7"]);
     assert_eq!((server.metric("policy_valid"), server.metric("policy_errors_total")), (0.0, 1.0));
-    assert_mentions(message(&server.post("/validate", trespasser()).1), &["control-plane nodes"]);
+    assert_mentions(
+        message(&server.post("/validate", trespassing_review()).1),
+        &["control-plane nodes"],
+    );
 
     fs::write(&file, policy_text("mode: Warn")).unwrap();
-    until("the reload", || server.post("/validate", trespasser()).1["allowed"] == true);
+    until("the reload", || server.post("/validate", trespassing_review()).1["allowed"] == true);
     assert_eq!(server.metric("policy_valid"), 1.0);
 }
 
@@ -55,7 +61,7 @@ fn a_renewed_certificate_is_served_and_a_torn_one_is_not() {
             .post_with(
                 &agent(tls_trusting(&[&path(version).join("ca.crt")]).build()),
                 "/validate",
-                trespasser(),
+                trespassing_review(),
             )
             .is_ok()
     };
@@ -70,9 +76,9 @@ fn a_renewed_certificate_is_served_and_a_torn_one_is_not() {
 #[test]
 fn sigterm_keeps_it_answering_and_tells_each_client_to_leave() {
     let mut server = Server::start(None, &["--drain-seconds=3"]);
-    let (mut kept, mut unfinished) = (server.connect(), server.connect());
-    assert!(!kept.ask(&trespasser()).contains("connection: close"));
-    let body = trespasser();
+    let (mut kept_alive, mut unfinished) = (server.connect(), server.connect());
+    assert!(!kept_alive.validate(&trespassing_review()).contains("connection: close"));
+    let body = trespassing_review();
     write!(
         unfinished,
         "POST /validate HTTP/1.1\r\ncontent-length: {}\r\n\r\n{}",
@@ -83,12 +89,12 @@ fn sigterm_keeps_it_answering_and_tells_each_client_to_leave() {
 
     server.terminate();
     until("the drain", || server.probe("/readyz").0 == 503);
-    for answer in [kept.ask(&body), server.connect().ask(&body)] {
+    for answer in [kept_alive.validate(&body), server.connect().validate(&body)] {
         assert_mentions(&answer, &["200 OK", "connection: close"]);
     }
     until("the port to close", || TcpStream::connect(&server.address).is_err());
     unfinished.write_all(&body.as_bytes()[9..]).unwrap();
-    assert_mentions(&unfinished.answer(), &["control-plane nodes"]);
+    assert_mentions(&unfinished.read_response(), &["control-plane nodes"]);
     assert!(server.process.wait().unwrap().success());
 }
 
@@ -96,13 +102,13 @@ fn sigterm_keeps_it_answering_and_tells_each_client_to_leave() {
 fn a_flood_of_connections_cuts_neither_a_working_one_nor_a_new_one() {
     let server = Server::start(None, &[]);
     let mut working = server.connect();
-    assert_mentions(&working.ask(&trespasser()), &["200 OK"]);
+    assert_mentions(&working.validate(&trespassing_review()), &["200 OK"]);
     let mut flood: Vec<_> =
         (0..850).map(|_| TcpStream::connect(&server.address).unwrap()).collect();
     until("the shedding", || server.metric("connections_shed_total") > 0.0);
     assert_eq!(flood[0].read(&mut [0]).unwrap_or_default(), 0, "the oldest is closed");
-    assert_mentions(&working.ask(&trespasser()), &["200 OK"]);
-    assert_mentions(&server.connect().ask(&trespasser()), &["200 OK"]);
+    assert_mentions(&working.validate(&trespassing_review()), &["200 OK"]);
+    assert_mentions(&server.connect().validate(&trespassing_review()), &["200 OK"]);
 }
 
 #[test]
@@ -118,7 +124,7 @@ fn memory_stays_under_the_charts_limit_when_200_clients_send_8_mebibytes() {
             let mut client = server.connect();
             // On a slow machine, the last in the queue are told to try again.
             scope.spawn(move || {
-                client.try_ask(body).inspect(|answer| {
+                client.try_validate(body).inspect(|answer| {
                     assert!(
                         answer.contains("\"allowed\":true") || answer.contains("no room"),
                         "{answer}"
@@ -127,7 +133,7 @@ fn memory_stays_under_the_charts_limit_when_200_clients_send_8_mebibytes() {
             });
         }
         assert_mentions(
-            message(&server.post("/validate", trespasser()).1),
+            message(&server.post("/validate", trespassing_review()).1),
             &["control-plane nodes"],
         );
     });
@@ -149,7 +155,7 @@ fn memory_stays_under_the_charts_limit_when_200_clients_send_8_mebibytes() {
 #[test]
 fn each_decision_is_counted_annotated_and_logged_without_the_pod() {
     let server = Server::start(None, &[]);
-    let (_, denial) = server.post("/validate", trespasser());
+    let (_, denial) = server.post("/validate", trespassing_review());
     server.post("/mutate", review("shop", &pod(&[ONE_GPU]), None).to_string());
     server.post("/mutate", "junk");
     for labels in [

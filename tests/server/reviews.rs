@@ -1,3 +1,5 @@
+//! Well-formed reviews, and the answers to them on the wire.
+
 use base64::prelude::{BASE64_STANDARD, Engine};
 use k8s_openapi::api::core::v1::Pod;
 use kube::core::admission::{AdmissionRequest, AdmissionReview};
@@ -60,8 +62,10 @@ fn the_narrow_view_agrees_with_kubes_full_types() {
         );
         assert_eq!(Some(&*narrow.request.user.username), full.user_info.username.as_deref());
         assert_eq!(json!(pod.spec.tolerations), json!(spec.tolerations));
-        let requests =
-            spec.containers.iter().flat_map(|one| one.resources.as_ref()?.requests.as_ref());
+        let requests = spec
+            .containers
+            .iter()
+            .flat_map(|container| container.resources.as_ref()?.requests.as_ref());
         itertools::assert_equal(
             pod.spec.requested_resources(),
             requests.flat_map(|map| map.keys()),
@@ -101,7 +105,10 @@ fn a_users_text_cannot_break_a_warning_or_a_log_line() {
     let (_, response) = server.post("/validate", review.to_string());
     let warnings: Vec<String> = serde_json::from_value(response["warnings"].clone()).unwrap();
     assert_mentions(&warnings.concat(), &["Would be denied", "controlPlane.allow"]);
-    assert!(warnings.iter().all(|one| one.len() < 256 && !one.contains('\n')), "{warnings:?}");
+    assert!(
+        warnings.iter().all(|warning| warning.len() < 256 && !warning.contains('\n')),
+        "{warnings:?}"
+    );
     let line = server.log_line("decision");
     assert!(line.contains("forged line") && !line.contains('\x1b'), "{line}");
 }
@@ -126,19 +133,19 @@ fn what_places_no_pod_is_allowed() {
 fn a_connection_idle_for_a_minute_still_works() {
     let server = Server::start(None, &[]);
     let mut stream = server.connect();
-    assert_mentions(&stream.ask(RECORDED[0]), &["200 OK"]);
+    assert_mentions(&stream.validate(RECORDED[0]), &["200 OK"]);
     std::thread::sleep(std::time::Duration::from_secs(61));
-    assert_mentions(&stream.ask(RECORDED[0]), &["200 OK"]);
+    assert_mentions(&stream.validate(RECORDED[0]), &["200 OK"]);
 }
 
 #[test]
 fn a_client_ca_shuts_out_clients_without_its_certificate() {
     use ureq::tls::{Certificate, ClientCert, PrivateKey};
     let identity = |name: &str| rcgen::generate_simple_self_signed([name.to_owned()]).unwrap();
-    let (trusted, stranger) = (identity("apiserver"), identity("stranger"));
-    let authority = tempfile::NamedTempFile::new().unwrap();
-    std::fs::write(&authority, trusted.cert.pem()).unwrap();
-    let server = Server::start(None, &["--client-ca", authority.path().to_str().unwrap()]);
+    let (trusted, untrusted) = (identity("apiserver"), identity("stranger"));
+    let client_ca = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&client_ca, trusted.cert.pem()).unwrap();
+    let server = Server::start(None, &["--client-ca", client_ca.path().to_str().unwrap()]);
 
     let post_as = |client: Option<&rcgen::CertifiedKey<rcgen::KeyPair>>| {
         let certificate = client.map(|client| {
@@ -150,7 +157,7 @@ fn a_client_ca_shuts_out_clients_without_its_certificate() {
         server.post_with(&agent(tls), "/validate", RECORDED[0]).map(|(status, _)| status).ok()
     };
     assert_eq!(
-        [post_as(Some(&trusted)), post_as(Some(&stranger)), post_as(None)],
+        [post_as(Some(&trusted)), post_as(Some(&untrusted)), post_as(None)],
         [Some(200), None, None]
     );
 }

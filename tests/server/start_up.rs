@@ -1,3 +1,5 @@
+//! What the server does at start-up with its flags and files, good and bad.
+
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
@@ -10,7 +12,8 @@ use crate::support::objects::*;
 use crate::support::process::{Server, poolguard};
 use crate::support::{assert_mentions, policy_text};
 
-fn refusal(folder: &Path, flags: &[&str]) -> String {
+/// Runs `serve`, which must exit with status 2, and returns what it wrote to stderr.
+fn start_up_error(folder: &Path, flags: &[&str]) -> String {
     let output = poolguard(folder).arg("serve").args(flags).output().unwrap();
     assert_eq!((output.status.code(), &*output.stdout), (Some(2), &[][..]));
     String::from_utf8(output.stderr).unwrap()
@@ -22,11 +25,11 @@ fn a_bad_policy_stops_start_up_with_file_line_cause_and_fix() {
     fs::write(folder.path().join("mine.yaml"), policy_text("controlPlane:\n  taints: [a=b]\n"))
         .unwrap();
     assert_mentions(
-        &refusal(folder.path(), &["--policy", "mine.yaml"]),
+        &start_up_error(folder.path(), &["--policy", "mine.yaml"]),
         &["mine.yaml:4:12:", "has no effect", "Write it as"],
     );
     assert_mentions(
-        &refusal(folder.path(), &["--policy", "absent.yaml"]),
+        &start_up_error(folder.path(), &["--policy", "absent.yaml"]),
         &["absent.yaml", "No such file"],
     );
 }
@@ -53,7 +56,7 @@ fn a_bad_certificate_kubeconfig_or_address_is_named() {
             "choose another address with --listen",
         ),
     ] {
-        assert_mentions(&refusal(folder.path(), flags), &[cause]);
+        assert_mentions(&start_up_error(folder.path(), flags), &[cause]);
     }
 }
 
