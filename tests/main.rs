@@ -7,5 +7,6 @@ mod policy;
 mod properties;
 mod scheduler;
 mod server;
+mod snapshot;
 mod support;
 mod verdict;

@@ -3,7 +3,7 @@
 //! A pod is about 10 KB and a cluster may hold 150,000, but few differ in what is kept here.
 //!
 //! A field that `api::PodSpec` or `api::SchedulingSpec` reads must also be listed in
-//! [`StoredPodSpec`], or the commands will not see it. `tests/snapshot.rs` checks that.
+//! [`StoredPodSpec`], or the commands will not see it. `tests/snapshot` checks that.
 
 use std::collections::HashSet;
 use std::rc::Rc;
