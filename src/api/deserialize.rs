@@ -40,7 +40,7 @@ pub(super) fn within_a_mebibyte<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
 }
 
 /// Reads a struct from an object only. serde would take `[]` for one with every field missing.
-pub(super) fn object<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+pub fn object<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
     deserializer: D,
 ) -> Result<T, D::Error> {
     deserializer.deserialize_map(ObjectOnly(PhantomData))

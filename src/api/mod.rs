@@ -24,7 +24,7 @@ mod text;
 mod toleration;
 mod workload;
 
-pub use deserialize::{capped, nullable};
+pub use deserialize::{capped, nullable, object};
 pub use json_path::{AtPath, peek};
 pub use kind::{ApiNames, ObjectKind};
 pub use node::{Node, NodeSpec};

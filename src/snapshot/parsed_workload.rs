@@ -13,7 +13,7 @@ use super::{
     InternedPod, ObjectKind, Owner, ParseError, PodRecord, Reference, WorkloadRecord, parse,
     parse_with,
 };
-use crate::api::{Text, WorkloadKind, nullable};
+use crate::api::{Text, WorkloadKind, nullable, object};
 
 /// A pod or a workload that still borrows from its JSON.
 pub(super) struct ParsedWorkload<'a> {
@@ -80,7 +80,7 @@ struct StatusCondition<'a> {
     status: Text<'a>,
 }
 
-/// The fields beside the template that are read, of every workload kind.
+/// The pod template and the fields beside it that are read, of every workload kind.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
 struct WorkloadSpec<'a> {
@@ -93,7 +93,15 @@ struct WorkloadSpec<'a> {
     #[serde(default, alias = "updateStrategy", deserialize_with = "nullable")]
     strategy: Strategy<'a>,
     volume_claim_templates: Option<Vec<IgnoredAny>>,
+    template: PodTemplate<'a>,
 }
+
+type PodTemplate<'a> = ObjectSections<'a, StoredPodSpec<'a>>;
+
+/// Refuses an array, which serde would otherwise read as the struct's fields in order.
+#[derive(Deserialize)]
+#[serde(transparent, bound = "T: Deserialize<'de>")]
+struct MapOnly<T>(#[serde(deserialize_with = "object")] T);
 
 #[derive(Deserialize)]
 #[serde(expecting = "struct Annotations")]
@@ -128,11 +136,9 @@ impl<'a> ParsedWorkload<'a> {
                 is_finished,
             });
         };
-        let ObjectSections::<IgnoredAny> { metadata, status, .. } = parse("", json)?;
-        let mut template: ObjectSections<'a, StoredPodSpec<'a>> =
-            parse_with(workload.template(), "", json)?;
-        let spec: WorkloadSpec<'a> = parse_with(workload.template_parent(), "", json)?;
-        let WorkloadSpec { replicas, completions, strategy, .. } = spec;
+        let ObjectSections { metadata, spec: MapOnly(spec), status } =
+            parse_workload(workload, json)?;
+        let WorkloadSpec { replicas, completions, strategy, mut template, .. } = spec;
         if spec.volume_claim_templates.is_some_and(|claims| !claims.is_empty()) {
             template.spec.add_volume_claim();
         }
@@ -237,4 +243,25 @@ impl<'a> ParsedWorkload<'a> {
             name: interner.intern(name),
         })
     }
+}
+
+/// Parses a workload. The result's `spec` is the one that holds the template: a CronJob's is its Job's.
+///
+/// One pass is enough where that is the object's own spec. A deeper one takes a second pass.
+fn parse_workload(
+    kind: WorkloadKind,
+    json: &str,
+) -> Result<ObjectSections<'_, MapOnly<WorkloadSpec<'_>>>, ParseError> {
+    if kind.spec_path() == "spec.template.spec"
+        && let Ok(MapOnly(sections)) = serde_json::from_str(json)
+    {
+        return Ok(sections);
+    }
+    // An invalid workload comes here too, so that every kind words and orders its errors alike:
+    // the metadata and status, then the template, then the rest of the spec.
+    let ObjectSections::<IgnoredAny> { metadata, status, .. } = parse("", json)?;
+    let spec = parse_with(kind.template_parent(), "", json).map_err(|error| {
+        parse_with(kind.template::<PodTemplate<'_>>(), "", json).err().unwrap_or(error)
+    })?;
+    Ok(ObjectSections { metadata, spec, status })
 }
