@@ -9,16 +9,17 @@ use itertools::Itertools;
 use super::ExitStatus;
 use super::input::{ClusterArguments, PolicyArguments, read_manifests};
 use super::output::{
-    BAD, BOLD, DIM, Differ, GOOD, Output, PLAIN, Page, WARY, write_rejected_nodes,
+    AdmissionWriter, BAD, BOLD, CAUTION, DIM, GOOD, OutputArguments, OutputBuffer, PLAIN,
+    write_rejected_nodes,
 };
 use crate::api::{ObjectKind, WorkloadKind};
-use crate::reports::explain::{ExplainTarget, Explanation, Fit, Replicas, explain};
-use crate::reports::phrasing::{count, some_of};
+use crate::reports::explain::{ExplainTarget, Explanation, NodeFit, ReplicaFit, explain};
+use crate::reports::formatting::{count, short_list};
 use crate::snapshot::files::Entry;
 use crate::snapshot::{ClusterSnapshot, Manifest, Reference};
 
 #[derive(clap::Args)]
-pub struct Arguments {
+pub struct ExplainArguments {
     /// A pod or a workload in the cluster, such as deploy/web. With -f, which one of the file's
     #[arg(value_name = "TYPE/NAME", value_parser = target, required_unless_present = "filename")]
     target: Option<(ObjectKind, String)>,
@@ -31,13 +32,13 @@ pub struct Arguments {
     policy: PolicyArguments,
 
     #[command(flatten)]
-    output: Output,
+    output: OutputArguments,
 
     #[command(flatten)]
     cluster: ClusterArguments,
 }
 
-pub fn run(arguments: &Arguments) -> Result<(Page, ExitStatus)> {
+pub fn run(arguments: &ExplainArguments) -> Result<(OutputBuffer, ExitStatus)> {
     let policy = arguments
         .policy
         .policy
@@ -80,13 +81,13 @@ pub fn run(arguments: &Arguments) -> Result<(Page, ExitStatus)> {
         }
     };
     let report = explain(&snapshot, policy.as_deref(), &subject)?;
-    Ok((arguments.output.page(&report, describe)?, ExitStatus::with_findings(!report.is_fine())))
+    Ok((arguments.output.render(&report, describe)?, ExitStatus::with_findings(!report.is_fine())))
 }
 
 /// The file's other objects are taken as facts.
 fn manifest_in(
     path: &PathBuf,
-    arguments: &Arguments,
+    arguments: &ExplainArguments,
     snapshot: &mut ClusterSnapshot,
 ) -> Result<Manifest> {
     let (mut found, mut problems) = (Vec::new(), Vec::new());
@@ -102,7 +103,7 @@ fn manifest_in(
     if let Some((kind, name)) = &arguments.target {
         found.retain(|one| *one.reference.kind == *kind.name() && *one.reference.name == **name);
     }
-    let choices = some_of(
+    let choices = short_list(
         found
             .iter()
             .map(|one| format!("{}/{}", one.reference.kind.to_lowercase(), one.reference.name)),
@@ -126,33 +127,33 @@ fn target(text: &str) -> Result<(ObjectKind, String), &'static str> {
         .ok_or("the type must be pod or a built-in workload, such as deploy, sts, ds or job")
 }
 
-fn describe(page: &mut Page, report: &Explanation) {
-    page.put(BOLD, &report.reference);
+fn describe(out: &mut OutputBuffer, report: &Explanation) {
+    out.text(BOLD, &report.reference);
     if let Some(admission) = &report.admission {
-        Differ::default().write(page.put(PLAIN, ": "), admission);
+        AdmissionWriter::default().write(out.text(PLAIN, ": "), admission);
     } else {
         let now = report
             .node
             .as_ref()
             .map(|node| format!(" runs on {node}. If it were scheduled again:"));
-        page.line(PLAIN, now.unwrap_or_default());
+        out.line(PLAIN, now.unwrap_or_default());
     }
     if report.is_refused() {
         return;
     }
-    page.gap();
+    out.blank_line();
     match &report.replicas {
-        None => describe_fit(page, &report.first),
-        Some(replicas) => describe_replicas(page, &report.first, replicas),
+        None => describe_fit(out, &report.first),
+        Some(replicas) => describe_replicas(out, &report.first, replicas),
     }
     if !report.is_fine() {
-        page.gap();
+        out.blank_line();
         for (index, change) in report.changes.iter().enumerate() {
-            page.put(GOOD, if index == 0 { "Smallest change: " } else { "Or: " })
+            out.text(GOOD, if index == 0 { "Smallest change: " } else { "Or: " })
                 .line(PLAIN, change);
         }
         if report.changes.is_empty() {
-            page.line(
+            out.line(
                 PLAIN,
                 "No small change to the pod would place it. It needs a node that suits it.",
             );
@@ -160,17 +161,17 @@ fn describe(page: &mut Page, report: &Explanation) {
     }
     for (heading, notes) in [("Note: ", &report.hints), ("Not modelled: ", &report.unmodelled)] {
         for note in notes {
-            page.gap().put(WARY, heading).line(PLAIN, note);
+            out.blank_line().text(CAUTION, heading).line(PLAIN, note);
         }
     }
 }
 
 fn describe_replicas(
-    page: &mut Page,
-    first: &Fit,
-    Replicas { wanted, fit, running, placed, stuck }: &Replicas,
+    out: &mut OutputBuffer,
+    first: &NodeFit,
+    ReplicaFit { wanted, fit, running, placed, stuck }: &ReplicaFit,
 ) {
-    page.put(
+    out.text(
         if stuck.is_some() { BAD } else { GOOD },
         format_args!("{fit} of {} fit", count(*wanted, "replica")),
     );
@@ -178,10 +179,10 @@ fn describe_replicas(
     let parts = (*running > 0)
         .then(|| format!("{running} running"))
         .into_iter()
-        .chain((!placed.is_empty()).then(|| some_of(spots)));
+        .chain((!placed.is_empty()).then(|| short_list(spots)));
     let parts = parts.format(", ").to_string();
-    page.line(PLAIN, if parts.is_empty() { ".".into() } else { format!(": {parts}.") });
-    page.gap().line(
+    out.line(PLAIN, if parts.is_empty() { ".".into() } else { format!(": {parts}.") });
+    out.blank_line().line(
         DIM,
         match stuck {
             _ if *running > 0 => "The next replica:",
@@ -189,26 +190,26 @@ fn describe_replicas(
             _ => "The first replica:",
         },
     );
-    describe_fit(page, stuck.as_ref().unwrap_or(first));
+    describe_fit(out, stuck.as_ref().unwrap_or(first));
 }
 
-fn describe_fit(page: &mut Page, Fit { feasible, scores, summary, rejected }: &Fit) {
+fn describe_fit(out: &mut OutputBuffer, NodeFit { feasible, scores, summary, rejected }: &NodeFit) {
     if feasible.is_empty() {
-        page.line(BAD, summary.as_deref().unwrap_or("No node fits."));
+        out.line(BAD, summary.as_deref().unwrap_or("No node fits."));
     } else {
         let best = feasible.first().and_then(|first| scores.get(first));
         let (liked, others) =
             feasible.split_at(feasible.iter().take_while(|name| scores.get(*name) == best).count());
-        page.put(GOOD, format_args!("Fits {}: ", count(feasible.len(), "node")))
-            .put(PLAIN, some_of(liked));
-        page.line(
+        out.text(GOOD, format_args!("Fits {}: ", count(feasible.len(), "node")))
+            .text(PLAIN, short_list(liked));
+        out.line(
             PLAIN,
             if others.is_empty() {
                 String::new()
             } else {
-                format!("; less preferred: {}", some_of(others))
+                format!("; less preferred: {}", short_list(others))
             },
         );
     }
-    write_rejected_nodes(page, "  ", rejected);
+    write_rejected_nodes(out, "  ", rejected);
 }

@@ -4,35 +4,37 @@ use anyhow::Result;
 
 use super::ExitStatus;
 use super::input::{ClusterArguments, InstallNamespace};
-use super::output::Page;
+use super::output::OutputBuffer;
 use crate::api::ObjectKind;
 use crate::reports::init::init;
 
 #[derive(clap::Args)]
-pub struct Arguments {
+pub struct InitArguments {
     #[command(flatten)]
     home: InstallNamespace,
 
     /// How to write the policy. JSON has no comments
     #[arg(short, long, value_name = "FORMAT", default_value = "yaml")]
-    output: Format,
+    output: PolicyFormat,
 
     #[command(flatten)]
     cluster: ClusterArguments,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
-enum Format {
+enum PolicyFormat {
     Yaml,
     Json,
 }
 
-pub fn run(arguments: &Arguments) -> Result<(Page, ExitStatus)> {
+pub fn run(arguments: &InitArguments) -> Result<(OutputBuffer, ExitStatus)> {
     let mut snapshot = arguments.cluster.read(&Vec::from_iter(ObjectKind::all()))?;
     let policy = init(&mut snapshot, &arguments.home.poolguard_namespace)?;
-    let page = match arguments.output {
-        Format::Yaml => Page::verbatim(policy),
-        Format::Json => Page::json(&serde_saphyr::from_str::<serde_json::Value>(&policy)?)?,
+    let out = match arguments.output {
+        PolicyFormat::Yaml => OutputBuffer::verbatim(policy),
+        PolicyFormat::Json => {
+            OutputBuffer::json(&serde_saphyr::from_str::<serde_json::Value>(&policy)?)?
+        }
     };
-    Ok((page, ExitStatus::Fine))
+    Ok((out, ExitStatus::Fine))
 }

@@ -17,17 +17,17 @@ const BUFFER_BYTES: usize = 64 << 10;
 static OUTPUT: LazyLock<Mutex<BufWriter<Stderr>>> =
     LazyLock::new(|| Mutex::new(BufWriter::with_capacity(BUFFER_BYTES, io::stderr())));
 
-pub enum Format {
+pub enum LogFormat {
     Text,
     Json,
 }
 
 /// Writes what is left when it is dropped.
-pub struct Log;
+pub struct LogGuard;
 
-impl Log {
+impl LogGuard {
     /// `RUST_LOG` chooses what is logged.
-    pub fn start(format: Format) -> Self {
+    pub fn start(format: LogFormat) -> Self {
         let chosen = std::env::var("RUST_LOG").ok().and_then(|text| text.parse().ok());
         let filter = chosen.unwrap_or_else(|| Targets::new().with_target("poolguard", Level::INFO));
         let (subscriber, logger) =
@@ -38,8 +38,8 @@ impl Log {
             .log_internal_errors(false);
         let is_coloured = io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
         match format {
-            Format::Text => subscriber.with(logger.with_ansi(is_coloured)).init(),
-            Format::Json => subscriber.with(logger.json().flatten_event(true)).init(),
+            LogFormat::Text => subscriber.with(logger.with_ansi(is_coloured)).init(),
+            LogFormat::Json => subscriber.with(logger.json().flatten_event(true)).init(),
         }
         thread::spawn(|| {
             loop {
@@ -51,7 +51,7 @@ impl Log {
     }
 }
 
-impl Drop for Log {
+impl Drop for LogGuard {
     fn drop(&mut self) {
         flush();
     }

@@ -19,7 +19,7 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use clap_complete::Shell;
 
 use crate::policy::Policy;
-use output::Page;
+use output::OutputBuffer;
 
 /// kubectl runs a program of this name for `kubectl poolguard`.
 const PLUGIN_NAME: &str = "kubectl-poolguard";
@@ -27,7 +27,7 @@ const PLUGIN_NAME: &str = "kubectl-poolguard";
 #[derive(Parser)]
 #[command(version, about, args_override_self = true)]
 #[command(after_help = "Exit codes: 0 fine, 1 findings, 2 could not run.")]
-struct Arguments {
+struct CommandLine {
     #[command(subcommand)]
     command: Command,
 }
@@ -35,15 +35,15 @@ struct Arguments {
 #[derive(Subcommand)]
 enum Command {
     /// Run the admission webhook
-    Serve(serve::Arguments),
+    Serve(serve::ServeArguments),
     /// Show what admission would do to manifests, with no cluster
-    Check(check::Arguments),
+    Check(check::CheckArguments),
     /// Print a policy that fits a cluster as it is
-    Init(init::Arguments),
+    Init(init::InitArguments),
     /// Hold a cluster's pods, workloads and nodes against a policy
-    Audit(audit::Arguments),
+    Audit(audit::AuditArguments),
     /// Show which nodes a pod or a workload fits, and why not the others
-    Explain(explain::Arguments),
+    Explain(explain::ExplainArguments),
     /// Show what a change would do, without making it
     #[command(subcommand)]
     Preview(preview::PreviewCommand),
@@ -72,7 +72,7 @@ impl ExitStatus {
 
 /// Every command and flag, for the reference.
 pub fn command() -> clap::Command {
-    Arguments::command()
+    CommandLine::command()
 }
 
 /// Runs the command in the process's arguments.
@@ -81,7 +81,7 @@ pub fn run() -> ExitCode {
         std::env::args_os().next().is_some_and(|own| Path::new(&own).ends_with(PLUGIN_NAME));
     let parser = if is_plugin { command().bin_name("kubectl poolguard") } else { command() };
     let arguments =
-        Arguments::from_arg_matches(&parser.get_matches()).unwrap_or_else(|error| error.exit());
+        CommandLine::from_arg_matches(&parser.get_matches()).unwrap_or_else(|error| error.exit());
     let status = dispatch(arguments.command).unwrap_or_else(|error| {
         let lines =
             format!("{error:#}").lines().map(output::printable).collect::<Vec<_>>().join("\n");
@@ -92,19 +92,19 @@ pub fn run() -> ExitCode {
 }
 
 fn dispatch(chosen: Command) -> Result<ExitStatus> {
-    let (page, status) = match chosen {
+    let (out, status) = match chosen {
         Command::Serve(arguments) => return serve::run(arguments).map(|()| ExitStatus::Fine),
         Command::Check(arguments) => check::run(&arguments)?,
         Command::Init(arguments) => init::run(&arguments)?,
         Command::Audit(arguments) => audit::run(&arguments)?,
         Command::Explain(arguments) => explain::run(&arguments)?,
         Command::Preview(preview::PreviewCommand::Taint(arguments)) => preview::run(&arguments)?,
-        Command::Schema => (Page::json(&Policy::schema())?, ExitStatus::Fine),
+        Command::Schema => (OutputBuffer::json(&Policy::schema())?, ExitStatus::Fine),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut command(), env!("CARGO_PKG_NAME"), &mut script);
-            (Page::verbatim(String::from_utf8(script)?), ExitStatus::Fine)
+            (OutputBuffer::verbatim(String::from_utf8(script)?), ExitStatus::Fine)
         }
     };
-    page.print().map(|()| status)
+    out.print().map(|()| status)
 }

@@ -5,11 +5,13 @@ use itertools::Itertools;
 
 use super::ExitStatus;
 use super::input::ClusterArguments;
-use super::output::{BAD, BOLD, DIM, GOOD, Output, PLAIN, Page, WARY, write_rejected_nodes};
+use super::output::{
+    BAD, BOLD, CAUTION, DIM, GOOD, OutputArguments, OutputBuffer, PLAIN, write_rejected_nodes,
+};
 use crate::api::{LabelSelector, ObjectKind};
-use crate::reports::phrasing::{count, some_of};
+use crate::reports::formatting::{count, short_list};
 use crate::reports::preview::{
-    Evicted, Placed, Preview, Replacement, StayReason, TaintEdit, preview,
+    EvictedPod, PodOnNode, PreviewReport, Replacement, StayReason, TaintEdit, preview,
 };
 
 const NODE_TYPES: [&str; 3] = ["nodes", "node", "no"];
@@ -17,11 +19,11 @@ const NODE_TYPES: [&str; 3] = ["nodes", "node", "no"];
 #[derive(clap::Subcommand)]
 pub enum PreviewCommand {
     /// Show what `kubectl taint` with the same arguments would evict, and where those pods could go
-    Taint(Arguments),
+    Taint(PreviewTaintArguments),
 }
 
 #[derive(clap::Args)]
-pub struct Arguments {
+pub struct PreviewTaintArguments {
     /// Node names, then taints: key=value:Effect adds one, key:Effect- or key- removes
     #[arg(value_name = "NODE... TAINT", required = true)]
     words: Vec<String>,
@@ -39,13 +41,13 @@ pub struct Arguments {
     overwrite: bool,
 
     #[command(flatten)]
-    output: Output,
+    output: OutputArguments,
 
     #[command(flatten)]
     cluster: ClusterArguments,
 }
 
-pub fn run(arguments: &Arguments) -> Result<(Page, ExitStatus)> {
+pub fn run(arguments: &PreviewTaintArguments) -> Result<(OutputBuffer, ExitStatus)> {
     let edit = edit(arguments)?;
     let kinds = [ObjectKind::Node, ObjectKind::Namespace, ObjectKind::Pod];
     let snapshot =
@@ -57,12 +59,14 @@ pub fn run(arguments: &Arguments) -> Result<(Page, ExitStatus)> {
         report.unblocked.retain(|one| one.namespace == *only);
     }
     Ok((
-        arguments.output.page(&report, describe)?,
+        arguments.output.render(&report, describe)?,
         ExitStatus::with_findings(!report.evicted.is_empty()),
     ))
 }
 
-fn edit(Arguments { words, selector, all, overwrite, .. }: &Arguments) -> Result<TaintEdit> {
+fn edit(
+    PreviewTaintArguments { words, selector, all, overwrite, .. }: &PreviewTaintArguments,
+) -> Result<TaintEdit> {
     let is_taint = |word: &String| word.contains(['=', ':']) || word.ends_with('-');
     let (names, taints) = words.split_at(words.iter().take_while(|word| !is_taint(word)).count());
     ensure!(!taints.is_empty(), "name a taint, as key=value:NoExecute, or as key- to remove it");
@@ -95,86 +99,90 @@ fn edit(Arguments { words, selector, all, overwrite, .. }: &Arguments) -> Result
     })
 }
 
-fn describe(page: &mut Page, Preview { nodes, evicted, staying, unblocked, unmodelled }: &Preview) {
-    page.line(PLAIN, format_args!("{}: {}", count(nodes.len(), "node"), some_of(nodes)));
+fn describe(
+    out: &mut OutputBuffer,
+    PreviewReport { nodes, evicted, staying, unblocked, unmodelled }: &PreviewReport,
+) {
+    out.line(PLAIN, format_args!("{}: {}", count(nodes.len(), "node"), short_list(nodes)));
     for wave in evicted.chunk_by(|a, b| a.after_seconds == b.after_seconds) {
         let when = match wave.first().map_or(0, |first| first.after_seconds) {
             0 => "at once".to_owned(),
             seconds => format!("after {seconds} s"),
         };
-        page.gap().line(BOLD, format_args!("Evicted {when}: {}", count(wave.len(), "pod")));
+        out.blank_line().line(BOLD, format_args!("Evicted {when}: {}", count(wave.len(), "pod")));
         let mut explained = None;
         for one in wave {
-            describe_eviction(page, one);
+            describe_eviction(out, one);
             if let Replacement::Pending { summary: Some(summary), rejected } = &one.replacement
                 && explained.replace((&one.pod.workload, summary))
                     != Some((&one.pod.workload, summary))
             {
-                page.line(PLAIN, format_args!("    {summary}"));
-                write_rejected_nodes(page, "    ", rejected);
+                out.line(PLAIN, format_args!("    {summary}"));
+                write_rejected_nodes(out, "    ", rejected);
             }
         }
     }
     if evicted.is_empty() {
-        page.gap().line(GOOD, "No pod is evicted.");
+        out.blank_line().line(GOOD, "No pod is evicted.");
     }
     if !staying.is_empty() {
-        page.gap().line(BOLD, format_args!("Staying: {}", count(staying.len(), "pod")));
+        out.blank_line().line(BOLD, format_args!("Staying: {}", count(staying.len(), "pod")));
     }
     for one in staying {
-        put_pod(page, &one.pod, "on").line(
+        write_pod(out, &one.pod, "on").line(
             DIM,
             match one.because {
                 StayReason::Tolerates => "tolerates it",
                 StayReason::NothingEvicts => "only NoExecute evicts",
-                StayReason::Reprieved => "no longer due for eviction",
+                StayReason::EvictionCancelled => "no longer due for eviction",
                 StayReason::Static => "a static pod",
             },
         );
     }
     if !unblocked.is_empty() {
-        page.gap().line(BOLD, format_args!("No longer Pending: {}", count(unblocked.len(), "pod")));
+        out.blank_line()
+            .line(BOLD, format_args!("No longer Pending: {}", count(unblocked.len(), "pod")));
     }
     for one in unblocked {
-        put_pod(page, one, "to").line(GOOD, "fits");
+        write_pod(out, one, "to").line(GOOD, "fits");
     }
-    page.gap();
+    out.blank_line();
     for note in unmodelled {
-        page.put(WARY, "Not modelled: ").line(PLAIN, note);
+        out.text(CAUTION, "Not modelled: ").line(PLAIN, note);
     }
-    page.line(DIM, "Nothing was changed.");
+    out.line(DIM, "Nothing was changed.");
 }
 
 fn describe_eviction(
-    page: &mut Page,
-    Evicted { pod, taint, is_already_due, replacement, .. }: &Evicted,
+    out: &mut OutputBuffer,
+    EvictedPod { pod, taint, is_already_due, replacement, .. }: &EvictedPod,
 ) {
-    put_pod(page, pod, "on");
+    write_pod(out, pod, "on");
     if *is_already_due {
-        page.put(DIM, format_args!("counted from when {taint} came; "));
+        out.text(DIM, format_args!("counted from when {taint} came; "));
     }
     match replacement {
-        Replacement::None => page.line(BAD, "a bare pod, which will not come back"),
-        Replacement::JobFails => page.line(BAD, "its Job has no retry left, and fails"),
-        Replacement::Loops => page.line(
+        Replacement::None => out.line(BAD, "a bare pod, which will not come back"),
+        Replacement::JobFails => out.line(BAD, "its Job has no retry left, and fails"),
+        Replacement::EvictionLoop => out.line(
             BAD,
             "its template's nodeName sends each replacement back, to be evicted in turn",
         ),
-        Replacement::NotRecreated => page.line(WARY, "its DaemonSet leaves this node"),
+        Replacement::NotRecreated => out.line(CAUTION, "its DaemonSet leaves this node"),
         Replacement::Placed { node, is_evicted_again: false } => {
-            page.line(GOOD, format_args!("its replacement fits {node}"))
+            out.line(GOOD, format_args!("its replacement fits {node}"))
         }
         Replacement::Placed { node, .. } => {
-            page.line(WARY, format_args!("its replacement fits {node}, to be evicted in turn"))
+            out.line(CAUTION, format_args!("its replacement fits {node}, to be evicted in turn"))
         }
-        Replacement::Pending { .. } => page.line(BAD, "its replacement would be Pending"),
+        Replacement::Pending { .. } => out.line(BAD, "its replacement would be Pending"),
     };
 }
 
-fn put_pod<'p>(
-    page: &'p mut Page,
-    Placed { namespace, name, node, .. }: &Placed,
+fn write_pod<'p>(
+    out: &'p mut OutputBuffer,
+    PodOnNode { namespace, name, node, .. }: &PodOnNode,
     preposition: &str,
-) -> &'p mut Page {
-    page.put(PLAIN, format_args!("  {namespace}/{name} {preposition} {node}: "))
+) -> &'p mut OutputBuffer {
+    out.text(PLAIN, format_args!("  {namespace}/{name} {preposition} {node}: "))
 }

@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use kube::{Api, Client, Config};
 
 use super::input::{dns_label, read_kubeconfig};
-use super::log::{Format, Log};
+use super::log::{LogFormat, LogGuard};
 use crate::api::names;
 use crate::server::tls::{KeyPairFiles, TlsFiles, development_pair};
 use crate::server::{self, Install, PolicyLocation, Settings, Webhooks};
@@ -19,7 +19,7 @@ const INSTALLED: &str = "Installed in a cluster";
 const MAX_THREADS: usize = 4;
 
 #[derive(clap::Args)]
-pub struct Arguments {
+pub struct ServeArguments {
     /// The placement policy, in YAML or JSON [default: the built-in policy]
     #[arg(long, value_name = "FILE")]
     policy: Option<PathBuf>,
@@ -81,13 +81,13 @@ pub struct Arguments {
     trusted_scheduler: Vec<String>,
 }
 
-pub fn run(arguments: Arguments) -> Result<()> {
+pub fn run(arguments: ServeArguments) -> Result<()> {
     let is_in_a_pod =
         arguments.kubeconfig.is_none() && std::env::var_os("KUBERNETES_SERVICE_HOST").is_some();
-    let _log = Log::start(if is_in_a_pod || arguments.policy_configmap.is_some() {
-        Format::Json
+    let _log = LogGuard::start(if is_in_a_pod || arguments.policy_configmap.is_some() {
+        LogFormat::Json
     } else {
-        Format::Text
+        LogFormat::Text
     });
     let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS);
     let runtime =
@@ -95,7 +95,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
     runtime.block_on(async { server::run(settings(arguments, is_in_a_pod).await?).await })
 }
 
-async fn settings(arguments: Arguments, is_in_a_pod: bool) -> Result<Settings> {
+async fn settings(arguments: ServeArguments, is_in_a_pod: bool) -> Result<Settings> {
     let config = match &arguments.kubeconfig {
         Some(path) => Some(read_kubeconfig(path, arguments.context).await?),
         None if is_in_a_pod => Some(

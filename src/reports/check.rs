@@ -12,11 +12,11 @@ use crate::snapshot::{Manifest, ParseError, Reference};
 
 /// The verdict on a pod or a workload.
 #[derive(Serialize)]
-pub struct Checked {
+pub struct CheckedManifest {
     #[serde(flatten)]
     pub reference: Reference,
     #[serde(flatten)]
-    pub admission: Admission,
+    pub admission: AdmissionResult,
     /// Whether it tolerates a lasting taint, which real nodes could give another meaning.
     #[serde(skip)]
     pub has_tolerations: bool,
@@ -24,7 +24,7 @@ pub struct Checked {
 
 /// What admission says and does.
 #[derive(Serialize)]
-pub struct Admission {
+pub struct AdmissionResult {
     pub verdict: Decision,
     pub exempt: bool,
     pub routed: Vec<String>,
@@ -60,7 +60,7 @@ impl Decision {
     }
 }
 
-impl Admission {
+impl AdmissionResult {
     pub(super) fn of(context: Context<'_>, dry_run: DryRun<'_>) -> Self {
         let verdict = Decision::of(&dry_run.verdict);
         let (Verdict { patch, routed, fenced, findings }, change) = dry_run.finish();
@@ -85,12 +85,12 @@ pub fn check(
     facts: &ClusterView<'_>,
     user: &UserInfo<'_>,
     manifest: &Manifest,
-) -> Result<Checked, ParseError> {
+) -> Result<CheckedManifest, ParseError> {
     let context = Context { policy, cluster: facts, namespace: &manifest.reference.namespace };
     let pod = manifest.interned.pod()?;
-    Ok(Checked {
+    Ok(CheckedManifest {
         reference: manifest.reference.clone(),
-        admission: Admission::of(context, DryRun::of(context, user, manifest.kind, &pod)?),
+        admission: AdmissionResult::of(context, DryRun::of(context, user, manifest.kind, &pod)?),
         has_tolerations: pod.spec.tolerations.iter().any(|one| !is_transient_key(&one.key)),
     })
 }

@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 use serde::Serialize;
 
-use super::phrasing::count;
+use super::formatting::count;
 use crate::api::{NAME_FIELD, Node, PodAffinityTerm, PodSpec, Text};
 use crate::scheduler::{Cluster, FilterFailure, InsufficientResource, NodeId};
 

@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
 
 use super::CONTROL_PLANE_NODE;
-use super::shapes::{self, app};
+use super::distributions::{self, app};
 use crate::support::command::{WorkDir, column, host, running};
 use crate::support::objects::{ONE_GPU, TOLERATE_ALL};
 use crate::support::{assert_mentions, yaml};
@@ -29,7 +29,7 @@ fn pool<'p>(policy: &'p Value, name: &str) -> &'p Value {
 
 #[test]
 fn kubeadm_with_calico_and_node_exporter() {
-    let (text, policy) = init(&shapes::kubeadm(), &[]);
+    let (text, policy) = init(&distributions::kubeadm(), &[]);
     assert_eq!(policy["exempt"], json!(["calico-system", "tigera-operator"]));
     assert_eq!(
         column(&policy["controlPlane"]["allow"], "/serviceAccounts/0"),
@@ -50,7 +50,7 @@ fn kubeadm_with_calico_and_node_exporter() {
 
 #[test]
 fn k3s_with_an_open_server() {
-    let (text, policy) = init(&shapes::k3s(), &["open-control-plane"]);
+    let (text, policy) = init(&distributions::k3s(), &["open-control-plane"]);
     assert_eq!(
         (&policy["pools"], &policy["controlPlane"]["enabled"]),
         (&Value::Null, &json!(true))
@@ -60,7 +60,7 @@ fn k3s_with_an_open_server() {
 
 #[test]
 fn rke2_with_its_own_taint() {
-    let (_, policy) = init(&shapes::rke2(), &[]);
+    let (_, policy) = init(&distributions::rke2(), &[]);
     assert_eq!(policy["controlPlane"]["taints"], json!(["CriticalAddonsOnly=true:NoExecute"]));
     assert_eq!(
         column(&policy["controlPlane"]["allow"], "/namespaces/0"),
@@ -70,7 +70,7 @@ fn rke2_with_its_own_taint() {
 
 #[test]
 fn eks_with_karpenter() {
-    let (_, policy) = init(&shapes::eks(), &[]);
+    let (_, policy) = init(&distributions::eks(), &[]);
     assert_eq!(policy["controlPlane"], json!({"enabled": false}));
     assert_eq!(column(&policy["pools"], "/name"), ["criticaladdonsonly", "gpu", "neuron"]);
     assert_eq!(pool(&policy, "gpu")["taints"], json!(["nvidia.com/gpu:NoSchedule"]));
@@ -82,7 +82,7 @@ fn eks_with_karpenter() {
 
 #[test]
 fn gke_with_spot_gpus() {
-    let (_, policy) = init(&shapes::gke(), &[]);
+    let (_, policy) = init(&distributions::gke(), &[]);
     assert_eq!(
         pool(&policy, "gpu")["nodes"],
         yaml("matchExpressions: [{key: cloud.google.com/gke-accelerator, operator: Exists}]")
@@ -92,7 +92,7 @@ fn gke_with_spot_gpus() {
 
 #[test]
 fn aks_with_a_system_pool() {
-    let (_, policy) = init(&shapes::aks(), &[]);
+    let (_, policy) = init(&distributions::aks(), &[]);
     assert_eq!(
         pool(&policy, "gpu")["nodes"],
         yaml("matchLabels: {kubernetes.azure.com/accelerator: nvidia}")

@@ -2,16 +2,16 @@
 
 mod audit;
 mod check;
+mod distributions;
 mod explain;
 mod init;
 mod manifests;
 mod manual;
 mod preview;
-mod shapes;
 mod terminal;
 
+pub use distributions::kubeadm;
 pub use manifests::QUIRKS;
-pub use shapes::kubeadm;
 
 const GPU_POLICY: &str = r#"
 pools:

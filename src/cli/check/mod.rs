@@ -11,17 +11,17 @@ use serde::Serialize;
 
 use super::ExitStatus;
 use super::input::{FileLocation, PolicyArguments, dns_label, read_manifests, read_snapshots};
-use super::output::{BAD, BOLD, DIM, Differ, GOOD, PLAIN, Page};
+use super::output::{AdmissionWriter, BAD, BOLD, DIM, GOOD, OutputBuffer, PLAIN};
 use crate::admission::{ClusterView, UserInfo};
 use crate::api::ObjectKind;
 use crate::policy::{Policy, PolicyError};
-use crate::reports::check::{Checked, Decision, check};
-use crate::reports::phrasing::count;
+use crate::reports::check::{CheckedManifest, Decision, check};
+use crate::reports::formatting::count;
 use crate::snapshot::ClusterSnapshot;
 use crate::snapshot::files::Entry;
 
 #[derive(clap::Args)]
-pub struct Arguments {
+pub struct CheckArguments {
     /// Files, folders, or - for standard input. With none, only the policy is checked
     #[arg(value_name = "PATH")]
     paths: Vec<PathBuf>,
@@ -47,39 +47,39 @@ pub struct Arguments {
 
     /// How to write the report
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
-    output: Format,
+    output: CheckFormat,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
-enum Format {
+enum CheckFormat {
     Text,
     Json,
     Sarif,
 }
 
 #[derive(Default, Serialize)]
-struct Report {
-    workloads: Vec<Located<Checked>>,
-    errors: Vec<Located<Broken>>,
-    summary: Summary,
+struct CheckReport {
+    workloads: Vec<Located<CheckedManifest>>,
+    errors: Vec<Located<DocumentError>>,
+    summary: CheckSummary,
     notes: Vec<&'static str>,
 }
 
 #[derive(Serialize)]
 struct Located<T> {
     #[serde(flatten)]
-    place: FileLocation,
+    location: FileLocation,
     #[serde(flatten)]
     found: T,
 }
 
 #[derive(Serialize)]
-struct Broken {
+struct DocumentError {
     message: String,
 }
 
 #[derive(Default, Serialize)]
-struct Summary {
+struct CheckSummary {
     allowed: usize,
     denied: usize,
     undecided: usize,
@@ -89,8 +89,8 @@ struct Summary {
     skipped: usize,
 }
 
-pub fn run(arguments: &Arguments) -> Result<(Page, ExitStatus)> {
-    let mut report = Report::default();
+pub fn run(arguments: &CheckArguments) -> Result<(OutputBuffer, ExitStatus)> {
+    let mut report = CheckReport::default();
     match (arguments.policy.load(), arguments.paths.is_empty()) {
         (policy, false) => report.check_manifests(arguments, &Arc::new(policy?))?,
         (Ok(_), true) => ensure!(
@@ -107,17 +107,17 @@ pub fn run(arguments: &Arguments) -> Result<(Page, ExitStatus)> {
             }
         }
     }
-    let page = match arguments.output {
-        Format::Text => report.describe(arguments.paths.is_empty()),
-        Format::Json => Page::json(&report)?,
-        Format::Sarif => Page::json(&sarif::log(&report))?,
+    let out = match arguments.output {
+        CheckFormat::Text => report.describe(arguments.paths.is_empty()),
+        CheckFormat::Json => OutputBuffer::json(&report)?,
+        CheckFormat::Sarif => OutputBuffer::json(&sarif::log(&report))?,
     };
-    let Summary { denied, undecided, broken, .. } = report.summary;
-    Ok((page, ExitStatus::with_findings(denied + undecided + broken > 0)))
+    let CheckSummary { denied, undecided, broken, .. } = report.summary;
+    Ok((out, ExitStatus::with_findings(denied + undecided + broken > 0)))
 }
 
-impl Report {
-    fn check_manifests(&mut self, arguments: &Arguments, policy: &Arc<Policy>) -> Result<()> {
+impl CheckReport {
+    fn check_manifests(&mut self, arguments: &CheckArguments, policy: &Arc<Policy>) -> Result<()> {
         let (mut snapshot, mut manifests) =
             (ClusterSnapshot::new(&arguments.namespace), Vec::new());
         read_snapshots(
@@ -126,16 +126,16 @@ impl Report {
             &mut snapshot,
             &ProgressBar::hidden(),
         )?;
-        read_manifests(&arguments.paths, |place, entry| match entry {
+        read_manifests(&arguments.paths, |location, entry| match entry {
             Entry::Object(object) => match snapshot.propose(object) {
-                Ok(Some(manifest)) => manifests.push((place, manifest)),
+                Ok(Some(manifest)) => manifests.push((location, manifest)),
                 Ok(None) => self.summary.facts += 1,
-                Err(error) => self.broken(place, error.to_string()),
+                Err(error) => self.broken(location, error.to_string()),
             },
             Entry::Other => self.summary.skipped += 1,
-            Entry::Broken(cause) => self.broken(place, cause),
+            Entry::Broken(cause) => self.broken(location, cause),
         })?;
-        let Summary { facts, skipped, broken, .. } = self.summary;
+        let CheckSummary { facts, skipped, broken, .. } = self.summary;
         // A failed `helm template` pipes nothing, and that must not pass.
         ensure!(manifests.len() + facts + skipped + broken > 0, "the input holds no objects");
 
@@ -145,10 +145,10 @@ impl Report {
             username: arguments.user.as_deref().unwrap_or_default().into(),
             groups: arguments.groups.iter().map(|group| group.as_str().into()).collect(),
         };
-        for (place, manifest) in manifests {
+        for (location, manifest) in manifests {
             match check(policy, &facts, &user, &manifest) {
-                Ok(found) => self.checked(Located { place, found }),
-                Err(error) => self.broken(place, format!("{}: {error}", manifest.reference)),
+                Ok(found) => self.checked(Located { location, found }),
+                Err(error) => self.broken(location, format!("{}: {error}", manifest.reference)),
             }
         }
         if snapshot.hosts.is_empty() && self.workloads.iter().any(|one| one.found.has_tolerations) {
@@ -157,7 +157,7 @@ impl Report {
         Ok(())
     }
 
-    fn checked(&mut self, workload: Located<Checked>) {
+    fn checked(&mut self, workload: Located<CheckedManifest>) {
         *match workload.found.admission.verdict {
             Decision::Allowed => &mut self.summary.allowed,
             Decision::Undecided => &mut self.summary.undecided,
@@ -166,29 +166,31 @@ impl Report {
         self.workloads.push(workload);
     }
 
-    fn broken(&mut self, place: FileLocation, message: String) {
+    fn broken(&mut self, location: FileLocation, message: String) {
         self.summary.broken += 1;
-        self.errors.push(Located { place, found: Broken { message } });
+        self.errors.push(Located { location, found: DocumentError { message } });
     }
 
-    fn describe(&self, is_policy_alone: bool) -> Page {
-        let (mut page, mut differ) = (Page::default(), Differ::default());
-        for Located { place, found } in &self.workloads {
-            page.put(PLAIN, format_args!("{place}: ")).put(BOLD, &found.reference).put(PLAIN, ": ");
-            differ.write(&mut page, &found.admission);
+    fn describe(&self, is_policy_alone: bool) -> OutputBuffer {
+        let (mut out, mut writer) = (OutputBuffer::default(), AdmissionWriter::default());
+        for Located { location, found } in &self.workloads {
+            out.text(PLAIN, format_args!("{location}: "))
+                .text(BOLD, &found.reference)
+                .text(PLAIN, ": ");
+            writer.write(&mut out, &found.admission);
         }
-        for Located { place, found } in &self.errors {
-            page.put(PLAIN, format_args!("{place}: "))
-                .put(BAD, "error: ")
+        for Located { location, found } in &self.errors {
+            out.text(PLAIN, format_args!("{location}: "))
+                .text(BAD, "error: ")
                 .line(PLAIN, &found.message);
         }
         if is_policy_alone {
             if self.errors.is_empty() {
-                page.line(GOOD, "The policy is valid.");
+                out.line(GOOD, "The policy is valid.");
             }
-            return page;
+            return out;
         }
-        let Summary { allowed, denied, undecided, broken, facts, skipped } = self.summary;
+        let CheckSummary { allowed, denied, undecided, broken, facts, skipped } = self.summary;
         let rest = [
             (denied, "denied"),
             (undecided, "undecided"),
@@ -196,7 +198,7 @@ impl Report {
             (facts, "used as facts"),
             (skipped, "skipped"),
         ];
-        page.gap().put(
+        out.blank_line().text(
             BOLD,
             format_args!(
                 "{}: {allowed} allowed",
@@ -204,12 +206,12 @@ impl Report {
             ),
         );
         for (number, what) in rest.into_iter().filter(|(number, _)| *number > 0) {
-            page.put(BOLD, format_args!(", {number} {what}"));
+            out.text(BOLD, format_args!(", {number} {what}"));
         }
-        page.line(BOLD, ".");
+        out.line(BOLD, ".");
         for note in &self.notes {
-            page.line(DIM, note);
+            out.line(DIM, note);
         }
-        page
+        out
     }
 }

@@ -3,33 +3,34 @@
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
-use super::{FileLocation, Located, Report};
+use super::{CheckReport, FileLocation, Located};
 use crate::admission::{Finding, Reason, Severity};
 
 const NOT_IN_A_PATH: &AsciiSet =
     &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');
 
 #[derive(Clone, Copy)]
-struct Rule {
+struct SarifRule {
     id: &'static str,
     description: &'static str,
 }
 
-const TRESPASS: Rule = Rule {
+const TRESPASS: SarifRule = SarifRule {
     id: "trespass",
     description: "A pod can land on nodes where the policy does not let it.",
 };
-const CONFINEMENT: Rule =
-    Rule { id: "confinement", description: "A pod is not kept to its own pools." };
-const MISSING_FACT: Rule = Rule {
+const CONFINEMENT: SarifRule =
+    SarifRule { id: "confinement", description: "A pod is not kept to its own pools." };
+const MISSING_FACT: SarifRule = SarifRule {
     id: "missing-fact",
     description: "The verdict depends on an object that was not given.",
 };
-const OTHER: Rule = Rule { id: "other", description: "Something else that admission would say." };
-const BROKEN: Rule = Rule { id: "broken", description: "A document cannot be read." };
+const OTHER: SarifRule =
+    SarifRule { id: "other", description: "Something else that admission would say." };
+const BROKEN: SarifRule = SarifRule { id: "broken", description: "A document cannot be read." };
 
-pub fn log(report: &Report) -> Value {
-    let findings = report.workloads.iter().flat_map(|Located { place, found }| {
+pub fn log(report: &CheckReport) -> Value {
+    let findings = report.workloads.iter().flat_map(|Located { location, found }| {
         found.admission.findings.iter().map(
             move |Finding { severity, reason, problem, fix, .. }| {
                 let rule = match reason {
@@ -41,7 +42,7 @@ pub fn log(report: &Report) -> Value {
                 result(
                     rule,
                     *severity,
-                    place,
+                    location,
                     format!("{}: {problem} {fix}", found.reference).trim_end(),
                 )
             },
@@ -50,7 +51,7 @@ pub fn log(report: &Report) -> Value {
     let broken = report
         .errors
         .iter()
-        .map(|one| result(BROKEN, Severity::Deny, &one.place, &one.found.message));
+        .map(|one| result(BROKEN, Severity::Deny, &one.location, &one.found.message));
     let rules = [TRESPASS, CONFINEMENT, MISSING_FACT, OTHER, BROKEN]
         .map(|rule| json!({"id": rule.id, "shortDescription": {"text": rule.description}}));
     json!({
@@ -64,7 +65,7 @@ pub fn log(report: &Report) -> Value {
 }
 
 fn result(
-    rule: Rule,
+    rule: SarifRule,
     severity: Severity,
     FileLocation { file, line }: &FileLocation,
     text: &str,

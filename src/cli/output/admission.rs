@@ -5,37 +5,37 @@ use std::collections::HashMap;
 use serde_json::Value;
 use similar::{ChangeTag, TextDiff};
 
-use super::{BAD, DIM, GOOD, PLAIN, Page, WARY};
+use super::{BAD, CAUTION, DIM, GOOD, OutputBuffer, PLAIN};
 use crate::admission::{Reason, Severity};
-use crate::reports::check::{Admission, Decision};
-use crate::reports::phrasing::inline;
+use crate::reports::check::{AdmissionResult, Decision};
+use crate::reports::formatting::inline_yaml;
 
 /// Writes admissions. Workloads mostly get the same few changes, so each is worked out once.
 #[derive(Default)]
-pub struct Differ<'a>(HashMap<&'a (Value, Value), Vec<(ChangeTag, String)>>);
+pub struct AdmissionWriter<'a>(HashMap<&'a (Value, Value), Vec<(ChangeTag, String)>>);
 
-impl<'a> Differ<'a> {
+impl<'a> AdmissionWriter<'a> {
     /// Ends the current line with the verdict, and goes on with the reasons and the change.
-    pub fn write(&mut self, page: &mut Page, admission: &'a Admission) {
+    pub fn write(&mut self, out: &mut OutputBuffer, admission: &'a AdmissionResult) {
         match admission.verdict {
-            Decision::Allowed => page.put(GOOD, "allowed"),
-            Decision::Undecided => page.put(WARY, "undecided"),
-            Decision::Denied => page.put(BAD, "denied"),
+            Decision::Allowed => out.text(GOOD, "allowed"),
+            Decision::Undecided => out.text(CAUTION, "undecided"),
+            Decision::Denied => out.text(BAD, "denied"),
         };
         for (verb, pools) in [("routed to", &admission.routed), ("kept off", &admission.fenced)] {
             if !pools.is_empty() {
-                page.put(PLAIN, format_args!(", {verb} {}", pools.join(" and ")));
+                out.text(PLAIN, format_args!(", {verb} {}", pools.join(" and ")));
             }
         }
-        page.line(DIM, if admission.exempt { " (exempt namespace)" } else { "" });
+        out.line(DIM, if admission.exempt { " (exempt namespace)" } else { "" });
         for finding in &admission.findings {
             match (finding.severity, finding.reason) {
-                (Severity::Deny, Reason::MissingFact) => page.put(WARY, "  unknown: "),
-                (Severity::Deny, _) => page.put(BAD, "  error: "),
-                (Severity::Warn, _) => page.put(WARY, "  warning: "),
-                (Severity::Audit, _) => page.put(DIM, "  audit: "),
+                (Severity::Deny, Reason::MissingFact) => out.text(CAUTION, "  unknown: "),
+                (Severity::Deny, _) => out.text(BAD, "  error: "),
+                (Severity::Warn, _) => out.text(CAUTION, "  warning: "),
+                (Severity::Audit, _) => out.text(DIM, "  audit: "),
             };
-            page.line(PLAIN, format!("{} {}", finding.problem, finding.fix).trim_end());
+            out.line(PLAIN, format!("{} {}", finding.problem, finding.fix).trim_end());
         }
         let Some(change) = &admission.change else { return };
         for (tag, line) in self.0.entry(change).or_insert_with(|| diff(change)) {
@@ -44,7 +44,7 @@ impl<'a> Differ<'a> {
                 ChangeTag::Delete => BAD,
                 ChangeTag::Equal => DIM,
             };
-            page.line(style, format_args!("  {tag} {line}"));
+            out.line(style, format_args!("  {tag} {line}"));
         }
     }
 }
@@ -88,7 +88,7 @@ fn outline(value: &Value, indent: &str, lines: &mut Vec<String>) {
                 let dash = format!("{}- ", indent.replace('-', " "));
                 for item in items {
                     match item.get("operator") {
-                        Some(_) => lines.push(format!("{dash}{}", inline(item))),
+                        Some(_) => lines.push(format!("{dash}{}", inline_yaml(item))),
                         None => outline(item, &dash, lines),
                     }
                 }

@@ -1,39 +1,39 @@
 //! Results, for a person or a program, on standard output.
 
 mod admission;
-mod page;
+mod buffer;
 mod rejected_nodes;
 
-pub use admission::Differ;
-pub use page::{BAD, BOLD, DIM, GOOD, PLAIN, Page, WARY, printable};
+pub use admission::AdmissionWriter;
+pub use buffer::{BAD, BOLD, CAUTION, DIM, GOOD, OutputBuffer, PLAIN, printable};
 pub use rejected_nodes::write_rejected_nodes;
 
 /// How a report is written.
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-pub enum Format {
+pub enum ReportFormat {
     Text,
     Json,
 }
 
 #[derive(clap::Args)]
-pub struct Output {
+pub struct OutputArguments {
     /// How to write the report
     #[arg(short = 'o', long = "output", value_name = "FORMAT", default_value = "text")]
-    pub format: Format,
+    pub format: ReportFormat,
 }
 
-impl Output {
+impl OutputArguments {
     /// The report as JSON, or as `describe` writes it.
-    pub fn page<R: serde::Serialize>(
+    pub fn render<R: serde::Serialize>(
         &self,
         report: &R,
-        describe: impl FnOnce(&mut Page, &R),
-    ) -> anyhow::Result<Page> {
-        if self.format == Format::Json {
-            return Page::json(report);
+        describe: impl FnOnce(&mut OutputBuffer, &R),
+    ) -> anyhow::Result<OutputBuffer> {
+        if self.format == ReportFormat::Json {
+            return OutputBuffer::json(report);
         }
-        let mut page = Page::default();
-        describe(&mut page, report);
-        Ok(page)
+        let mut out = OutputBuffer::default();
+        describe(&mut out, report);
+        Ok(out)
     }
 }

@@ -1,24 +1,24 @@
 //! Writes why nodes refuse a pod, in a few lines however many nodes there are.
 
-use super::{DIM, PLAIN, Page, WARY};
-use crate::reports::phrasing::{count, first_of};
+use super::{CAUTION, DIM, OutputBuffer, PLAIN};
+use crate::reports::formatting::{count, short_list_of_total};
 use crate::reports::rejected_nodes::{RejectedNode, RejectedNodes};
 
 const MAX_REASONS: usize = 6;
 
-pub fn write_rejected_nodes(page: &mut Page, indent: &str, refusals: &[RejectedNodes]) {
+pub fn write_rejected_nodes(out: &mut OutputBuffer, indent: &str, refusals: &[RejectedNodes]) {
     let (shown, rest) = refusals.split_at(refusals.len().min(MAX_REASONS));
     for RejectedNodes { reason, count: number, nodes } in shown {
-        page.put(WARY, format_args!("{indent}{}: ", count(*number, "node"))).line(PLAIN, reason);
+        out.text(CAUTION, format_args!("{indent}{}: ", count(*number, "node"))).line(PLAIN, reason);
         let names = nodes.iter().map(|RejectedNode { name, detail }| match detail {
             Some(detail) => format!("{name} ({detail})"),
             None => name.clone(),
         });
-        page.line(DIM, format_args!("{indent}  {}", first_of(names, *number)));
+        out.line(DIM, format_args!("{indent}  {}", short_list_of_total(names, *number)));
     }
     if !rest.is_empty() {
         let nodes = count(rest.iter().map(|one| one.count).sum(), "more node");
-        page.line(
+        out.line(
             DIM,
             format_args!(
                 "{indent}{nodes}, for {}; -o json lists them",

@@ -7,7 +7,7 @@ mod workloads;
 
 use serde::Serialize;
 
-pub use table::{Accelerator, PoolRow};
+pub use table::{AcceleratorUsage, PoolRow};
 
 use super::workload_pods;
 use crate::admission::{ClusterView, Context};
@@ -88,7 +88,7 @@ impl Fix {
 pub fn audit(
     policy: &Policy,
     snapshot: &ClusterSnapshot,
-    implied: &str,
+    install_namespace: &str,
     only: Option<&str>,
 ) -> AuditReport {
     let facts = ClusterView::given(&snapshot.store);
@@ -104,7 +104,7 @@ pub fn audit(
     groups.sort_by_key(|found| found.first().map(|worst| worst.kind));
     let mut rest = nodes::findings(policy, snapshot);
     if only.is_none() {
-        rest.extend(unused.findings(policy, snapshot, implied));
+        rest.extend(unused.findings(policy, snapshot, install_namespace));
     }
     rest.sort_by_key(|finding| finding.kind);
     AuditReport {

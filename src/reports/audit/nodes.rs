@@ -6,7 +6,7 @@ use super::{AuditFinding, FindingKind, Fix, FixMethod};
 use crate::admission::NodeIndex;
 use crate::api::{LabelSelector, Node, Operator, TaintPattern, Text};
 use crate::policy::{ControlPlane, Policy, Pool, ProtectedNodes};
-use crate::reports::phrasing::{count, kubectl, some_of, yaml, yaml_list};
+use crate::reports::formatting::{count, kubectl, short_list, yaml, yaml_list};
 use crate::snapshot::ClusterSnapshot;
 
 const CONTROL_PLANE_TAINT: &str = "node-role.kubernetes.io/control-plane:NoSchedule";
@@ -143,7 +143,7 @@ fn about(
 ) -> Option<AuditFinding> {
     let names = nodes.iter().map(|node| node.name.clone()).collect_vec();
     let have = if names.len() == 1 { "has" } else { "have" };
-    let some = some_of(names.iter().map(|name| Text::from(&**name)));
+    let some = short_list(names.iter().map(|name| Text::from(&**name)));
     let message = format!("{} ({some}) {have} {problem}.", count(names.len(), "node"));
     let fix = Fix::by(
         action,

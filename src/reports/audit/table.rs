@@ -17,17 +17,17 @@ pub struct PoolRow {
     pub name: Option<String>,
     pub nodes: usize,
     pub pods: usize,
-    pub accelerators: BTreeMap<String, Accelerator>,
+    pub accelerators: BTreeMap<String, AcceleratorUsage>,
 }
 
 #[derive(Default, Serialize)]
-pub struct Accelerator {
+pub struct AcceleratorUsage {
     pub used: u64,
     pub free: u64,
 }
 
 #[derive(Default)]
-struct NodeUsage<'c> {
+struct NodeRequests<'c> {
     pods: usize,
     used: ResourceList<'c>,
 }
@@ -60,7 +60,7 @@ impl PoolRow {
     fn add(
         &mut self,
         host: &NodeInfo,
-        load: Option<&NodeUsage<'_>>,
+        load: Option<&NodeRequests<'_>>,
         is_routed: impl Fn(&str) -> bool,
     ) {
         self.nodes += 1;
@@ -77,8 +77,8 @@ impl PoolRow {
     }
 }
 
-fn loads(snapshot: &ClusterSnapshot) -> HashMap<&str, NodeUsage<'_>> {
-    let (mut loads, mut by_spec) = (HashMap::<_, NodeUsage<'_>>::new(), HashMap::new());
+fn loads(snapshot: &ClusterSnapshot) -> HashMap<&str, NodeRequests<'_>> {
+    let (mut loads, mut by_spec) = (HashMap::<_, NodeRequests<'_>>::new(), HashMap::new());
     for pod in snapshot.pods.values() {
         let Some(node) = &pod.node else { continue };
         let extended: &ResourceList<'_> =

@@ -8,7 +8,7 @@ use crate::api::Pod;
 use crate::policy::{
     ALWAYS_EXEMPT, Condition, ConditionInput, NamePatterns, Policy, ProtectedNodes, Rule,
 };
-use crate::reports::phrasing::yaml_list;
+use crate::reports::formatting::yaml_list;
 use crate::snapshot::ClusterSnapshot;
 
 /// The `allow` rules that no pod has matched so far.
@@ -42,7 +42,7 @@ impl<'p> UnusedRules<'p> {
         self,
         policy: &Policy,
         snapshot: &ClusterSnapshot,
-        implied: &str,
+        install_namespace: &str,
     ) -> Vec<AuditFinding> {
         let allow = |(target, rule): (ProtectedNodes<'_>, &Rule)| {
             let message = format!(
@@ -55,7 +55,7 @@ impl<'p> UnusedRules<'p> {
             AuditFinding::new(FindingKind::UnusedAllow, Some(target.name()), message, vec![fix])
         };
         let namespaces: BTreeSet<_> =
-            snapshot.namespaces().chain([ALWAYS_EXEMPT, implied]).collect();
+            snapshot.namespaces().chain([ALWAYS_EXEMPT, install_namespace]).collect();
         let is_unused = |entry: &String| {
             let pattern = NamePatterns::from_iter([&**entry]);
             !namespaces.iter().any(|namespace| pattern.contains(namespace))

@@ -8,7 +8,7 @@ use super::{AuditFinding, FindingKind, Fix, FixMethod, UnusedRules};
 use crate::admission::{Context, DryRun, Finding, Misplacement, Reason, RunningPodCheck};
 use crate::api::{Node, RequiredNodeAffinity, Text, WorkloadKind};
 use crate::policy::{ConditionInput, ProtectedNodes};
-use crate::reports::phrasing::{allow_rule, count, kubectl, some_of, yaml};
+use crate::reports::formatting::{allow_rule, count, kubectl, short_list, yaml};
 use crate::reports::workload_pods::WorkloadPods;
 use crate::snapshot::{ClusterSnapshot, ParseError, PodRecord, Reference};
 
@@ -292,5 +292,9 @@ fn locate(finding: &mut AuditFinding, pods: &[NamedPod<'_>]) -> String {
     let nodes: BTreeSet<_> = pods.iter().filter_map(|(_, pod)| pod.node.as_deref()).collect();
     finding.pods = pods.iter().map(|(name, _)| name.name.to_string()).collect();
     finding.nodes = nodes.iter().map(ToString::to_string).collect();
-    format!("It has {} on {}", count(pods.len(), "pod"), some_of(nodes.into_iter().map(Text::from)))
+    format!(
+        "It has {} on {}",
+        count(pods.len(), "pod"),
+        short_list(nodes.into_iter().map(Text::from))
+    )
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use itertools::Itertools;
 
 use crate::api::{Node, RequiredNodeAffinity, Taint, Text};
-use crate::reports::phrasing::{count, some_of};
+use crate::reports::formatting::{count, short_list};
 use crate::scheduler::{Cluster, FilterResult, PendingPod};
 
 pub fn about(
@@ -53,8 +53,8 @@ fn toleration_alone(
     (!tolerated.is_empty() && !outside.is_empty() && !inside.into_iter().any(is_drawn)).then(|| {
         format!(
             "It tolerates {} but has no affinity for those nodes, so it may land anywhere, such as on {}.",
-            some_of(tolerated),
-            some_of(outside.iter().map(|node| Text::from(&*node.name)))
+            short_list(tolerated),
+            short_list(outside.iter().map(|node| Text::from(&*node.name)))
         )
     })
 }
@@ -83,7 +83,7 @@ fn affinity_alone(
         format!(
             "Its affinity points at {}, but it has no toleration for {}.",
             count(wanted.len(), "tainted node"),
-            some_of(taints)
+            short_list(taints)
         )
     })
 }

@@ -12,7 +12,7 @@ use serde::Serialize;
 
 pub use target::ExplainTarget;
 
-use super::check::{Admission, Decision};
+use super::check::{AdmissionResult, Decision};
 use super::rejected_nodes::{self, RejectedNodes};
 use super::scheduler_input;
 use crate::policy::Policy;
@@ -31,11 +31,11 @@ pub struct Explanation {
     /// Where a live pod runs. It is explained as if it were scheduled again.
     pub node: Option<String>,
     /// With a policy, for a pod that has yet to be created.
-    pub admission: Option<Admission>,
+    pub admission: Option<AdmissionResult>,
     #[serde(flatten)]
-    pub first: Fit,
+    pub first: NodeFit,
     /// For a workload.
-    pub replicas: Option<Replicas>,
+    pub replicas: Option<ReplicaFit>,
     /// Alternatives that would place it, the smallest first.
     pub changes: Vec<String>,
     pub hints: Vec<String>,
@@ -44,7 +44,7 @@ pub struct Explanation {
 
 /// How one pod fits.
 #[derive(Default, Serialize)]
-pub struct Fit {
+pub struct NodeFit {
     /// Best first.
     pub feasible: Vec<String>,
     pub scores: BTreeMap<String, i64>,
@@ -54,7 +54,7 @@ pub struct Fit {
 }
 
 #[derive(Serialize)]
-pub struct Replicas {
+pub struct ReplicaFit {
     pub wanted: usize,
     /// Those that run, and those that could.
     pub fit: usize,
@@ -62,7 +62,7 @@ pub struct Replicas {
     /// Where the others would go.
     pub placed: BTreeMap<String, usize>,
     /// The first that is left over.
-    pub stuck: Option<Fit>,
+    pub stuck: Option<NodeFit>,
 }
 
 impl Explanation {
@@ -128,7 +128,7 @@ fn schedule(
         reference: target.reference.clone(),
         node: target.node.map(str::to_owned),
         admission: None,
-        first: Fit::default(),
+        first: NodeFit::default(),
         replicas: None,
         changes: Vec::new(),
         hints: target.remarks.clone(),
@@ -136,7 +136,8 @@ fn schedule(
     };
     let admission = input.admit(&target.written, |pending_pod| {
         let mut simulation = Simulation::new(&input, pending_pod);
-        let fit = |filter_nodes: &FilterResult<'_>| Fit::of(&cluster, pending_pod, filter_nodes);
+        let fit =
+            |filter_nodes: &FilterResult<'_>| NodeFit::of(&cluster, pending_pod, filter_nodes);
         let first = simulation.filter_nodes();
         explanation.first = fit(&first);
         explanation.hints.extend(hints::about(&cluster, pending_pod, &first));
@@ -150,7 +151,7 @@ fn schedule(
                 .into_iter()
                 .map(String::from),
         );
-        explanation.replicas = target.wanted.map(|_| Replicas {
+        explanation.replicas = target.wanted.map(|_| ReplicaFit {
             wanted: target.running + outcome.wanted,
             fit: target.running + outcome.placed.len(),
             running: target.running,
@@ -163,7 +164,7 @@ fn schedule(
     Ok(explanation)
 }
 
-impl Fit {
+impl NodeFit {
     fn of(
         cluster: &Cluster<'_>,
         pending_pod: &PendingPod<'_>,

@@ -8,7 +8,7 @@ use super::target::{ExplainTarget, PodState};
 use crate::admission::{ClusterView, Context, DryRun, UserInfo, as_created};
 use crate::api::{ObjectName, TaintEffect};
 use crate::policy::Policy;
-use crate::reports::check::Admission;
+use crate::reports::check::AdmissionResult;
 use crate::scheduler::{Cluster, FilterFailure, FilterResult, NodeId, PendingPod, SchedulingCycle};
 use crate::snapshot::ClusterSnapshot;
 
@@ -26,7 +26,7 @@ impl SimulationInput<'_, '_> {
         &self,
         written: &PendingPod<'_>,
         schedule: impl FnOnce(&PendingPod<'_>),
-    ) -> Result<Option<Admission>> {
+    ) -> Result<Option<AdmissionResult>> {
         let PodState::Written(kind) = self.target.source else {
             schedule(written);
             return Ok(None);
@@ -50,7 +50,7 @@ impl SimulationInput<'_, '_> {
         if dry_run.verdict.is_allowed() {
             schedule(&PendingPod { info, spec: dry_run.stored()?.spec });
         }
-        Ok(Some(Admission::of(context, dry_run)))
+        Ok(Some(AdmissionResult::of(context, dry_run)))
     }
 
     /// Whether a policy, if there is one, would let a stored pod be created again with this spec.

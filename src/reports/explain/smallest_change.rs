@@ -14,7 +14,7 @@ use crate::api::{
     Toleration, WhenUnsatisfiable, is_transient_key,
 };
 use crate::policy::is_control_plane_key;
-use crate::reports::phrasing::{count, inline, kubectl};
+use crate::reports::formatting::{count, inline_yaml, kubectl};
 use crate::scheduler::{FilterFailure, NodeInfo, PendingPod};
 
 const MAX_TRIED: usize = 12;
@@ -219,7 +219,7 @@ impl fmt::Display for PodChange {
                 "Set nodeTaintsPolicy: Honor on its spread by {key}, where a tainted node counts as an empty domain"
             ),
             Self::Tolerate(taint) => {
-                write!(f, "Add the toleration {}", inline(&json!(Toleration::of(taint))))
+                write!(f, "Add the toleration {}", inline_yaml(&json!(Toleration::of(taint))))
             }
             Self::Uncordon(node) => write!(
                 f,

@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use crate::api::{
     CONTROLLER_REVISION_HASH_LABEL, Labels, POD_TEMPLATE_HASH_LABEL, Text, WorkloadKind,
 };
-use crate::reports::phrasing::{count, kubectl};
+use crate::reports::formatting::{count, kubectl};
 use crate::reports::scheduler_input;
 use crate::scheduler::{PendingPod, PodInfo};
 use crate::snapshot::{ClusterSnapshot, InternedPod, Manifest, PodRecord, Reference};

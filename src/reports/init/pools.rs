@@ -5,54 +5,56 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::{Context, Result};
 use itertools::Itertools;
 
+use super::draft::{DraftPolicy, DraftPool, DraftProtection};
 use super::labels;
-use super::meaning::{is_bland, is_only_about_hardware};
-use super::plan::{Plan, PlannedPool, PlannedProtection};
+use super::taint_purpose::{is_bland, is_only_about_hardware};
 use crate::api::{Node, Taint, TaintEffect, Text};
 use crate::policy::{ControlPlane, Policy, is_control_plane_key};
 use crate::reports::accelerators::is_accelerator;
-use crate::reports::phrasing::some_of;
+use crate::reports::formatting::short_list;
 use crate::snapshot::ClusterSnapshot;
 
 /// Leaves room in a pool's name for a number.
 const MAX_STEM_CHARS: usize = 56;
 
-pub fn plan(snapshot: &ClusterSnapshot) -> Result<Plan> {
+pub fn discover(snapshot: &ClusterSnapshot) -> Result<DraftPolicy> {
     let usual =
         Policy::built_in()?.control_plane.context("the built-in policy guards no control plane")?;
     let all = snapshot.hosts.values().map(|host| &*host.node).collect_vec();
     let (managers, workers): (Vec<&Node>, Vec<&Node>) =
         all.iter().partition(|node| usual.includes(node));
-    let mut plan =
-        Plan { control_plane: control_plane(&usual, &managers, &workers), ..Plan::default() };
+    let mut draft = DraftPolicy {
+        control_plane: control_plane(&usual, &managers, &workers),
+        ..DraftPolicy::default()
+    };
     for ((names, _), taints) in tainted_sets(&workers) {
         let (members, others): (Vec<&Node>, Vec<&Node>) =
             all.iter().partition(|node| names.contains(&*node.name));
         let labels = labels::setting_apart(&members, &others, &taints);
         if labels.is_empty() {
-            plan.remarks.push(format!(
+            draft.remarks.push(format!(
                 "No label sets apart the nodes tainted {}, so they are in no pool.",
-                some_of(&taints)
+                short_list(&taints)
             ));
             continue;
         }
-        let name = name_for(&taints, &plan.pools);
+        let name = name_for(&taints, &draft.pools);
         let mut protection =
-            PlannedProtection::new(names.iter().map(ToString::to_string).collect(), taints);
+            DraftProtection::new(names.iter().map(ToString::to_string).collect(), taints);
         if let Some(weak) = labels.iter().find(|label| label.is_accidental(&protection.taints)) {
             let key = Text::from(&*weak.key);
             protection.remarks.push(format!("{key} sets them apart only for now. Give them a label from the start, and select that."));
         }
-        plan.pools.push(PlannedPool { name, protection, labels, ..PlannedPool::default() });
+        draft.pools.push(DraftPool { name, protection, labels, ..DraftPool::default() });
     }
-    Ok(plan)
+    Ok(draft)
 }
 
 fn control_plane(
     usual: &ControlPlane,
     managers: &[&Node],
     workers: &[&Node],
-) -> Option<PlannedProtection> {
+) -> Option<DraftProtection> {
     // A listed taint marks any node that has it as part of the control plane.
     let elsewhere: BTreeSet<_> =
         workers.iter().flat_map(|node| &node.taints).map(|taint| &taint.key).collect();
@@ -65,7 +67,7 @@ fn control_plane(
         .filter_map(merged);
     let names = managers.iter().map(|node| node.name.clone()).collect();
     let mut protection =
-        PlannedProtection::new(names, taints.sorted_by_key(ToString::to_string).collect());
+        DraftProtection::new(names, taints.sorted_by_key(ToString::to_string).collect());
     let open = managers
         .iter()
         .filter(|node| !usual.protects(node))
@@ -74,7 +76,7 @@ fn control_plane(
     if !open.is_empty() {
         protection.remarks.push(format!(
             "Untainted, and so open to every pod: {}. To close, add onTrespass: Fence.",
-            some_of(open)
+            short_list(open)
         ));
     }
     (!managers.is_empty()).then_some(protection)
@@ -114,7 +116,7 @@ fn tainted_sets<'n>(nodes: &[&'n Node]) -> BTreeMap<(BTreeSet<&'n str>, bool), V
     sets
 }
 
-fn name_for(taints: &[Taint], earlier: &[PlannedPool]) -> String {
+fn name_for(taints: &[Taint], earlier: &[DraftPool]) -> String {
     let telling = taints.iter().find(|taint| is_accelerator(&taint.key)).or(taints.first());
     let word = telling.map_or("", |taint| {
         if is_bland(&taint.value) {

@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
 
-use super::meaning::is_only_about_hardware;
-use super::plan::{Plan, PlannedPool};
+use super::draft::{DraftPolicy, DraftPool};
+use super::taint_purpose::is_only_about_hardware;
 use crate::api::Text;
 use crate::reports::accelerators::{advertised, family_of, is_accelerator};
-use crate::reports::phrasing::{count, some_of};
+use crate::reports::formatting::{count, short_list};
 use crate::snapshot::ClusterSnapshot;
 
 const DEVICE_CLASSES: [(&str, &str); 3] = [
@@ -17,38 +17,38 @@ const DEVICE_CLASSES: [(&str, &str); 3] = [
     ("amd.com/", "gpu.amd.com"),
 ];
 
-pub fn add(plan: &mut Plan, snapshot: &ClusterSnapshot) {
+pub fn add(draft: &mut DraftPolicy, snapshot: &ClusterSnapshot) {
     for (family, nodes) in nodes_by_family(snapshot) {
-        let holders = |pool: &PlannedPool| {
+        let holders = |pool: &DraftPool| {
             pool.protection.nodes.iter().filter(|name| nodes.contains(name.as_str())).count()
         };
-        let is_for_it = |pool: &PlannedPool| {
+        let is_for_it = |pool: &DraftPool| {
             holders(pool) > 0 && pool.protection.taints.iter().all(is_only_about_hardware)
         };
-        let mut chosen = plan.pools.iter().positions(is_for_it).collect_vec();
+        let mut chosen = draft.pools.iter().positions(is_for_it).collect_vec();
         if chosen.is_empty() {
             let whole =
-                plan.pools.iter().positions(|pool| holders(pool) == pool.protection.nodes.len());
+                draft.pools.iter().positions(|pool| holders(pool) == pool.protection.nodes.len());
             let is_all_of_them =
-                |index: &usize| plan.pools.get(*index).map(holders) == Some(nodes.len());
+                |index: &usize| draft.pools.get(*index).map(holders) == Some(nodes.len());
             chosen.extend(whole.exactly_one().ok().filter(is_all_of_them));
         }
-        let pools = chosen.iter().filter_map(|index| plan.pools.get(*index));
+        let pools = chosen.iter().filter_map(|index| draft.pools.get(*index));
         let inside: BTreeSet<_> =
             pools.flat_map(|pool| &pool.protection.nodes).map(String::as_str).collect();
         let outside = nodes.difference(&inside).map(|name| Text::from(*name)).collect_vec();
         let (shown, others) = (
             Text::from(family),
-            format!("{} ({})", count(outside.len(), "node"), some_of(&outside)),
+            format!("{} ({})", count(outside.len(), "node"), short_list(&outside)),
         );
         let spills = !outside.is_empty();
         if chosen.is_empty() {
-            plan.remarks.push(format!(
+            draft.remarks.push(format!(
                 "{shown} is not routed: no taint reserves its {others} for that alone."
             ));
         }
         for (_, pool) in
-            plan.pools.iter_mut().enumerate().filter(|(index, _)| chosen.contains(index))
+            draft.pools.iter_mut().enumerate().filter(|(index, _)| chosen.contains(index))
         {
             pool.resources.insert(family.to_owned());
             pool.device_classes.extend(claimed_classes(snapshot, family));

@@ -18,20 +18,20 @@ use crate::scheduler::Eviction;
 use crate::snapshot::{ClusterSnapshot, Owner, PodRecord, Reference};
 
 #[derive(Default, Serialize)]
-pub struct Preview {
+pub struct PreviewReport {
     /// The nodes that would change.
     pub nodes: Vec<String>,
     /// Soonest first.
-    pub evicted: Vec<Evicted>,
-    pub staying: Vec<Staying>,
+    pub evicted: Vec<EvictedPod>,
+    pub staying: Vec<StayingPod>,
     /// Pending pods that a removed taint lets in.
-    pub unblocked: Vec<Placed>,
+    pub unblocked: Vec<PodOnNode>,
     pub unmodelled: BTreeSet<String>,
 }
 
 /// A pod, and the node that it is on or would get.
 #[derive(Serialize)]
-pub struct Placed {
+pub struct PodOnNode {
     pub namespace: String,
     pub name: String,
     pub node: String,
@@ -41,9 +41,9 @@ pub struct Placed {
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Evicted {
+pub struct EvictedPod {
     #[serde(flatten)]
-    pub pod: Placed,
+    pub pod: PodOnNode,
     pub after_seconds: u64,
     pub taint: String,
     /// An earlier taint has started its timer, which the change does not reset.
@@ -52,9 +52,9 @@ pub struct Evicted {
 }
 
 #[derive(Serialize)]
-pub struct Staying {
+pub struct StayingPod {
     #[serde(flatten)]
-    pub pod: Placed,
+    pub pod: PodOnNode,
     pub because: StayReason,
 }
 
@@ -65,17 +65,20 @@ pub enum StayReason {
     Tolerates,
     NothingEvicts,
     /// The removal cancels its eviction.
-    Reprieved,
+    #[serde(rename = "reprieved")]
+    EvictionCancelled,
     /// Its kubelet runs it whatever becomes of its mirror.
     Static,
 }
 
 type Stored<'c> = (Reference, &'c Reference, &'c PodRecord);
 
-pub fn preview(snapshot: &ClusterSnapshot, edit: &TaintEdit) -> Result<Preview> {
+pub fn preview(snapshot: &ClusterSnapshot, edit: &TaintEdit) -> Result<PreviewReport> {
     let changed = edit.apply(snapshot)?;
-    let mut preview =
-        Preview { nodes: changed.keys().map(ToString::to_string).collect(), ..Preview::default() };
+    let mut preview = PreviewReport {
+        nodes: changed.keys().map(ToString::to_string).collect(),
+        ..PreviewReport::default()
+    };
     let (mut leaving, mut pending, mut specs) = (Vec::new(), Vec::new(), HashMap::new());
     for stored @ (_, name, pod) in snapshot.pods_by_top().filter(|(.., pod)| !pod.is_terminating) {
         let Some(node) = pod.node.as_deref() else {
@@ -100,11 +103,11 @@ pub fn preview(snapshot: &ClusterSnapshot, edit: &TaintEdit) -> Result<Preview> 
                 leaving.push((running_timer.unwrap_or(will), running_timer.is_some(), stored));
                 continue;
             }
-            (Some(_), None) => StayReason::Reprieved,
+            (Some(_), None) => StayReason::EvictionCancelled,
             (None, None) if edit.adds_no_execute() => StayReason::Tolerates,
             (None, None) => StayReason::NothingEvicts,
         };
-        preview.staying.push(Staying { pod: placed(&stored, node), because });
+        preview.staying.push(StayingPod { pod: placed(&stored, node), because });
     }
     if leaving.is_empty() && (pending.is_empty() || !edit.removes()) {
         return Ok(preview);
@@ -117,7 +120,7 @@ pub fn preview(snapshot: &ClusterSnapshot, edit: &TaintEdit) -> Result<Preview> 
     let replacements =
         preview.place_all(snapshot, &mut cluster, leaving.iter().map(|(.., stored)| stored))?;
     for ((eviction, is_already_due, stored), replacement) in leaving.iter().zip(replacements) {
-        preview.evicted.push(Evicted {
+        preview.evicted.push(EvictedPod {
             pod: placed(stored, stored.2.node.as_deref().unwrap_or_default()),
             after_seconds: eviction.after_seconds,
             taint: eviction.taint.to_string(),
@@ -137,8 +140,8 @@ pub fn preview(snapshot: &ClusterSnapshot, edit: &TaintEdit) -> Result<Preview> 
     Ok(preview)
 }
 
-fn placed((top, name, _): &Stored<'_>, node: &str) -> Placed {
-    Placed {
+fn placed((top, name, _): &Stored<'_>, node: &str) -> PodOnNode {
+    PodOnNode {
         namespace: name.namespace.to_string(),
         name: name.name.to_string(),
         node: node.to_owned(),

@@ -4,7 +4,7 @@ use anyhow::Result;
 use indexmap::IndexMap;
 use serde::Serialize;
 
-use super::{Preview, Stored};
+use super::{PreviewReport, Stored};
 use crate::api::PodSpec;
 use crate::reports::rejected_nodes::{self, RejectedNodes};
 use crate::reports::scheduler_input;
@@ -28,7 +28,8 @@ pub enum Replacement {
     /// Its Job has no retry left.
     JobFails,
     /// Its template names the node, so each replacement is put there and evicted.
-    Loops,
+    #[serde(rename = "loops")]
+    EvictionLoop,
     Placed {
         node: String,
         is_evicted_again: bool,
@@ -39,7 +40,7 @@ pub enum Replacement {
     },
 }
 
-impl Preview {
+impl PreviewReport {
     /// What becomes of each pod, or of the one that takes its place, in the same order.
     pub(super) fn place_all<'s, 'c: 's>(
         &mut self,
@@ -101,7 +102,7 @@ fn sealed_fate(snapshot: &ClusterSnapshot, pod: &PodRecord) -> Option<Replacemen
     }
     let names_the_node =
         Some(&*workload.template.pod().ok()?.spec.node_name) == pod.node.as_deref();
-    (names_the_node && !pod.owner.is_daemon_set()).then_some(Replacement::Loops)
+    (names_the_node && !pod.owner.is_daemon_set()).then_some(Replacement::EvictionLoop)
 }
 
 /// Once one is stuck, so are all after it, and for the same reasons.

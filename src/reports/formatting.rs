@@ -17,13 +17,13 @@ pub fn count(number: usize, noun: &str) -> String {
 }
 
 /// "a, b, c and 7 more".
-pub fn some_of(items: impl IntoIterator<Item = impl Display>) -> String {
+pub fn short_list(items: impl IntoIterator<Item = impl Display>) -> String {
     let items = items.into_iter().collect_vec();
-    first_of(&items, items.len())
+    short_list_of_total(&items, items.len())
 }
 
 /// The same, for the first few of `total`.
-pub fn first_of(items: impl IntoIterator<Item = impl Display>, total: usize) -> String {
+pub fn short_list_of_total(items: impl IntoIterator<Item = impl Display>, total: usize) -> String {
     let named = items.into_iter().take(MAX_NAMED).join(", ");
     match total.saturating_sub(MAX_NAMED) {
         0 => named,
@@ -60,15 +60,15 @@ pub(super) fn kubectl<'w>(fixed: &str, words: impl IntoIterator<Item = &'w str>)
 }
 
 /// A toleration or a requirement as one line of YAML, with its fields in the usual order.
-pub fn inline(value: &Value) -> String {
+pub fn inline_yaml(value: &Value) -> String {
     match value {
         Value::String(text) => yaml(text),
-        Value::Array(items) => format!("[{}]", items.iter().map(inline).format(", ")),
+        Value::Array(items) => format!("[{}]", items.iter().map(inline_yaml).format(", ")),
         Value::Object(fields) => {
             let order = ["key", "operator", "value", "values", "effect", "tolerationSeconds"];
             let pairs = order
                 .into_iter()
-                .filter_map(|key| Some(format!("{key}: {}", inline(fields.get(key)?))));
+                .filter_map(|key| Some(format!("{key}: {}", inline_yaml(fields.get(key)?))));
             format!("{{{}}}", pairs.format(", "))
         }
         other => other.to_string(),

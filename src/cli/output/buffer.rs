@@ -12,15 +12,15 @@ pub const PLAIN: Style = Style::new();
 pub const BOLD: Style = Style::new().bold();
 pub const DIM: Style = Style::new().dimmed();
 pub const GOOD: Style = AnsiColor::Green.on_default();
-pub const WARY: Style = AnsiColor::Yellow.on_default();
+pub const CAUTION: Style = AnsiColor::Yellow.on_default();
 pub const BAD: Style = AnsiColor::Red.on_default();
 
-pub struct Page {
+pub struct OutputBuffer {
     text: String,
     is_coloured: bool,
 }
 
-impl Default for Page {
+impl Default for OutputBuffer {
     fn default() -> Self {
         Self {
             text: String::new(),
@@ -29,7 +29,7 @@ impl Default for Page {
     }
 }
 
-impl Page {
+impl OutputBuffer {
     /// For text that is escaped already.
     pub fn verbatim(text: String) -> Self {
         Self { text, is_coloured: false }
@@ -40,7 +40,7 @@ impl Page {
     }
 
     /// Adds to the current line.
-    pub fn put(&mut self, style: Style, text: impl Display) -> &mut Self {
+    pub fn text(&mut self, style: Style, text: impl Display) -> &mut Self {
         let (style, text) = (if self.is_coloured { style } else { PLAIN }, text.to_string());
         let is_safe = text.bytes().all(|byte| (b' '..=b'~').contains(&byte));
         write!(self.text, "{style}{}{style:#}", if is_safe { text } else { printable(&text) }).ok();
@@ -49,12 +49,12 @@ impl Page {
 
     /// Adds to the current line, and ends it.
     pub fn line(&mut self, style: Style, text: impl Display) -> &mut Self {
-        self.put(style, text).text.push('\n');
+        self.text(style, text).text.push('\n');
         self
     }
 
     /// Parts what follows from what came before, if anything did.
-    pub fn gap(&mut self) -> &mut Self {
+    pub fn blank_line(&mut self) -> &mut Self {
         if !self.text.is_empty() && !self.text.ends_with("\n\n") {
             self.text.push('\n');
         }

@@ -8,15 +8,15 @@ use itertools::Itertools;
 use super::labels::LabelCandidate;
 use crate::api::{Taint, Text};
 use crate::policy::ProtectedNodes;
-use crate::reports::phrasing::{allow_rule, count, some_of, yaml, yaml_list};
+use crate::reports::formatting::{allow_rule, count, short_list, yaml, yaml_list};
 use crate::snapshot::Reference;
 
 #[derive(Default)]
-pub struct Plan {
+pub struct DraftPolicy {
     /// Each namespace with the network plugin that is in it.
     pub exempt: BTreeMap<String, Reference>,
-    pub control_plane: Option<PlannedProtection>,
-    pub pools: Vec<PlannedPool>,
+    pub control_plane: Option<DraftProtection>,
+    pub pools: Vec<DraftPool>,
     /// Those whose denial no rule should, or can, prevent.
     pub unsolved: Vec<Reference>,
     pub remarks: Vec<String>,
@@ -24,7 +24,7 @@ pub struct Plan {
 
 /// What a pool and the control plane have in common.
 #[derive(Default)]
-pub struct PlannedProtection {
+pub struct DraftProtection {
     pub nodes: Vec<String>,
     pub taints: Vec<Taint>,
     pub remarks: Vec<String>,
@@ -33,9 +33,9 @@ pub struct PlannedProtection {
 }
 
 #[derive(Default)]
-pub struct PlannedPool {
+pub struct DraftPool {
     pub name: String,
-    pub protection: PlannedProtection,
+    pub protection: DraftProtection,
     pub labels: Vec<LabelCandidate>,
     pub resources: BTreeSet<String>,
     pub device_classes: BTreeSet<String>,
@@ -43,13 +43,13 @@ pub struct PlannedPool {
     pub preferred_because: Option<String>,
 }
 
-impl PlannedProtection {
+impl DraftProtection {
     pub fn new(nodes: Vec<String>, taints: Vec<Taint>) -> Self {
         Self { nodes, taints, ..Self::default() }
     }
 
     fn write_heading(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let some = some_of(self.nodes.iter().map(|name| Text::from(&**name)));
+        let some = short_list(self.nodes.iter().map(|name| Text::from(&**name)));
         writeln!(f, "# {}: {some}", count(self.nodes.len(), "node"))?;
         self.remarks.iter().try_for_each(|remark| writeln!(f, "# {remark}"))
     }
@@ -63,12 +63,12 @@ impl PlannedProtection {
             writeln!(f, "  allow:")?;
         }
         self.allow.iter().try_for_each(|((namespace, account), users)| {
-            writeln!(f, "  - {}  # {}", allow_rule(namespace, account), some_of(users))
+            writeln!(f, "  - {}  # {}", allow_rule(namespace, account), short_list(users))
         })
     }
 }
 
-impl Plan {
+impl DraftPolicy {
     pub fn allow(&mut self, target: &str, user: &Reference, service_account: &str) {
         let protection = match target {
             ProtectedNodes::CONTROL_PLANE => self.control_plane.as_mut(),
@@ -86,12 +86,12 @@ impl Plan {
         required.map(|pool| pool.preferred_because = Some(reason)).is_some()
     }
 
-    fn pool(&mut self, name: &str) -> Option<&mut PlannedPool> {
+    fn pool(&mut self, name: &str) -> Option<&mut DraftPool> {
         self.pools.iter_mut().find(|pool| pool.name == name)
     }
 }
 
-impl fmt::Display for Plan {
+impl fmt::Display for DraftPolicy {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         writeln!(
             f,
@@ -125,13 +125,13 @@ impl fmt::Display for Plan {
         }
         write!(f, "{}", self.pools.iter().format("\n"))?;
         let unsolved = (!self.unsolved.is_empty()).then(|| {
-            format!("Not allowed, and denied if created again: {}.", some_of(&self.unsolved))
+            format!("Not allowed, and denied if created again: {}.", short_list(&self.unsolved))
         });
         self.remarks.iter().chain(&unsolved).try_for_each(|remark| writeln!(f, "\n# {remark}"))
     }
 }
 
-impl fmt::Display for PlannedPool {
+impl fmt::Display for DraftPool {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         self.protection.write_heading(f)?;
         writeln!(f, "- name: {}", yaml(&self.name))?;
