@@ -7,8 +7,9 @@ use std::rc::Rc;
 use anyhow::{Context, Result};
 use indexmap::IndexMap;
 
+use super::workload_pods::NamedPod;
 use crate::scheduler::{AssignedPod, Cluster, NodeInfo, PendingPod, PodInfo};
-use crate::snapshot::{ClusterSnapshot, PodRecord, Reference};
+use crate::snapshot::{ClusterSnapshot, Reference};
 
 /// These nodes, with each of the census's pods on them that `stays`.
 pub fn cluster<'a>(
@@ -48,18 +49,16 @@ pub fn cluster<'a>(
 }
 
 /// A stored pod, as if it had no node yet.
-pub fn pending_pod<'a>(name: &'a Reference, pod: &'a PodRecord) -> Result<PendingPod<'a>> {
+pub fn pending_pod(NamedPod { name, record }: NamedPod<'_>) -> Result<PendingPod<'_>> {
     let unreadable = || format!("cannot read {name}");
-    let (read, scheduling) = (
-        pod.interned.pod().with_context(unreadable)?,
-        pod.interned.scheduling().with_context(unreadable)?,
-    );
+    let pod = record.interned.pod().with_context(unreadable)?;
+    let scheduling = record.interned.scheduling().with_context(unreadable)?;
     let info = PodInfo {
         namespace: &name.namespace,
-        labels: read.labels().clone(),
+        labels: pod.labels().clone(),
         scheduling: Rc::new(scheduling),
     };
-    Ok(PendingPod { info, spec: read.spec })
+    Ok(PendingPod { info, spec: pod.spec })
 }
 
 /// What else the answer for this pod depends on. `is_stuck` says that it fits nowhere.

@@ -12,11 +12,18 @@ use crate::snapshot::{
     ClusterSnapshot, InternedPod, Owner, ParseError, PodRecord, Reference, WorkloadRecord,
 };
 
+/// A pod of the snapshot, with the name that it is stored under.
+#[derive(Clone, Copy)]
+pub struct NamedPod<'c> {
+    pub name: &'c Reference,
+    pub record: &'c PodRecord,
+}
+
 /// A workload, a controller of some other kind, or a bare pod.
 #[derive(Default)]
 pub struct WorkloadPods<'c> {
     pub workload: Option<&'c WorkloadRecord>,
-    pub pods: Vec<(&'c Reference, &'c PodRecord)>,
+    pub pods: Vec<NamedPod<'c>>,
 }
 
 /// Static pods and those on their way out are left aside.
@@ -28,7 +35,7 @@ pub fn of(snapshot: &ClusterSnapshot) -> BTreeMap<Reference, WorkloadPods<'_>> {
         .collect();
     for (top, name, pod) in snapshot.pods_by_top() {
         if pod.owner != Owner::Kubelet && !pod.is_terminating {
-            workloads.entry(top).or_default().pods.push((name, pod));
+            workloads.entry(top).or_default().pods.push(NamedPod { name, record: pod });
         }
     }
     workloads
@@ -45,11 +52,11 @@ pub struct NextPod<'a> {
 impl<'c> WorkloadPods<'c> {
     /// Its template, or else one of its pods.
     pub fn model(&self) -> Option<&'c InternedPod> {
-        self.workload.map(|own| &own.template).or(self.pods.first().map(|(_, pod)| &pod.interned))
+        self.workload.map(|own| &own.template).or(self.pods.first().map(|pod| &pod.record.interned))
     }
 
     pub fn is_bare(&self) -> bool {
-        self.workload.is_none() && self.pods.iter().all(|(_, pod)| pod.owner == Owner::Nobody)
+        self.workload.is_none() && self.pods.iter().all(|pod| pod.record.owner == Owner::Nobody)
     }
 
     /// A bare pod has none, and is judged as if someone created it again.
@@ -62,7 +69,7 @@ impl<'c> WorkloadPods<'c> {
         'c: 'a,
     {
         let service_account = model.spec.service_account().to_owned();
-        if self.workload.is_none() && self.pods.iter().any(|(_, pod)| pod.owner.is_daemon_set()) {
+        if self.workload.is_none() && self.pods.iter().any(|pod| pod.record.owner.is_daemon_set()) {
             return Ok(NextPod {
                 service_account,
                 denials: self.denials_on_nodes(context, model),
@@ -81,7 +88,7 @@ impl<'c> WorkloadPods<'c> {
         'c: 'a,
     {
         let Some(check) = RunningPodCheck::of(context, model) else { return Vec::new() };
-        let nodes = self.pods.iter().filter_map(|(_, pod)| pod.node.as_deref());
+        let nodes = self.pods.iter().filter_map(|pod| pod.record.node.as_deref());
         let found = nodes.flat_map(|node| check.on(node).into_iter().map(move |one| (node, one)));
         let denial = |(node, misplacement): (&str, Misplacement<'_>)| Finding {
             severity: Severity::Deny,

@@ -9,10 +9,8 @@ use crate::admission::{Context, DryRun, Finding, Misplacement, Reason, RunningPo
 use crate::api::{Node, RequiredNodeAffinity, Text, WorkloadKind};
 use crate::policy::{ConditionInput, ProtectedNodes};
 use crate::reports::formatting::{allow_rule, count, kubectl, short_list, yaml};
-use crate::reports::workload_pods::WorkloadPods;
-use crate::snapshot::{ClusterSnapshot, ParseError, PodRecord, Reference};
-
-type NamedPod<'c> = (&'c Reference, &'c PodRecord);
+use crate::reports::workload_pods::{NamedPod, WorkloadPods};
+use crate::snapshot::{ClusterSnapshot, ParseError, Reference};
 
 /// Worst first.
 pub fn findings(
@@ -97,14 +95,16 @@ impl<'a> Auditor<'a> {
         for alike in self
             .workload
             .pods
-            .chunk_by(|(_, a), (_, b)| a.interned.identity() == b.interned.identity())
+            .chunk_by(|a, b| a.record.interned.identity() == b.record.interned.identity())
         {
-            let Some((_, first)) = alike.first() else { continue };
-            let pod = first.interned.pod()?;
+            let Some(first) = alike.first() else { continue };
+            let pod = first.record.interned.pod()?;
             unused.note(self.context, &pod);
             let Some(check) = RunningPodCheck::of(self.context, &pod) else { continue };
-            for running @ (_, PodRecord { node, .. }) in alike {
-                for misplacement in node.iter().flat_map(|node| check.on(node)).collect_vec() {
+            for running in alike {
+                for misplacement in
+                    running.record.node.iter().flat_map(|node| check.on(node)).collect_vec()
+                {
                     let place = format!("{misplacement}.{}", self.caveat(&check, &misplacement));
                     match found.iter_mut().find(|misplaced_pods| misplaced_pods.place == place) {
                         Some(misplaced_pods) => misplaced_pods.pods.push(*running),
@@ -200,7 +200,7 @@ impl<'a> Auditor<'a> {
         let (before, after) =
             (RequiredNodeAffinity::of(&next.created.spec), RequiredNodeAffinity::of(&stored.spec));
         let wish = stored.spec.preferred_terms().get(next.created.spec.preferred_terms().len());
-        let is_moved = |(_, pod): &NamedPod<'_>| {
+        let is_moved = |NamedPod { record: pod, .. }: &NamedPod<'_>| {
             let Some(host) = pod.node.as_deref().and_then(|node| self.snapshot.hosts.get(node))
             else {
                 return false;
@@ -279,7 +279,7 @@ impl<'a> Auditor<'a> {
     }
 
     fn deletion(&self, pods: &[NamedPod<'_>]) -> FixMethod {
-        let names = pods.iter().map(|(name, _)| &*name.name);
+        let names = pods.iter().map(|pod| &*pod.name.name);
         FixMethod::Command(kubectl(
             "delete pod --namespace",
             [&*self.name.namespace].into_iter().chain(names),
@@ -289,8 +289,8 @@ impl<'a> Auditor<'a> {
 
 /// Lists the pods and their nodes in the finding, and says where they run.
 fn locate(finding: &mut AuditFinding, pods: &[NamedPod<'_>]) -> String {
-    let nodes: BTreeSet<_> = pods.iter().filter_map(|(_, pod)| pod.node.as_deref()).collect();
-    finding.pods = pods.iter().map(|(name, _)| name.name.to_string()).collect();
+    let nodes: BTreeSet<_> = pods.iter().filter_map(|pod| pod.record.node.as_deref()).collect();
+    finding.pods = pods.iter().map(|pod| pod.name.name.to_string()).collect();
     finding.nodes = nodes.iter().map(ToString::to_string).collect();
     format!(
         "It has {} on {}",

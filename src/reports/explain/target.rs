@@ -9,8 +9,9 @@ use crate::api::{
 };
 use crate::reports::formatting::{count, kubectl};
 use crate::reports::scheduler_input;
+use crate::reports::workload_pods::NamedPod;
 use crate::scheduler::{PendingPod, PodInfo};
-use crate::snapshot::{ClusterSnapshot, InternedPod, Manifest, PodRecord, Reference};
+use crate::snapshot::{ClusterSnapshot, InternedPod, Manifest, Reference};
 
 /// Kubernetes supports no more pods in a cluster.
 const MAX_REPLICAS: usize = 150_000;
@@ -47,8 +48,6 @@ pub(super) enum PodState {
     Written(Option<WorkloadKind>),
 }
 
-type Stored<'a> = (&'a Reference, &'a PodRecord);
-
 impl<'a> ExplainTarget<'a> {
     /// Its pods replace those of the same workload.
     pub fn of_manifest(snapshot: &'a ClusterSnapshot, manifest: &'a Manifest) -> Result<Self> {
@@ -56,8 +55,8 @@ impl<'a> ExplainTarget<'a> {
         let mut target =
             Self::of_template(reference, *kind, interned, controller_settings.replicas, None)?;
         target.set_aside = pods_of(snapshot, reference)
-            .filter(|(_, pod)| pod.node.is_some())
-            .map(|(name, _)| name)
+            .filter(|pod| pod.record.node.is_some())
+            .map(|pod| pod.name)
             .collect();
         if *kind == Some(WorkloadKind::StatefulSet) {
             target.remarks.extend(held_up_by(pods_of(snapshot, reference)));
@@ -80,8 +79,9 @@ impl<'a> ExplainTarget<'a> {
 
     /// A pod or a workload in the cluster.
     pub fn of_live(snapshot: &'a ClusterSnapshot, name: &Reference) -> Result<Self> {
-        if let Some(pod) = snapshot.pods.get_key_value(name) {
-            return Ok(Self { node: pod.1.node.as_deref(), ..Self::of_pod(pod)? });
+        if let Some((name, record)) = snapshot.pods.get_key_value(name) {
+            let target = Self::of_pod(NamedPod { name, record })?;
+            return Ok(Self { node: record.node.as_deref(), ..target });
         }
         let can_finish = matches!(&*name.kind, "Pod" | "Job");
         let missing = || {
@@ -89,18 +89,20 @@ impl<'a> ExplainTarget<'a> {
         };
         let (reference, workload) = snapshot.workloads.get_key_value(name).with_context(missing)?;
         let (outdated, current): (Vec<_>, Vec<_>) = pods_of(snapshot, name)
-            .filter(|(_, pod)| !pod.is_terminating)
-            .partition(|(_, pod)| snapshot.is_outdated(pod));
+            .filter(|pod| !pod.record.is_terminating)
+            .partition(|pod| snapshot.is_outdated(pod.record));
         let (running, pending): (Vec<_>, Vec<_>) =
-            current.into_iter().partition(|(_, pod)| pod.node.is_some());
-        let (replicas, sibling) =
-            (workload.controller_settings.replicas, running.first().map(|(_, pod)| &pod.interned));
+            current.into_iter().partition(|pod| pod.record.node.is_some());
+        let (replicas, sibling) = (
+            workload.controller_settings.replicas,
+            running.first().map(|pod| &pod.record.interned),
+        );
         let template = || {
             Self::of_template(reference, Some(workload.kind), &workload.template, replicas, sibling)
         };
         if workload.kind == WorkloadKind::DaemonSet {
             return Ok(Self {
-                set_aside: running.iter().map(|(name, _)| *name).collect(),
+                set_aside: running.iter().map(|pod| pod.name).collect(),
                 ..template()?
             });
         }
@@ -112,14 +114,14 @@ impl<'a> ExplainTarget<'a> {
                 let mut target = Self::of_pod(*pod)?;
                 target.remarks.push(format!(
                     "All its pods run, so {} is placed again.",
-                    Text::from(&*pod.0.name)
+                    Text::from(&*pod.name.name)
                 ));
                 (target, 1, running.len() - 1)
             }
             (None, _) => (template()?, lacking, running.len()),
         };
         let outgoing: Vec<_> =
-            outdated.iter().filter(|(_, pod)| pod.node.is_some()).map(|(name, _)| *name).collect();
+            outdated.iter().filter(|pod| pod.record.node.is_some()).map(|pod| pod.name).collect();
         if !outgoing.is_empty() {
             target.remarks.push(format!(
                 "A rollout is under way, and is taken to replace {}.",
@@ -135,9 +137,10 @@ impl<'a> ExplainTarget<'a> {
         Ok(Self { reference, wanted: Some(wanted.min(MAX_REPLICAS)), running, ..target })
     }
 
-    fn of_pod((reference, pod): Stored<'a>) -> Result<Self> {
-        let mut written = scheduler_input::pending_pod(reference, pod)?;
-        if let Some(node) = pod.node.as_deref().filter(|_| pod.owner.is_daemon_set()) {
+    fn of_pod(pod: NamedPod<'a>) -> Result<Self> {
+        let NamedPod { name: reference, record } = pod;
+        let mut written = scheduler_input::pending_pod(pod)?;
+        if let Some(node) = record.node.as_deref().filter(|_| record.owner.is_daemon_set()) {
             written.spec.pin_to(node);
         }
         Ok(Self {
@@ -188,18 +191,18 @@ impl<'a> ExplainTarget<'a> {
 fn pods_of<'a>(
     snapshot: &'a ClusterSnapshot,
     name: &Reference,
-) -> impl Iterator<Item = Stored<'a>> {
-    let near = snapshot.pods.iter().filter(|(own, _)| own.namespace == name.namespace);
-    near.filter(move |(own, pod)| {
-        let controller = pod.owner.controller();
-        *own == name
-            || controller
-                .is_some_and(|own| own == name || snapshot.top_of(own, &pod.interned) == *name)
+) -> impl Iterator<Item = NamedPod<'a>> {
+    let pods = snapshot.pods.iter().map(|(name, record)| NamedPod { name, record });
+    pods.filter(|pod| pod.name.namespace == name.namespace).filter(move |pod| {
+        pod.name == name
+            || pod.record.owner.controller().is_some_and(|controller| {
+                controller == name || snapshot.top_of(controller, &pod.record.interned) == *name
+            })
     })
 }
 
-fn held_up_by<'a>(mut older: impl Iterator<Item = Stored<'a>>) -> Option<String> {
-    let (Reference { namespace, name, .. }, _) = older.find(|(_, pod)| pod.node.is_none())?;
+fn held_up_by<'a>(mut older: impl Iterator<Item = NamedPod<'a>>) -> Option<String> {
+    let Reference { namespace, name, .. } = older.find(|pod| pod.record.node.is_none())?.name;
     let command = kubectl("delete pod --namespace", [&**namespace, name]);
     Some(format!(
         "A StatefulSet does not replace a Pending pod when its template changes. Delete it: {command}"

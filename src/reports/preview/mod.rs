@@ -13,9 +13,10 @@ pub use edit::{TaintChange, TaintEdit};
 pub use replacement::Replacement;
 
 use super::scheduler_input;
+use super::workload_pods::NamedPod;
 use crate::api::PodSpec;
 use crate::scheduler::Eviction;
-use crate::snapshot::{ClusterSnapshot, Owner, PodRecord, Reference};
+use crate::snapshot::{ClusterSnapshot, Owner, Reference};
 
 #[derive(Default, Serialize)]
 pub struct PreviewReport {
@@ -71,80 +72,97 @@ pub enum StayReason {
     Static,
 }
 
-type Stored<'c> = (Reference, &'c Reference, &'c PodRecord);
+/// A pod with the top-level workload that it belongs to, which for a bare pod is the pod itself.
+struct WorkloadMember<'c> {
+    workload: Reference,
+    pod: NamedPod<'c>,
+}
 
+/// A pod that would be evicted, before its replacement has been looked for.
+struct DueEviction<'c> {
+    member: WorkloadMember<'c>,
+    eviction: Eviction<'c>,
+    is_already_due: bool,
+}
+
+/// Decides which pods on the edited nodes are evicted, then schedules their replacements and, if
+/// a taint is removed, the Pending pods. Fails if kubectl would refuse the edit.
 pub fn preview(snapshot: &ClusterSnapshot, edit: &TaintEdit) -> Result<PreviewReport> {
     let changed = edit.apply(snapshot)?;
-    let mut preview = PreviewReport {
-        nodes: changed.keys().map(ToString::to_string).collect(),
-        ..PreviewReport::default()
-    };
-    let (mut leaving, mut pending, mut specs) = (Vec::new(), Vec::new(), HashMap::new());
-    for stored @ (_, name, pod) in snapshot.pods_by_top().filter(|(.., pod)| !pod.is_terminating) {
-        let Some(node) = pod.node.as_deref() else {
-            pending.push(stored);
+    let nodes = changed.keys().map(ToString::to_string).collect();
+    let mut report = PreviewReport { nodes, ..PreviewReport::default() };
+    let (mut evictions, mut pending, mut specs) = (Vec::new(), Vec::new(), HashMap::new());
+    for (workload, name, record) in snapshot.pods_by_top().filter(|(.., pod)| !pod.is_terminating) {
+        let member = WorkloadMember { workload, pod: NamedPod { name, record } };
+        let Some(node) = record.node.as_deref() else {
+            pending.push(member);
             continue;
         };
-        let (Some(after), Some(before)) = (changed.get(node), snapshot.hosts.get(node)) else {
+        let (Some(edited), Some(current)) = (changed.get(node), snapshot.hosts.get(node)) else {
             continue;
         };
-        let spec: &PodSpec<'_> = match specs.entry(pod.interned.spec_identity()) {
+        let spec: &PodSpec<'_> = match specs.entry(record.interned.spec_identity()) {
             Entry::Occupied(known) => known.into_mut(),
-            Entry::Vacant(new) => {
-                new.insert(pod.interned.pod().with_context(|| format!("cannot read {name}"))?.spec)
-            }
+            Entry::Vacant(new) => new
+                .insert(record.interned.pod().with_context(|| format!("cannot read {name}"))?.spec),
         };
-        let [was, will] =
-            [before, after].map(|host| Eviction::of(&spec.tolerations, &host.node.taints));
-        let because = match (was, will) {
-            _ if pod.owner == Owner::Kubelet => StayReason::Static,
-            (was, Some(will)) => {
-                let running_timer = was.filter(|_| will.after_seconds > 0);
-                leaving.push((running_timer.unwrap_or(will), running_timer.is_some(), stored));
+        let [before, after] =
+            [current, edited].map(|info| Eviction::of(&spec.tolerations, &info.node.taints));
+        let because = match (before, after) {
+            _ if record.owner == Owner::Kubelet => StayReason::Static,
+            (before, Some(after)) => {
+                // The eviction controller keeps a running timer, unless the pod must go at once.
+                let running_timer = before.filter(|_| after.after_seconds > 0);
+                evictions.push(DueEviction {
+                    member,
+                    eviction: running_timer.unwrap_or(after),
+                    is_already_due: running_timer.is_some(),
+                });
                 continue;
             }
             (Some(_), None) => StayReason::EvictionCancelled,
             (None, None) if edit.adds_no_execute() => StayReason::Tolerates,
             (None, None) => StayReason::NothingEvicts,
         };
-        preview.staying.push(StayingPod { pod: placed(&stored, node), because });
+        report.staying.push(StayingPod { pod: member.on_node(node), because });
     }
-    if leaving.is_empty() && (pending.is_empty() || !edit.removes()) {
-        return Ok(preview);
+    if evictions.is_empty() && (pending.is_empty() || !edit.removes()) {
+        return Ok(report);
     }
 
-    leaving.sort_by_key(|(eviction, ..)| eviction.after_seconds);
-    let gone: HashSet<_> = leaving.iter().map(|(.., (_, name, _))| *name).collect();
-    let hosts = snapshot.hosts.iter().map(|(name, host)| changed.get(&**name).unwrap_or(host));
-    let mut cluster = scheduler_input::cluster(snapshot, hosts, |name| !gone.contains(name))?;
+    evictions.sort_by_key(|due| due.eviction.after_seconds);
+    let evicted: HashSet<_> = evictions.iter().map(|due| due.member.pod.name).collect();
+    let nodes = snapshot.hosts.iter().map(|(name, info)| changed.get(&**name).unwrap_or(info));
+    let mut cluster = scheduler_input::cluster(snapshot, nodes, |name| !evicted.contains(name))?;
     let replacements =
-        preview.place_all(snapshot, &mut cluster, leaving.iter().map(|(.., stored)| stored))?;
-    for ((eviction, is_already_due, stored), replacement) in leaving.iter().zip(replacements) {
-        preview.evicted.push(EvictedPod {
-            pod: placed(stored, stored.2.node.as_deref().unwrap_or_default()),
-            after_seconds: eviction.after_seconds,
-            taint: eviction.taint.to_string(),
-            is_already_due: *is_already_due,
+        report.place_all(snapshot, &mut cluster, evictions.iter().map(|due| &due.member))?;
+    for (due, replacement) in evictions.iter().zip(replacements) {
+        report.evicted.push(EvictedPod {
+            pod: due.member.on_node(due.member.pod.record.node.as_deref().unwrap_or_default()),
+            after_seconds: due.eviction.after_seconds,
+            taint: due.eviction.taint.to_string(),
+            is_already_due: due.is_already_due,
             replacement,
         });
     }
     if edit.removes() {
-        for (stored, outcome) in
-            pending.iter().zip(preview.place_all(snapshot, &mut cluster, pending.iter())?)
-        {
+        let outcomes = report.place_all(snapshot, &mut cluster, pending.iter())?;
+        for (member, outcome) in pending.iter().zip(outcomes) {
             if let Replacement::Placed { node, .. } = outcome {
-                preview.unblocked.push(placed(stored, &node));
+                report.unblocked.push(member.on_node(&node));
             }
         }
     }
-    Ok(preview)
+    Ok(report)
 }
 
-fn placed((top, name, _): &Stored<'_>, node: &str) -> PodOnNode {
-    PodOnNode {
-        namespace: name.namespace.to_string(),
-        name: name.name.to_string(),
-        node: node.to_owned(),
-        workload: top.clone(),
+impl WorkloadMember<'_> {
+    fn on_node(&self, node: &str) -> PodOnNode {
+        PodOnNode {
+            namespace: self.pod.name.namespace.to_string(),
+            name: self.pod.name.name.to_string(),
+            node: node.to_owned(),
+            workload: self.workload.clone(),
+        }
     }
 }

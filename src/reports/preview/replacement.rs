@@ -4,10 +4,11 @@ use anyhow::Result;
 use indexmap::IndexMap;
 use serde::Serialize;
 
-use super::{PreviewReport, Stored};
+use super::{PreviewReport, WorkloadMember};
 use crate::api::PodSpec;
 use crate::reports::rejected_nodes::{self, RejectedNodes};
 use crate::reports::scheduler_input;
+use crate::reports::workload_pods::NamedPod;
 use crate::scheduler::{
     AssignedPod, Cluster, Eviction, NodeId, NodeInfo, PendingPod, SchedulingCycle,
 };
@@ -46,38 +47,39 @@ impl PreviewReport {
         &mut self,
         snapshot: &ClusterSnapshot,
         cluster: &mut Cluster<'c>,
-        pods: impl Iterator<Item = &'s Stored<'c>>,
+        pods: impl Iterator<Item = &'s WorkloadMember<'c>>,
     ) -> Result<Vec<Replacement>> {
         let (mut outcomes, mut cohorts) = (Vec::new(), IndexMap::<_, Vec<_>>::new());
-        for (index, stored @ (top, name, pod)) in pods.enumerate() {
+        for (index, member) in pods.enumerate() {
+            let WorkloadMember { workload, pod: NamedPod { name, record: pod } } = member;
             let fate = pod.node.as_ref().and_then(|_| sealed_fate(snapshot, pod));
             if pod.node.is_some() && snapshot.is_outdated(pod) {
-                self.unmodelled.insert(format!("{top}: Its template has changed, so a replacement may differ from the evicted pod."));
+                self.unmodelled.insert(format!("{workload}: Its template has changed, so a replacement may differ from the evicted pod."));
             }
             outcomes.push(fate.clone().unwrap_or(Replacement::None));
             if fate.is_none() {
                 cohorts
                     .entry((&name.namespace, pod.interned.identity()))
                     .or_default()
-                    .push((index, stored));
+                    .push((index, member));
             }
         }
         let mut explained = 0;
         for members in cohorts.into_values() {
-            let Some((_, (top, name, pod))) = members.first() else { continue };
-            let pending_pod = scheduler_input::pending_pod(name, pod)?;
+            let Some((_, WorkloadMember { workload, pod })) = members.first() else { continue };
+            let pending_pod = scheduler_input::pending_pod(*pod)?;
             let (found, hosts) = place_alike(
                 cluster,
                 &pending_pod,
                 explained < MAX_EXPLAINED,
-                members.iter().map(|(_, (.., pod))| *pod),
+                members.iter().map(|(_, member)| member.pod.record),
             );
             let is_stuck = found.iter().any(|one| matches!(one, Replacement::Pending { .. }));
             explained += usize::from(is_stuck);
             self.unmodelled.extend(
                 scheduler_input::unmodelled(cluster, &pending_pod, is_stuck)
                     .iter()
-                    .map(|note| format!("{top}: {note}")),
+                    .map(|note| format!("{workload}: {note}")),
             );
             for ((index, _), outcome) in members.iter().zip(found) {
                 outcomes.get_mut(*index).into_iter().for_each(|slot| *slot = outcome.clone());
