@@ -28,7 +28,7 @@ fn replica(place: &str, fields: &[&str]) -> Value {
 }
 
 #[test]
-fn a_cluster_in_order_gets_its_table_and_nothing_else() {
+fn a_cluster_with_no_findings_gets_only_the_pool_table() {
     let shown =
         dir(GPU_POLICY, &[running("ml/train gpu-1", &[ONE_GPU]), running("shop/web worker", &[])])
             .run(AUDIT)
@@ -111,9 +111,9 @@ fn static_finished_and_exempt_pods_are_left_alone() {
 }
 
 #[test]
-fn a_pod_that_has_spilled_from_a_preferred_pool_is_moved_only_if_it_never_had_the_wish() {
+fn a_pod_outside_its_preferred_pool_is_moved_only_if_it_lacks_the_preference() {
     let policy = format!("{GPU_POLICY}  placement: Preferred");
-    let wish = format!(
+    let preference = format!(
         "affinity: {{nodeAffinity: {{{PREFERRED}: [{{weight: 100, preference: {{matchExpressions: [{{key: gpu, operator: In, values: ['true']}}]}}}}]}}}}"
     );
     let with = |fields: &[&str]| {
@@ -126,7 +126,7 @@ fn a_pod_that_has_spilled_from_a_preferred_pool_is_moved_only_if_it_never_had_th
         )
     };
     assert_eq!(column(&with(&[ONE_GPU]), "/kind"), ["moved"]);
-    assert_eq!(with(&[ONE_GPU, &wish]), json!([]));
+    assert_eq!(with(&[ONE_GPU, &preference]), json!([]));
 }
 
 #[test]
@@ -164,7 +164,7 @@ fn nodes_and_entries_that_do_not_match_the_policy_come_with_commands() {
 }
 
 #[test]
-fn a_policy_in_audit_mode_is_held_as_if_it_were_enforced() {
+fn a_policy_in_audit_mode_is_checked_as_if_it_were_enforced() {
     let dir = dir("mode: Audit", &[running("shop/miner cp", &[]), namespace("other", json!({}))]);
     assert_mentions(&dir.run(AUDIT).exits(1), &["misplaced", "what Enforce would find"]);
     assert_mentions(&dir.run(&format!("{AUDIT} -n other")).exits(0), &["No findings"]);

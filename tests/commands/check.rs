@@ -5,19 +5,19 @@ use crate::support::command::{WorkDir, column, host, list, namespace, within};
 use crate::support::objects::*;
 use crate::support::{assert_mentions, policy_text, yaml};
 
-const BY_LABEL: &str = "
+const NAMESPACE_SELECTOR_POLICY: &str = "
 pools:
 - name: payments
   nodes: {matchLabels: {team: payments}}
   taints: ['dedicated:NoExecute']
   route: [{namespaceSelector: {matchLabels: {team: payments}}}]";
 
-fn first(dir: &WorkDir, flags: &str, objects: &[Value]) -> Value {
+fn first_workload(dir: &WorkDir, flags: &str, objects: &[Value]) -> Value {
     dir.feed(&format!("check --policy policy.yaml -o json {flags} -"), list(objects)).report()["workloads"][0].take()
 }
 
 #[test]
-fn a_routed_workload_is_shown_with_its_place_and_a_diff() {
+fn a_routed_workload_is_shown_with_its_file_line_and_diff() {
     let manifest = format!("# A trainer\n---\n{}\n", workload("Deployment", &pod(&[ONE_GPU])));
     let shown = WorkDir::with_policy(GPU_POLICY)
         .with("app.yaml", manifest)
@@ -64,7 +64,7 @@ fn every_workload_kind_is_judged_and_other_kinds_are_counted() {
 
 #[test]
 fn a_missing_namespace_leaves_the_verdict_open_and_a_later_one_settles_it() {
-    let (dir, app) = (WorkDir::with_policy(BY_LABEL), within("bank", pod(&[])));
+    let (dir, app) = (WorkDir::with_policy(NAMESPACE_SELECTOR_POLICY), within("bank", pod(&[])));
     let shown = dir.feed("check --policy policy.yaml -", &app).exits(1);
     assert_mentions(
         &shown,
@@ -76,30 +76,37 @@ fn a_missing_namespace_leaves_the_verdict_open_and_a_later_one_settles_it() {
     );
 
     let bank = namespace("bank", json!({"team": "payments"}));
-    assert_eq!(first(&dir, "", &[app.clone(), bank.clone()])["routed"], json!(["payments"]));
+    assert_eq!(
+        first_workload(&dir, "", &[app.clone(), bank.clone()])["routed"],
+        json!(["payments"])
+    );
     let dir = dir.with_snapshot(&[bank, pod(&[TOLERATE_ALL])]);
     let of_the_app = namespace("bank", json!({"app": "bank"}));
     assert_eq!(
-        first(&dir, "--snapshot cluster.json", &[of_the_app, app])["routed"],
+        first_workload(&dir, "--snapshot cluster.json", &[of_the_app, app])["routed"],
         json!(["payments"])
     );
 }
 
 #[test]
 fn a_certain_denial_outweighs_a_missing_fact() {
-    let found = first(&WorkDir::with_policy(BY_LABEL), "", &[pod(&[&tolerate(CONTROL_PLANE)])]);
+    let found = first_workload(
+        &WorkDir::with_policy(NAMESPACE_SELECTOR_POLICY),
+        "",
+        &[pod(&[&tolerate(CONTROL_PLANE)])],
+    );
     assert_eq!(found["verdict"], "denied");
     assert_eq!(column(&found["objections"], "/ground"), ["missing-fact", "trespass"]);
 }
 
 #[test]
-fn nodes_runtime_classes_and_claims_are_facts() {
+fn nodes_runtime_classes_and_claims_in_the_input_affect_the_verdict() {
     let dir = WorkDir::with_policy(GPU_POLICY);
     let add_on = pod(&[&tolerate("CriticalAddonsOnly")]);
     assert_mentions(&dir.feed("check -", &add_on).exits(0), &["No nodes were given"]);
     let server = host(&format!("k3s {CONTROL_PLANE}=true CriticalAddonsOnly=true:NoExecute"));
     assert_mentions(
-        &first(&dir, "", &[add_on, server]).to_string(),
+        &first_workload(&dir, "", &[add_on, server]).to_string(),
         &["denied", "onto control-plane nodes"],
     );
 
@@ -107,9 +114,9 @@ fn nodes_runtime_classes_and_claims_are_facts() {
         "{apiVersion: node.k8s.io/v1, kind: RuntimeClass, metadata: {name: any}, scheduling: {tolerations: [{operator: Exists}]}}",
     );
     let sandboxed = pod(&["runtimeClassName: any"]);
-    assert_eq!(first(&dir, "", std::slice::from_ref(&sandboxed))["verdict"], "undecided");
+    assert_eq!(first_workload(&dir, "", std::slice::from_ref(&sandboxed))["verdict"], "undecided");
     assert_mentions(
-        &first(&dir, "", &[sandboxed, class]).to_string(),
+        &first_workload(&dir, "", &[sandboxed, class]).to_string(),
         &["denied", "spec.runtimeClassName"],
     );
 
@@ -118,7 +125,7 @@ fn nodes_runtime_classes_and_claims_are_facts() {
           spec: {spec: {devices: {requests: [{name: gpu, exactly: {deviceClassName: gpu.nvidia.com}}]}}}}",
     );
     let claimant = pod(&["resourceClaims: [{name: gpu, resourceClaimTemplateName: one}]"]);
-    assert_eq!(first(&dir, "-n ml", &[claimant, template])["routed"], json!(["gpu"]));
+    assert_eq!(first_workload(&dir, "-n ml", &[claimant, template])["routed"], json!(["gpu"]));
 }
 
 #[test]
@@ -127,11 +134,14 @@ fn the_namespace_the_service_account_and_the_caller_have_their_defaults() {
         "controlPlane: {allow: [{namespaces: [ops], serviceAccounts: [default]}, {groups: [sre]}]}",
     );
     let bare = [pod(&[TOLERATE_ALL])];
-    assert_eq!(first(&dir, "", &bare)["verdict"], "denied");
-    assert_eq!(first(&dir, "-n ops", &bare)["verdict"], "allowed");
-    assert_eq!(first(&dir, "-n poolguard", &bare)["exempt"], true);
-    assert_eq!(first(&dir, "--as-group sre", &bare)["verdict"], "allowed");
-    assert_eq!(first(&dir, "--as-group sre", &[workload("Job", &bare[0])])["verdict"], "denied");
+    assert_eq!(first_workload(&dir, "", &bare)["verdict"], "denied");
+    assert_eq!(first_workload(&dir, "-n ops", &bare)["verdict"], "allowed");
+    assert_eq!(first_workload(&dir, "-n poolguard", &bare)["exempt"], true);
+    assert_eq!(first_workload(&dir, "--as-group sre", &bare)["verdict"], "allowed");
+    assert_eq!(
+        first_workload(&dir, "--as-group sre", &[workload("Job", &bare[0])])["verdict"],
+        "denied"
+    );
 }
 
 #[test]
@@ -155,7 +165,7 @@ fn folders_are_read_in_order_without_hidden_or_foreign_files() {
 }
 
 #[test]
-fn sarif_places_each_finding() {
+fn sarif_gives_each_finding_a_location() {
     let manifest = format!("---\n{}\n---\nkind: [\n", pod(&[TOLERATE_ALL]));
     let log =
         WorkDir::new().with("my app.yaml", manifest).run("check -o sarif 'my app.yaml'").report();
@@ -164,10 +174,11 @@ fn sarif_places_each_finding() {
         (&log["version"], column(results, "/ruleId")),
         (&json!("2.1.0"), vec!["trespass", "broken"])
     );
-    let place = json!({"artifactLocation": {"uri": "my%20app.yaml"}, "region": {"startLine": 2}});
+    let location =
+        json!({"artifactLocation": {"uri": "my%20app.yaml"}, "region": {"startLine": 2}});
     assert_eq!(
         (&results[0]["level"], &results[0]["locations"][0]["physicalLocation"]),
-        (&json!("error"), &place)
+        (&json!("error"), &location)
     );
 }
 

@@ -21,7 +21,7 @@ fn explain(dir: &WorkDir, flags: &str, manifest: &Value) -> Value {
     dir.feed(&format!("{EXPLAIN} -o json {flags} -f -"), manifest).report()
 }
 
-fn asks(resources: &str) -> String {
+fn requests(resources: &str) -> String {
     format!("containers: [{{name: main, image: app, resources: {{requests: {{{resources}}}}}}}]")
 }
 
@@ -59,17 +59,17 @@ fn a_toleration_with_no_affinity_may_land_anywhere() {
 }
 
 #[test]
-fn it_shows_the_room_that_is_left_and_the_pod_in_the_way() {
+fn it_shows_free_resources_and_the_pod_that_holds_a_host_port() {
     let port = "containers: [{name: main, image: app, ports: [{containerPort: 80, hostPort: 80}]}]";
     let dir = dir(
         &["a", "b"],
         &[
-            running("shop/big a", &[&asks("cpu: 3")]),
-            running("shop/big2 b", &[&asks("cpu: 2500m")]),
+            running("shop/big a", &[&requests("cpu: 3")]),
+            running("shop/big2 b", &[&requests("cpu: 2500m")]),
             running("shop/door a", &[port]),
         ],
     );
-    let report = explain(&dir, "", &pod(&[&asks("cpu: 2")]));
+    let report = explain(&dir, "", &pod(&[&requests("cpu: 2")]));
     assert_eq!(column(&report["rejected"][0]["nodes"], "/detail"), ["1 free", "1500m free"]);
     assert_eq!(report["changes"], json!(["Ask for at most 1500m of cpu per pod."]));
     assert_eq!(
@@ -106,8 +106,8 @@ fn it_suggests_nothing_that_the_policy_would_deny_and_never_the_control_plane() 
 }
 
 #[test]
-fn a_live_pod_does_not_stand_in_its_own_way() {
-    let dir = dir(&["a"], &[running("shop/big a", &[&asks("cpu: 3")])]);
+fn a_live_pods_own_requests_do_not_count_against_it() {
+    let dir = dir(&["a"], &[running("shop/big a", &[&requests("cpu: 3")])]);
     assert_mentions(
         &dir.run(&format!("{EXPLAIN} -n shop po/big")).exits(0),
         &["runs on a", "Fits 1 node: a"],
@@ -117,7 +117,7 @@ fn a_live_pod_does_not_stand_in_its_own_way() {
 
 #[test]
 fn a_live_workload_keeps_its_running_pods() {
-    let big = asks("cpu: 3");
+    let big = requests("cpu: 3");
     let mut set = workload("StatefulSet", &pod(&[&big]));
     set["spec"]["replicas"] = 3.into();
     let dir = dir(
@@ -155,7 +155,7 @@ fn a_runtime_class_brings_its_overhead_and_selector() {
     );
     let dir = dir(&["plain", "small vm=yes", "large vm=yes +cpu=8"], &[]);
     assert_eq!(
-        explain(&dir, "", &list(&[class, pod(&["runtimeClassName: vm", &asks("cpu: 3")])]))["feasible"],
+        explain(&dir, "", &list(&[class, pod(&["runtimeClassName: vm", &requests("cpu: 3")])]))["feasible"],
         json!(["large"])
     );
 }
@@ -190,7 +190,7 @@ fn five_thousand_nodes_fit_a_screen() {
 
 #[test]
 fn a_smaller_request_is_sized_for_all_the_replicas() {
-    let report = explain(&dir(&["a", "b"], &[]), "", &replicas(3, &[&asks("cpu: 3")]));
+    let report = explain(&dir(&["a", "b"], &[]), "", &replicas(3, &[&requests("cpu: 3")]));
     assert_eq!(
         report["changes"],
         json!(["Ask for at most 2 of cpu per pod. Then 3 of 3 replicas fit."])
@@ -198,7 +198,7 @@ fn a_smaller_request_is_sized_for_all_the_replicas() {
 }
 
 /// A Deployment of one replica at its second revision, with a pod of each.
-fn rolling(old: Value, new: &[&str]) -> Vec<Value> {
+fn mid_rollout(old: Value, new: &[&str]) -> Vec<Value> {
     let at = |revision: &str, mut object: Value| {
         object["metadata"]["annotations"] = json!({"deployment.kubernetes.io/revision": revision});
         object
@@ -220,11 +220,11 @@ fn rolling(old: Value, new: &[&str]) -> Vec<Value> {
 
 #[test]
 fn a_rollout_is_judged_by_its_new_pods_and_can_stall() {
-    let (command, big) = (format!("{EXPLAIN} deploy/deployment"), asks("cpu: 3"));
-    let mended = dir(&["a"], &rolling(running("default/an-old-one", &[ON_GPU]), &[]));
-    assert_mentions(&mended.run(&command).exits(0), &["1 of 1 replica fit"]);
+    let (command, big) = (format!("{EXPLAIN} deploy/deployment"), requests("cpu: 3"));
+    let corrected = dir(&["a"], &mid_rollout(running("default/an-old-one", &[ON_GPU]), &[]));
+    assert_mentions(&corrected.run(&command).exits(0), &["1 of 1 replica fit"]);
 
-    let stalled = dir(&["a"], &rolling(running("default/old a", &[&big]), &[&big]));
+    let stalled = dir(&["a"], &mid_rollout(running("default/old a", &[&big]), &[&big]));
     assert_mentions(
         &stalled.run(&command).exits(1),
         &["Insufficient cpu", "maxUnavailable: 1", "has stalled"],

@@ -6,7 +6,8 @@ use crate::support::command::{WorkDir, column, host, running};
 use crate::support::objects::{ONE_GPU, TOLERATE_ALL};
 use crate::support::{assert_mentions, yaml};
 
-/// The policy as text and as data, once an audit has found only these kinds of thing.
+/// The drafted policy as YAML text and as JSON. Asserts that auditing the cluster against it gives
+/// exactly the `expected` kinds of finding.
 #[track_caller]
 fn init(cluster: &[Value], expected: &[&str]) -> (String, Value) {
     let dir = WorkDir::new().with_snapshot(cluster);
@@ -151,7 +152,7 @@ fn nodes_are_set_apart_by_two_labels_or_else_by_name() {
 }
 
 #[test]
-fn neither_a_bare_pod_nor_a_borrowed_name_opens_anything() {
+fn neither_a_bare_pod_nor_a_network_plugins_name_earns_an_allow_or_exempt_entry() {
     let cluster = [
         host(CONTROL_PLANE_NODE),
         running("default/debugger cp", &[TOLERATE_ALL]),

@@ -38,7 +38,7 @@ fn check(bytes: impl AsRef<[u8]>) -> Value {
 }
 
 fn lines(found: &Value) -> Vec<u64> {
-    found.as_array().unwrap().iter().map(|one| one["line"].as_u64().unwrap()).collect()
+    found.as_array().unwrap().iter().map(|entry| entry["line"].as_u64().unwrap()).collect()
 }
 
 fn utf16(text: &str, order: fn(u16) -> [u8; 2]) -> Vec<u8> {
@@ -150,12 +150,14 @@ fn a_list_longer_than_any_buffer_is_read_whole() {
 #[test]
 fn documents_built_to_be_expensive_are_refused() {
     let levels = (0..30).map(|n| format!("a{}: &a{} [*a{n}, *a{n}]\n", n + 1, n + 1));
-    let bomb = format!("a0: &a0 x\n{}", levels.collect::<String>());
+    let alias_bomb = format!("a0: &a0 x\n{}", levels.collect::<String>());
     let chain = (0..300).map(|n| format!("a{}: &a{} [*a{n}]\n", n + 1, n + 1));
-    let tower = format!("a0: &a0 x\n{}", chain.collect::<String>());
-    for (text, cause) in
-        [(bomb, "aliases"), (tower, "200 levels"), (format!("a: {}", "[".repeat(100_000)), "limit")]
-    {
+    let deep_aliases = format!("a0: &a0 x\n{}", chain.collect::<String>());
+    for (text, cause) in [
+        (alias_bomb, "aliases"),
+        (deep_aliases, "200 levels"),
+        (format!("a: {}", "[".repeat(100_000)), "limit"),
+    ] {
         assert_mentions(column(&check(text)["errors"], "/message")[0], &[cause]);
     }
     WorkDir::new()

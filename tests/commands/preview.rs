@@ -1,4 +1,4 @@
-//! `preview taint`'s arguments and words. `tests/scheduler` checks it against the controllers.
+//! `preview taint`'s arguments and messages. `tests/scheduler` checks it against the controllers.
 
 use serde_json::{Value, json};
 
@@ -30,7 +30,7 @@ fn preview(arguments: &str) -> Value {
 }
 
 #[test]
-fn it_says_who_goes_when_and_what_comes_back() {
+fn it_says_which_pods_are_evicted_when_and_what_replaces_them() {
     let shown = dir().run(&format!("{PREVIEW} a t=1:NoExecute")).exits(1);
     assert_mentions(
         &shown,

@@ -1,4 +1,4 @@
-//! Pipes, colours, and text that tries to be more than text.
+//! Pipes, colours, and the escaping of names that hold control characters or shell syntax.
 
 use std::os::unix::fs::symlink;
 use std::process::{Command, Stdio};
