@@ -29,16 +29,18 @@ pub struct AuditArguments {
 
 pub fn run(arguments: &AuditArguments) -> Result<(OutputBuffer, ExitStatus)> {
     let written = arguments.policy.load()?;
-    let is_milder = written.modes() != [Mode::Enforce];
+    let is_partly_unenforced = written.modes() != [Mode::Enforce];
     let policy = Arc::new(written.enforced());
     let mut snapshot = arguments.cluster.read(&Vec::from_iter(ObjectKind::all()))?;
     snapshot.index_nodes(&policy);
-    let (install_namespace, only) =
-        (&arguments.policy.home.poolguard_namespace, arguments.cluster.only(&snapshot)?);
-    let report = audit(&policy, &snapshot, install_namespace, only);
+    let (install_namespace, only_namespace) = (
+        &arguments.policy.install_namespace.poolguard_namespace,
+        arguments.cluster.only_namespace(&snapshot)?,
+    );
+    let report = audit(&policy, &snapshot, install_namespace, only_namespace);
     let out = arguments.output.render(&report, |out, report| {
         describe(out, report);
-        if is_milder {
+        if is_partly_unenforced {
             out.line(
                 DIM,
                 "Parts of this policy are in Warn or Audit mode. This is what Enforce would find.",
@@ -56,11 +58,11 @@ fn describe(out: &mut OutputBuffer, AuditReport { pools, findings }: &AuditRepor
             Some(workload) => out.blank_line().line(BOLD, workload),
             None => out.blank_line().line(BOLD, "Nodes and the policy"),
         };
-        let mut given = Vec::new();
-        group.iter().for_each(|finding| describe_one(out, finding, &mut given));
+        let mut shown_fixes = Vec::new();
+        group.iter().for_each(|finding| describe_finding(out, finding, &mut shown_fixes));
     }
     let kinds = findings.iter().map(|finding| finding.kind).sorted().dedup_with_count();
-    let tally = kinds.map(|(number, kind)| format!("{number} {}", label(kind))).join(", ");
+    let tally = kinds.map(|(number, kind)| format!("{number} {kind}")).join(", ");
     match findings.len() {
         0 => out.blank_line().line(GOOD, "No findings."),
         number => {
@@ -69,30 +71,34 @@ fn describe(out: &mut OutputBuffer, AuditReport { pools, findings }: &AuditRepor
     };
 }
 
-/// A fix that mends several of a workload's findings is given with the first.
-fn describe_one<'f>(out: &mut OutputBuffer, finding: &'f AuditFinding, given: &mut Vec<&'f Fix>) {
-    let style = if finding.kind <= FindingKind::Denied { BAD } else { CAUTION };
-    out.text(style, format_args!("  {}: ", label(finding.kind))).line(PLAIN, &finding.message);
-    let fresh = finding.fixes.iter().filter(|fix| !given.contains(fix)).collect_vec();
-    for (index, fix) in fresh.iter().enumerate() {
+/// A fix that several of a workload's findings share is shown only with the first.
+fn describe_finding<'f>(
+    out: &mut OutputBuffer,
+    finding: &'f AuditFinding,
+    shown_fixes: &mut Vec<&'f Fix>,
+) {
+    let style = if matches!(finding.kind, FindingKind::Misplaced | FindingKind::Denied) {
+        BAD
+    } else {
+        CAUTION
+    };
+    out.text(style, format_args!("  {}: ", finding.kind)).line(PLAIN, &finding.message);
+    let new_fixes = finding.fixes.iter().filter(|fix| !shown_fixes.contains(fix)).collect_vec();
+    for (index, fix) in new_fixes.iter().enumerate() {
         out.text(DIM, if index == 0 { "    fix: " } else { "    or:  " }).line(PLAIN, &fix.action);
-        if let Some(FixMethod::Policy(text) | FixMethod::Command(text)) = &fix.means {
+        if let Some(FixMethod::Policy(text) | FixMethod::Command(text)) = &fix.method {
             for line in text.lines() {
                 out.line(GOOD, format_args!("           {line}"));
             }
         }
     }
-    given.extend(fresh.into_iter().filter(|_| finding.workload.is_some()));
+    shown_fixes.extend(new_fixes.into_iter().filter(|_| finding.workload.is_some()));
 }
 
 fn row(PoolRow { name, nodes, pods, accelerators }: &PoolRow) -> [String; 4] {
     let usage = accelerators
         .iter()
-        .map(|(name, own)| format!("{name}: {} used, {} free", own.used, own.free))
+        .map(|(name, usage)| format!("{name}: {} used, {} free", usage.used, usage.free))
         .join("; ");
     [name.as_deref().unwrap_or("(no pool)").to_owned(), nodes.to_string(), pods.to_string(), usage]
-}
-
-fn label(kind: FindingKind) -> String {
-    serde_json::json!(kind).as_str().unwrap_or_default().to_owned()
 }

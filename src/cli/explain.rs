@@ -21,7 +21,7 @@ use crate::snapshot::{ClusterSnapshot, Manifest, Reference};
 #[derive(clap::Args)]
 pub struct ExplainArguments {
     /// A pod or a workload in the cluster, such as deploy/web. With -f, which one of the file's
-    #[arg(value_name = "TYPE/NAME", value_parser = target, required_unless_present = "filename")]
+    #[arg(value_name = "TYPE/NAME", value_parser = parse_target, required_unless_present = "filename")]
     target: Option<(ObjectKind, String)>,
 
     /// A manifest that has yet to be applied, or - for standard input
@@ -55,21 +55,22 @@ pub fn run(arguments: &ExplainArguments) -> Result<(OutputBuffer, ExitStatus)> {
         kinds.push(ObjectKind::RuntimeClass);
     }
     let live = workload.filter(|_| arguments.filename.is_none());
-    let go_between = live.and_then(|kind| match kind {
+    // These own their pods through another workload, which must be listed too.
+    let intermediate = live.and_then(|kind| match kind {
         WorkloadKind::CronJob => Some(WorkloadKind::Job),
         WorkloadKind::Deployment => Some(WorkloadKind::ReplicaSet),
         _ => None,
     });
-    kinds.extend(live.into_iter().chain(go_between).map(ObjectKind::Workload));
+    kinds.extend(live.into_iter().chain(intermediate).map(ObjectKind::Workload));
 
     let mut snapshot = arguments.cluster.read(&kinds)?;
     let manifest = arguments
         .filename
         .as_ref()
-        .map(|path| manifest_in(path, arguments, &mut snapshot))
+        .map(|path| read_manifest(path, arguments, &mut snapshot))
         .transpose()?;
     policy.iter().for_each(|policy| snapshot.index_nodes(policy));
-    let subject = match (&manifest, &arguments.target) {
+    let target = match (&manifest, &arguments.target) {
         (Some(manifest), _) => ExplainTarget::of_manifest(&snapshot, manifest)?,
         (None, target) => {
             let (kind, name) = target.as_ref().context("name a pod or a workload")?;
@@ -80,42 +81,47 @@ pub fn run(arguments: &ExplainArguments) -> Result<(OutputBuffer, ExitStatus)> {
             )?
         }
     };
-    let report = explain(&snapshot, policy.as_deref(), &subject)?;
-    Ok((arguments.output.render(&report, describe)?, ExitStatus::with_findings(!report.is_fine())))
+    let report = explain(&snapshot, policy.as_deref(), &target)?;
+    Ok((
+        arguments.output.render(&report, describe)?,
+        ExitStatus::with_findings(!report.is_schedulable()),
+    ))
 }
 
-/// The file's other objects are taken as facts.
-fn manifest_in(
+/// The one pod or workload to explain. The file's other objects are added to the snapshot.
+fn read_manifest(
     path: &PathBuf,
     arguments: &ExplainArguments,
     snapshot: &mut ClusterSnapshot,
 ) -> Result<Manifest> {
     let (mut found, mut problems) = (Vec::new(), Vec::new());
-    read_manifests(std::slice::from_ref(path), |place, entry| match entry {
+    read_manifests(std::slice::from_ref(path), |location, entry| match entry {
         Entry::Object(object) => match snapshot.propose(object) {
             Ok(manifest) => found.extend(manifest),
-            Err(error) => problems.push(format!("{place}: {error}")),
+            Err(error) => problems.push(format!("{location}: {error}")),
         },
         Entry::Other => {}
-        Entry::Broken(cause) => problems.push(format!("{place}: {cause}")),
+        Entry::Broken(cause) => problems.push(format!("{location}: {cause}")),
     })?;
     ensure!(problems.is_empty(), "{}", problems.join("\n"));
     if let Some((kind, name)) = &arguments.target {
-        found.retain(|one| *one.reference.kind == *kind.name() && *one.reference.name == **name);
+        found.retain(|manifest| {
+            *manifest.reference.kind == *kind.name() && *manifest.reference.name == **name
+        });
     }
-    let choices = short_list(
-        found
-            .iter()
-            .map(|one| format!("{}/{}", one.reference.kind.to_lowercase(), one.reference.name)),
-    );
+    let choices = short_list(found.iter().map(|manifest| {
+        format!("{}/{}", manifest.reference.kind.to_lowercase(), manifest.reference.name)
+    }));
     match found.into_iter().at_most_one() {
-        Ok(one) => one.with_context(|| format!("{} holds no such pod or workload", path.display())),
+        Ok(manifest) => {
+            manifest.with_context(|| format!("{} holds no such pod or workload", path.display()))
+        }
         Err(_) => bail!("{} holds several workloads. Name one: {choices}", path.display()),
     }
 }
 
-/// A bare name is a pod's.
-fn target(text: &str) -> Result<(ObjectKind, String), &'static str> {
+/// Reads `TYPE/NAME` as kubectl does. A name with no type is a pod's.
+fn parse_target(text: &str) -> Result<(ObjectKind, String), &'static str> {
     let (word, name) = text.split_once('/').unwrap_or(("pod", text));
     let word = word.split('.').next().unwrap_or_default().to_lowercase();
     let short = |kind: ObjectKind| kind.workload().map_or("po", WorkloadKind::short_name);
@@ -138,7 +144,7 @@ fn describe(out: &mut OutputBuffer, report: &Explanation) {
             .map(|node| format!(" runs on {node}. If it were scheduled again:"));
         out.line(PLAIN, now.unwrap_or_default());
     }
-    if report.is_refused() {
+    if report.is_stopped_by_admission() {
         return;
     }
     out.blank_line();
@@ -146,7 +152,7 @@ fn describe(out: &mut OutputBuffer, report: &Explanation) {
         None => describe_fit(out, &report.first),
         Some(replicas) => describe_replicas(out, &report.first, replicas),
     }
-    if !report.is_fine() {
+    if !report.is_schedulable() {
         out.blank_line();
         for (index, change) in report.changes.iter().enumerate() {
             out.text(GOOD, if index == 0 { "Smallest change: " } else { "Or: " })
@@ -175,11 +181,11 @@ fn describe_replicas(
         if stuck.is_some() { BAD } else { GOOD },
         format_args!("{fit} of {} fit", count(*wanted, "replica")),
     );
-    let spots = placed.iter().map(|(node, number)| format!("{number} on {node}"));
+    let placements = placed.iter().map(|(node, number)| format!("{number} on {node}"));
     let parts = (*running > 0)
         .then(|| format!("{running} running"))
         .into_iter()
-        .chain((!placed.is_empty()).then(|| short_list(spots)));
+        .chain((!placed.is_empty()).then(|| short_list(placements)));
     let parts = parts.format(", ").to_string();
     out.line(PLAIN, if parts.is_empty() { ".".into() } else { format!(": {parts}.") });
     out.blank_line().line(
@@ -198,10 +204,10 @@ fn describe_fit(out: &mut OutputBuffer, NodeFit { feasible, scores, summary, rej
         out.line(BAD, summary.as_deref().unwrap_or("No node fits."));
     } else {
         let best = feasible.first().and_then(|first| scores.get(first));
-        let (liked, others) =
+        let (preferred, others) =
             feasible.split_at(feasible.iter().take_while(|name| scores.get(*name) == best).count());
         out.text(GOOD, format_args!("Fits {}: ", count(feasible.len(), "node")))
-            .text(PLAIN, short_list(liked));
+            .text(PLAIN, short_list(preferred));
         out.line(
             PLAIN,
             if others.is_empty() {

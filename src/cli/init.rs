@@ -11,7 +11,7 @@ use crate::reports::init::init;
 #[derive(clap::Args)]
 pub struct InitArguments {
     #[command(flatten)]
-    home: InstallNamespace,
+    install_namespace: InstallNamespace,
 
     /// How to write the policy. JSON has no comments
     #[arg(short, long, value_name = "FORMAT", default_value = "yaml")]
@@ -29,7 +29,7 @@ enum PolicyFormat {
 
 pub fn run(arguments: &InitArguments) -> Result<(OutputBuffer, ExitStatus)> {
     let mut snapshot = arguments.cluster.read(&Vec::from_iter(ObjectKind::all()))?;
-    let policy = init(&mut snapshot, &arguments.home.poolguard_namespace)?;
+    let policy = init(&mut snapshot, &arguments.install_namespace.poolguard_namespace)?;
     let out = match arguments.output {
         PolicyFormat::Yaml => OutputBuffer::verbatim(policy),
         PolicyFormat::Json => {

@@ -77,8 +77,9 @@ pub fn command() -> clap::Command {
 
 /// Runs the command in the process's arguments.
 pub fn run() -> ExitCode {
-    let is_plugin =
-        std::env::args_os().next().is_some_and(|own| Path::new(&own).ends_with(PLUGIN_NAME));
+    let is_plugin = std::env::args_os()
+        .next()
+        .is_some_and(|program| Path::new(&program).ends_with(PLUGIN_NAME));
     let parser = if is_plugin { command().bin_name("kubectl poolguard") } else { command() };
     let arguments =
         CommandLine::from_arg_matches(&parser.get_matches()).unwrap_or_else(|error| error.exit());

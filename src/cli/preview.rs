@@ -11,7 +11,7 @@ use super::output::{
 use crate::api::{LabelSelector, ObjectKind};
 use crate::reports::formatting::{count, short_list};
 use crate::reports::preview::{
-    EvictedPod, PodOnNode, PreviewReport, Replacement, StayReason, TaintEdit, preview,
+    EvictedPod, PodOnNode, PreviewReport, Replacement, StayReason, StayingPod, TaintEdit, preview,
 };
 
 const NODE_TYPES: [&str; 3] = ["nodes", "node", "no"];
@@ -48,15 +48,15 @@ pub struct PreviewTaintArguments {
 }
 
 pub fn run(arguments: &PreviewTaintArguments) -> Result<(OutputBuffer, ExitStatus)> {
-    let edit = edit(arguments)?;
+    let edit = parse_edit(arguments)?;
     let kinds = [ObjectKind::Node, ObjectKind::Namespace, ObjectKind::Pod];
     let snapshot =
         arguments.cluster.read(&kinds.into_iter().chain(ObjectKind::workloads()).collect_vec())?;
     let mut report = preview(&snapshot, &edit)?;
-    if let Some(only) = arguments.cluster.only(&snapshot)? {
-        report.evicted.retain(|one| one.pod.namespace == *only);
-        report.staying.retain(|one| one.pod.namespace == *only);
-        report.unblocked.retain(|one| one.namespace == *only);
+    if let Some(only_namespace) = arguments.cluster.only_namespace(&snapshot)? {
+        report.evicted.retain(|evicted| evicted.pod.namespace == *only_namespace);
+        report.staying.retain(|staying| staying.pod.namespace == *only_namespace);
+        report.unblocked.retain(|pod| pod.namespace == *only_namespace);
     }
     Ok((
         arguments.output.render(&report, describe)?,
@@ -64,7 +64,7 @@ pub fn run(arguments: &PreviewTaintArguments) -> Result<(OutputBuffer, ExitStatu
     ))
 }
 
-fn edit(
+fn parse_edit(
     PreviewTaintArguments { words, selector, all, overwrite, .. }: &PreviewTaintArguments,
 ) -> Result<TaintEdit> {
     let is_taint = |word: &String| word.contains(['=', ':']) || word.ends_with('-');
@@ -74,7 +74,7 @@ fn edit(
     let is_type = |word: &str| NODE_TYPES.contains(&&*word.to_lowercase());
     let names =
         names.split_first().filter(|(first, _)| is_type(first)).map_or(names, |(_, rest)| rest);
-    let bare = |word: &String| {
+    let without_type = |word: &String| {
         word.split_once('/')
             .filter(|(kind, _)| is_type(kind))
             .map_or(&**word, |(_, name)| name)
@@ -92,7 +92,7 @@ fn edit(
     );
     let changes = taints.iter().map(|word| word.parse()).try_collect()?;
     Ok(TaintEdit {
-        names: names.iter().map(bare).collect(),
+        names: names.iter().map(without_type).collect(),
         selector,
         changes,
         overwrite: *overwrite,
@@ -104,18 +104,20 @@ fn describe(
     PreviewReport { nodes, evicted, staying, unblocked, unmodelled }: &PreviewReport,
 ) {
     out.line(PLAIN, format_args!("{}: {}", count(nodes.len(), "node"), short_list(nodes)));
-    for wave in evicted.chunk_by(|a, b| a.after_seconds == b.after_seconds) {
-        let when = match wave.first().map_or(0, |first| first.after_seconds) {
+    for same_delay in evicted.chunk_by(|a, b| a.after_seconds == b.after_seconds) {
+        let when = match same_delay.first().map_or(0, |first| first.after_seconds) {
             0 => "at once".to_owned(),
             seconds => format!("after {seconds} s"),
         };
-        out.blank_line().line(BOLD, format_args!("Evicted {when}: {}", count(wave.len(), "pod")));
+        out.blank_line()
+            .line(BOLD, format_args!("Evicted {when}: {}", count(same_delay.len(), "pod")));
+        // Consecutive replicas that are Pending for the same reasons show them once.
         let mut explained = None;
-        for one in wave {
-            describe_eviction(out, one);
-            if let Replacement::Pending { summary: Some(summary), rejected } = &one.replacement
-                && explained.replace((&one.pod.workload, summary))
-                    != Some((&one.pod.workload, summary))
+        for eviction in same_delay {
+            describe_eviction(out, eviction);
+            if let Replacement::Pending { summary: Some(summary), rejected } = &eviction.replacement
+                && explained.replace((&eviction.pod.workload, summary))
+                    != Some((&eviction.pod.workload, summary))
             {
                 out.line(PLAIN, format_args!("    {summary}"));
                 write_rejected_nodes(out, "    ", rejected);
@@ -128,10 +130,10 @@ fn describe(
     if !staying.is_empty() {
         out.blank_line().line(BOLD, format_args!("Staying: {}", count(staying.len(), "pod")));
     }
-    for one in staying {
-        write_pod(out, &one.pod, "on").line(
+    for StayingPod { pod, because } in staying {
+        write_pod(out, pod, "on").line(
             DIM,
-            match one.because {
+            match because {
                 StayReason::Tolerates => "tolerates it",
                 StayReason::NothingEvicts => "only NoExecute evicts",
                 StayReason::EvictionCancelled => "no longer due for eviction",
@@ -143,8 +145,8 @@ fn describe(
         out.blank_line()
             .line(BOLD, format_args!("No longer Pending: {}", count(unblocked.len(), "pod")));
     }
-    for one in unblocked {
-        write_pod(out, one, "to").line(GOOD, "fits");
+    for pod in unblocked {
+        write_pod(out, pod, "to").line(GOOD, "fits");
     }
     out.blank_line();
     for note in unmodelled {

@@ -14,8 +14,9 @@ use crate::server::tls::{KeyPairFiles, TlsFiles, development_pair};
 use crate::server::{self, Install, PolicyLocation, Settings, Webhooks};
 
 const DEVELOPMENT_FOLDER: &str = "certs";
-const INSTALLED: &str = "Installed in a cluster";
-/// Each thread may be parsing the largest review, and four answer more than any API server asks.
+const INSTALLED_HEADING: &str = "Installed in a cluster";
+/// Bounds memory, since each thread may be parsing the largest review. Four threads answer more
+/// reviews than an API server sends.
 const MAX_THREADS: usize = 4;
 
 #[derive(clap::Args)]
@@ -61,23 +62,23 @@ pub struct ServeArguments {
     drain_seconds: u16,
 
     /// Watch the policy in this ConfigMap, under the key policy.yaml
-    #[arg(long, value_name = "NAME", value_parser = object_name, conflicts_with = "policy", help_heading = INSTALLED)]
+    #[arg(long, value_name = "NAME", value_parser = object_name, conflicts_with = "policy", help_heading = INSTALLED_HEADING)]
     policy_configmap: Option<String>,
 
     /// Make, share and renew the certificate in this Secret
-    #[arg(long, value_name = "NAME", value_parser = object_name, conflicts_with = "tls_cert", help_heading = INSTALLED)]
+    #[arg(long, value_name = "NAME", value_parser = object_name, conflicts_with = "tls_cert", help_heading = INSTALLED_HEADING)]
     tls_secret: Option<String>,
 
     /// Keep the rules, conditions and caBundle of the two webhook configurations of this name
-    #[arg(long, value_name = "NAME", value_parser = object_name, requires = "policy_configmap", help_heading = INSTALLED)]
+    #[arg(long, value_name = "NAME", value_parser = object_name, requires = "policy_configmap", help_heading = INSTALLED_HEADING)]
     webhook_configuration: Option<String>,
 
     /// The Service through which the API server calls
-    #[arg(long, value_name = "NAME", value_parser = dns_label, default_value = "poolguard", help_heading = INSTALLED)]
+    #[arg(long, value_name = "NAME", value_parser = dns_label, default_value = "poolguard", help_heading = INSTALLED_HEADING)]
     service: String,
 
     /// A scheduler whose bindings are not checked; may be repeated
-    #[arg(long, value_name = "USER", default_value = "system:kube-scheduler", help_heading = INSTALLED)]
+    #[arg(long, value_name = "USER", default_value = "system:kube-scheduler", help_heading = INSTALLED_HEADING)]
     trusted_scheduler: Vec<String>,
 }
 
@@ -104,22 +105,21 @@ async fn settings(arguments: ServeArguments, is_in_a_pod: bool) -> Result<Settin
         ),
         None => None,
     };
-    // A kubeconfig's default namespace is usually a tenant's, so it is never taken for our own.
-    let of_the_pod =
+    // poolguard's namespace is exempt, and a kubeconfig's default one usually holds applications.
+    let pod_namespace =
         config.as_ref().filter(|_| is_in_a_pod).map(|config| config.default_namespace.clone());
-    let own_namespace = arguments.namespace.or(of_the_pod);
+    let own_namespace = arguments.namespace.or(pod_namespace);
     let client =
         config.map(Client::try_from).transpose().context("cannot set up the cluster's client")?;
-    let home = |flag| {
-        let home = client.clone().zip(own_namespace.clone());
-        home.with_context(|| {
+    let client_and_namespace = |flag| {
+        client.clone().zip(own_namespace.clone()).with_context(|| {
             format!("{flag} needs a cluster; run in a pod, or give --kubeconfig and --namespace")
         })
     };
 
     let policy = match (&arguments.policy_configmap, arguments.policy) {
         (Some(name), _) => {
-            let (client, namespace) = home("--policy-configmap")?;
+            let (client, namespace) = client_and_namespace("--policy-configmap")?;
             PolicyLocation::ConfigMap(Box::new(Api::namespaced(client, &namespace)), name.clone())
         }
         (None, Some(path)) => PolicyLocation::File(path),
@@ -137,15 +137,16 @@ async fn settings(arguments: ServeArguments, is_in_a_pod: bool) -> Result<Settin
             trusted_schedulers: arguments.trusted_scheduler,
         },
     );
-    let writes = arguments.tls_secret.is_some() || webhooks.is_some();
-    let install =
-        writes.then(|| home("--tls-secret")).transpose()?.map(|(client, namespace)| Install {
+    let writes_to_cluster = arguments.tls_secret.is_some() || webhooks.is_some();
+    let install = writes_to_cluster.then(|| client_and_namespace("--tls-secret")).transpose()?.map(
+        |(client, namespace)| Install {
             client,
             namespace,
             service: arguments.service,
             tls_secret: arguments.tls_secret,
             webhooks,
-        });
+        },
+    );
     Ok(Settings {
         listen: arguments.listen,
         admin_listen: arguments.admin_listen,

@@ -6,13 +6,13 @@ use crate::api::Quantity;
 use crate::policy::NamePatterns;
 use crate::scheduler::NodeInfo;
 
-/// Vendors that give each size of a device its own name.
+/// Globs for vendors that give each size of a device its own resource name.
 const FAMILIES: [&str; 4] =
     ["nvidia.com/mig-*", "aws.amazon.com/neuron*", "gpu.intel.com/*", "huawei.com/Ascend*"];
-const OTHERS: [&str; 3] = ["*/*gpu*", "google.com/tpu", "habana.ai/gaudi"];
+const OTHER_NAMES: [&str; 3] = ["*/*gpu*", "google.com/tpu", "habana.ai/gaudi"];
 
 static NAMES: LazyLock<NamePatterns> =
-    LazyLock::new(|| FAMILIES.into_iter().chain(OTHERS).collect());
+    LazyLock::new(|| FAMILIES.into_iter().chain(OTHER_NAMES).collect());
 
 pub fn is_accelerator(resource: &str) -> bool {
     NAMES.contains(resource)
@@ -20,13 +20,13 @@ pub fn is_accelerator(resource: &str) -> bool {
 
 /// The name or glob by which to route for the resource.
 pub fn family_of(resource: &str) -> &str {
-    let is_its = |glob: &&str| resource.starts_with(glob.trim_end_matches('*'));
-    FAMILIES.into_iter().find(is_its).unwrap_or(resource)
+    let covers = |glob: &&str| resource.starts_with(glob.trim_end_matches('*'));
+    FAMILIES.into_iter().find(covers).unwrap_or(resource)
 }
 
-/// The resources of which the node has some.
-pub fn advertised(host: &NodeInfo) -> impl Iterator<Item = (&str, Quantity)> {
-    let extended = host
+/// The extended resources, such as `nvidia.com/gpu`, of which the node has some.
+pub fn advertised(node_info: &NodeInfo) -> impl Iterator<Item = (&str, Quantity)> {
+    let extended = node_info
         .allocatable
         .iter()
         .filter(|(name, amount)| name.contains('/') && **amount > Quantity::ZERO);

@@ -17,7 +17,8 @@ pub struct CheckedManifest {
     pub reference: Reference,
     #[serde(flatten)]
     pub admission: AdmissionResult,
-    /// Whether it tolerates a lasting taint, which real nodes could give another meaning.
+    /// Whether it tolerates a taint that is not transient. If so, the verdict may depend on which
+    /// real nodes have that taint.
     #[serde(skip)]
     pub has_tolerations: bool,
 }
@@ -31,19 +32,19 @@ pub struct AdmissionResult {
     pub fenced: Vec<String>,
     #[serde(rename = "objections")]
     pub findings: Vec<Finding>,
-    /// For each pod, once it has the API server's defaults.
+    /// The patch for each of its pods, which applies after the API server's defaulting.
     pub patch: Patch,
     /// The patched fields, before and after.
     #[serde(skip)]
     pub change: Option<(Value, Value)>,
 }
 
-/// Whether it gets in.
+/// Whether the object is admitted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Decision {
     Allowed,
-    /// Only a missing fact stands in its way.
+    /// The answer depends on an object that was not given, such as the pod's Namespace.
     Undecided,
     Denied,
 }
@@ -52,7 +53,10 @@ impl Decision {
     pub(super) fn of(verdict: &Verdict) -> Self {
         if verdict.is_allowed() {
             Self::Allowed
-        } else if verdict.findings_of(Severity::Deny).all(|one| one.reason == Reason::MissingFact) {
+        } else if verdict
+            .findings_of(Severity::Deny)
+            .all(|finding| finding.reason == Reason::MissingFact)
+        {
             Self::Undecided
         } else {
             Self::Denied
@@ -65,16 +69,17 @@ impl AdmissionResult {
         let verdict = Decision::of(&dry_run.verdict);
         let (Verdict { patch, routed, fenced, findings }, change) = dry_run.finish();
         let exempt = context.policy.exempts(context.namespace);
-        let admitted = Self { verdict, exempt, routed, fenced, findings, patch, change };
+        let result = Self { verdict, exempt, routed, fenced, findings, patch, change };
         if verdict != Decision::Denied {
-            return admitted;
+            return result;
         }
+        // A denied pod is never stored, so what mutation did to it is left out.
         Self {
             routed: Vec::new(),
             fenced: Vec::new(),
             patch: Patch::default(),
             change: None,
-            ..admitted
+            ..result
         }
     }
 }
@@ -82,15 +87,19 @@ impl AdmissionResult {
 /// Fails if the manifest is one that the API server could not read either.
 pub fn check(
     policy: &Policy,
-    facts: &ClusterView<'_>,
+    cluster: &ClusterView<'_>,
     user: &UserInfo<'_>,
     manifest: &Manifest,
 ) -> Result<CheckedManifest, ParseError> {
-    let context = Context { policy, cluster: facts, namespace: &manifest.reference.namespace };
+    let context = Context { policy, cluster, namespace: &manifest.reference.namespace };
     let pod = manifest.interned.pod()?;
     Ok(CheckedManifest {
         reference: manifest.reference.clone(),
         admission: AdmissionResult::of(context, DryRun::of(context, user, manifest.kind, &pod)?),
-        has_tolerations: pod.spec.tolerations.iter().any(|one| !is_transient_key(&one.key)),
+        has_tolerations: pod
+            .spec
+            .tolerations
+            .iter()
+            .any(|toleration| !is_transient_key(&toleration.key)),
     })
 }

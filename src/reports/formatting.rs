@@ -1,4 +1,4 @@
-//! Puts names into sentences, YAML and shell commands so that they stay names.
+//! Writes names into sentences, YAML and shell commands, quoted so that none is read as syntax.
 
 use std::fmt::Display;
 
@@ -22,7 +22,7 @@ pub fn short_list(items: impl IntoIterator<Item = impl Display>) -> String {
     short_list_of_total(&items, items.len())
 }
 
-/// The same, for the first few of `total`.
+/// Like [`short_list`], where `items` are only the first few of `total`.
 pub fn short_list_of_total(items: impl IntoIterator<Item = impl Display>, total: usize) -> String {
     let named = items.into_iter().take(MAX_NAMED).join(", ");
     match total.saturating_sub(MAX_NAMED) {
@@ -48,15 +48,18 @@ pub(super) fn allow_rule(namespace: &str, service_account: &str) -> String {
     format!("{{namespaces: [{}], serviceAccounts: [{}]}}", yaml(namespace), yaml(service_account))
 }
 
-/// A command to paste. `fixed` is ours; the words come from the cluster.
-pub(super) fn kubectl<'w>(fixed: &str, words: impl IntoIterator<Item = &'w str>) -> String {
+/// A command to paste. The arguments come from the cluster, so they are quoted for the shell.
+pub(super) fn kubectl<'w>(
+    subcommand: &str,
+    arguments: impl IntoIterator<Item = &'w str>,
+) -> String {
     let quote = |word: &str| {
         let shown = Text::from(word).to_string();
         let is_plain =
             shown.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_./=:".contains(&byte));
         if is_plain { shown } else { shlex::try_quote(&shown).unwrap_or_default().into_owned() }
     };
-    format!("kubectl {fixed} {}", words.into_iter().map(quote).format(" "))
+    format!("kubectl {subcommand} {}", arguments.into_iter().map(quote).format(" "))
 }
 
 /// A toleration or a requirement as one line of YAML, with its fields in the usual order.

@@ -1,4 +1,4 @@
-//! What the command line finds, from a census and a policy. Does no I/O.
+//! What the command line finds, from a cluster snapshot and a policy. Does no I/O.
 
 mod accelerators;
 pub mod audit;

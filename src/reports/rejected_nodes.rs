@@ -1,4 +1,4 @@
-//! The nodes that refuse a pod, grouped by reason, with what the scheduler leaves out.
+//! The nodes that reject a pod, grouped by reason, in more detail than the scheduler's event.
 
 use std::cmp::Reverse;
 
@@ -12,7 +12,7 @@ use crate::scheduler::{Cluster, FilterFailure, InsufficientResource, NodeId};
 
 const MAX_TERMS_SHOWN: usize = 3;
 
-/// Nodes that refuse for one reason.
+/// Nodes that reject a pod for the same reason.
 #[derive(Clone, Serialize)]
 pub struct RejectedNodes {
     pub reason: String,
@@ -23,25 +23,27 @@ pub struct RejectedNodes {
 #[derive(Clone, Serialize)]
 pub struct RejectedNode {
     pub name: String,
-    /// What is particular to this node: its label, its room, its domain's count, or a pod on it.
+    /// What is particular to this node: its label, its free resources, the number of matching pods
+    /// in its topology domain, or the pod that is in the way.
     pub detail: Option<String>,
 }
 
-/// The largest group first, each with up to `most` of its nodes.
-pub(super) fn sample(
+/// The largest group first, each with up to `max_nodes` of its nodes.
+pub(super) fn group_by_reason(
     cluster: &Cluster<'_>,
     spec: &PodSpec<'_>,
-    refused: &[(NodeId, FilterFailure<'_>)],
-    most: usize,
+    failures: &[(NodeId, FilterFailure<'_>)],
+    max_nodes: usize,
 ) -> Vec<RejectedNodes> {
     let mut groups = IndexMap::<_, (usize, Vec<_>)>::new();
-    for (id, failure) in refused {
-        let Some(host) = cluster.host(*id) else { continue };
-        let (reason, detail) = describe(spec, &host.node, failure);
+    for (id, failure) in failures {
+        let Some(node_info) = cluster.host(*id) else { continue };
+        let (reason, detail) = describe(spec, &node_info.node, failure);
         let (count, nodes) = groups.entry(reason).or_default();
         *count += 1;
         nodes.extend(
-            (nodes.len() < most).then(|| RejectedNode { name: host.node.name.clone(), detail }),
+            (nodes.len() < max_nodes)
+                .then(|| RejectedNode { name: node_info.node.name.clone(), detail }),
         );
     }
     let groups =
@@ -54,27 +56,39 @@ fn describe(
     node: &Node,
     failure: &FilterFailure<'_>,
 ) -> (String, Option<String>) {
-    let beside = |key: &str, pod_ref| Some(format!("{pod_ref} is in {}", label(node, key)));
+    let pod_in_domain =
+        |key: &str, pod_ref| Some(format!("{pod_ref} is in {}", describe_label(node, key)));
     match failure {
         FilterFailure::NotNamed => ("not among the nodes that it names".into(), None),
         FilterFailure::Cordoned => ("cordoned".into(), None),
         FilterFailure::UntoleratedTaint(_) => {
             (format!("untolerated taint {}", spec.untolerated(node).format(" and ")), None)
         }
-        FilterFailure::NodeAffinity => selectors(spec, node),
+        FilterFailure::NodeAffinity => describe_node_affinity(spec, node),
         FilterFailure::HostPortTaken(port, holder) => {
             (format!("host port {port} is taken"), Some(format!("by {holder}")))
         }
         FilterFailure::InsufficientResources(shortages) => {
-            let want = |one: &InsufficientResource<'_>| match one.is_of_pods() {
-                true => "no room for another pod".to_owned(),
-                false => {
-                    format!("not enough {} (it asks for {})", Text::from(one.resource), one.wanted)
-                }
-            };
-            let free =
-                shortages.iter().filter(|one| !one.is_of_pods()).map(|one| one.free).join(" and ");
-            (shortages.iter().map(want).join(", "), (!free.is_empty()).then(|| free + " free"))
+            let describe_shortage =
+                |shortage: &InsufficientResource<'_>| match shortage.is_of_pods() {
+                    true => "no room for another pod".to_owned(),
+                    false => {
+                        format!(
+                            "not enough {} (it asks for {})",
+                            Text::from(shortage.resource),
+                            shortage.wanted
+                        )
+                    }
+                };
+            let free = shortages
+                .iter()
+                .filter(|shortage| !shortage.is_of_pods())
+                .map(|shortage| shortage.free)
+                .join(" and ");
+            (
+                shortages.iter().map(describe_shortage).join(", "),
+                (!free.is_empty()).then(|| free + " free"),
+            )
         }
         FilterFailure::MissingTopologyLabel(constraint) => {
             (format!("no label {}, by which it spreads", constraint.topology_key), None)
@@ -91,25 +105,25 @@ fn describe(
                 "spread by {} would pass maxSkew {}: {emptiest}",
                 constraint.topology_key, constraint.max_skew
             );
-            (reason, Some(format!("{} has {here}", label(node, &constraint.topology_key))))
+            (reason, Some(format!("{} has {here}", describe_label(node, &constraint.topology_key))))
         }
         FilterFailure::PodAffinity(term) => (
-            format!("pod affinity: it needs a pod with {}", peers(term)),
-            Some(label(node, &term.topology_key)),
+            format!("pod affinity: it needs a pod with {}", describe_term(term)),
+            Some(describe_label(node, &term.topology_key)),
         ),
         FilterFailure::PodAntiAffinity(term, pod_ref) => (
-            format!("pod anti-affinity: it avoids pods with {}", peers(term)),
-            beside(&term.topology_key, pod_ref),
+            format!("pod anti-affinity: it avoids pods with {}", describe_term(term)),
+            pod_in_domain(&term.topology_key, pod_ref),
         ),
         FilterFailure::ExistingPodAntiAffinity(key, pod_ref) => {
-            ("another pod's anti-affinity keeps it away".into(), beside(key, pod_ref))
+            ("another pod's anti-affinity keeps it away".into(), pod_in_domain(key, pod_ref))
         }
     }
 }
 
-fn selectors(spec: &PodSpec<'_>, node: &Node) -> (String, Option<String>) {
+fn describe_node_affinity(spec: &PodSpec<'_>, node: &Node) -> (String, Option<String>) {
     if let Some((key, value)) = spec.unmet_selectors(node).next() {
-        return (format!("nodeSelector wants {key}={value}"), Some(label(node, key)));
+        return (format!("nodeSelector wants {key}={value}"), Some(describe_label(node, key)));
     }
     let unmet = spec
         .required_terms()
@@ -121,19 +135,21 @@ fn selectors(spec: &PodSpec<'_>, node: &Node) -> (String, Option<String>) {
         return ("node affinity has only empty terms, which match no node".into(), None);
     }
     let wanted = unmet.iter().take(MAX_TERMS_SHOWN).join(", or ");
-    let labels =
-        unmet.first().filter(|one| *one.key != *NAME_FIELD).map(|one| label(node, &one.key));
+    let labels = unmet
+        .first()
+        .filter(|requirement| *requirement.key != *NAME_FIELD)
+        .map(|requirement| describe_label(node, &requirement.key));
     (format!("node affinity wants {wanted}"), labels)
 }
 
-fn label(node: &Node, key: &str) -> String {
+fn describe_label(node: &Node, key: &str) -> String {
     match node.labels.get_key_value(key) {
         Some((key, value)) => format!("{key}={value}"),
         None => format!("no label {}", Text::from(key)),
     }
 }
 
-fn peers(term: &PodAffinityTerm<'_>) -> String {
+fn describe_term(term: &PodAffinityTerm<'_>) -> String {
     let labels =
         term.label_selector.as_ref().map_or("no labelSelector".into(), ToString::to_string);
     format!("{labels} in the same {}", term.topology_key)

@@ -1,4 +1,4 @@
-//! A census as the scheduler sees it.
+//! Turns a cluster snapshot into the scheduler's types.
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
@@ -11,29 +11,32 @@ use super::workload_pods::NamedPod;
 use crate::scheduler::{AssignedPod, Cluster, NodeInfo, PendingPod, PodInfo};
 use crate::snapshot::{ClusterSnapshot, Reference};
 
-/// These nodes, with each of the census's pods on them that `stays`.
+/// A cluster of these nodes, holding those of the snapshot's pods for which `stays` is true.
 pub fn cluster<'a>(
     snapshot: &'a ClusterSnapshot,
-    hosts: impl Iterator<Item = &'a NodeInfo>,
+    nodes: impl Iterator<Item = &'a NodeInfo>,
     stays: impl Fn(&Reference) -> bool,
 ) -> Result<Cluster<'a>> {
-    let namespaces = snapshot.store.namespaces.iter().map(|(own, labels)| (&*own.name, labels));
-    let mut cluster = Cluster::new(hosts, namespaces.collect());
-    let mut cohorts = IndexMap::<_, (_, Vec<_>)>::new();
+    let namespaces =
+        snapshot.store.namespaces.iter().map(|(namespace, labels)| (&*namespace.name, labels));
+    let mut cluster = Cluster::new(nodes, namespaces.collect());
+    let mut replica_groups = IndexMap::<_, (_, Vec<_>)>::new();
     for (name, pod) in snapshot.pods.iter().filter(|(name, _)| stays(name)) {
-        let Some(host) = pod.node.as_deref().and_then(|node| cluster.id_of(node)) else { continue };
-        let cohort = cohorts.entry((&*name.namespace, pod.interned.identity()));
-        let (_, assigned_pods) = cohort.or_insert_with(|| ((name, &pod.interned), Vec::new()));
+        let Some(node_id) = pod.node.as_deref().and_then(|node| cluster.id_of(node)) else {
+            continue;
+        };
+        let group = replica_groups.entry((&*name.namespace, pod.interned.identity()));
+        let (_, assigned_pods) = group.or_insert_with(|| ((name, &pod.interned), Vec::new()));
         assigned_pods.push(AssignedPod {
             name: Some(&name.name),
-            host,
+            host: node_id,
             is_terminating: pod.is_terminating,
         });
     }
-    let mut scheduling = HashMap::new();
-    for ((name, interned), assigned_pods) in cohorts.into_values() {
+    let mut parsed_specs = HashMap::new();
+    for ((name, interned), assigned_pods) in replica_groups.into_values() {
         let unreadable = || format!("cannot read {name}");
-        let scheduling = match scheduling.entry(interned.spec_identity()) {
+        let scheduling = match parsed_specs.entry(interned.spec_identity()) {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(new) => {
                 new.insert(Rc::new(interned.scheduling().with_context(unreadable)?))
@@ -61,19 +64,21 @@ pub fn pending_pod(NamedPod { name, record }: NamedPod<'_>) -> Result<PendingPod
     Ok(PendingPod { info, spec: pod.spec })
 }
 
-/// What else the answer for this pod depends on. `is_stuck` says that it fits nowhere.
+/// Notes on what the real scheduler would consider for this pod and the simulation does not.
+/// `is_stuck` says that the pod fits no node.
 pub fn unmodelled(
     cluster: &Cluster<'_>,
     PendingPod { info, spec }: &PendingPod<'_>,
     is_stuck: bool,
 ) -> Vec<&'static str> {
     let scheduling = &info.scheduling;
-    let may_preempt = scheduling
-        .priority
-        .map_or(!scheduling.priority_class_name.is_empty(), |own| cluster.has_pods_below(own));
+    let may_preempt =
+        scheduling.priority.map_or(!scheduling.priority_class_name.is_empty(), |priority| {
+            cluster.has_pods_below(priority)
+        });
     let mut terms = scheduling.affinity.all().chain(scheduling.anti_affinity.all());
-    let selects_namespaces =
-        terms.any(|term| term.namespace_selector.as_ref().is_some_and(|own| !own.is_empty()));
+    let selects_namespaces = terms
+        .any(|term| term.namespace_selector.as_ref().is_some_and(|selector| !selector.is_empty()));
     let cases = [
         (
             scheduling.claims_volumes,

@@ -19,29 +19,32 @@ pub struct NamedPod<'c> {
     pub record: &'c PodRecord,
 }
 
-/// A workload, a controller of some other kind, or a bare pod.
+/// The pods of one top-level workload, of a controller of some other kind, or one bare pod.
 #[derive(Default)]
 pub struct WorkloadPods<'c> {
+    /// `None` for a bare pod, and for a controller that the snapshot does not hold.
     pub workload: Option<&'c WorkloadRecord>,
     pub pods: Vec<NamedPod<'c>>,
 }
 
-/// Static pods and those on their way out are left aside.
+/// Groups the pods by top-level owner. Static and terminating pods are left out.
 pub fn of(snapshot: &ClusterSnapshot) -> BTreeMap<Reference, WorkloadPods<'_>> {
-    let tops =
+    let top_level =
         snapshot.workloads.iter().filter(|(_, workload)| snapshot.parent_of(workload).is_none());
-    let mut workloads: BTreeMap<_, _> = tops
-        .map(|(name, own)| (name.clone(), WorkloadPods { workload: Some(own), pods: Vec::new() }))
+    let mut workloads: BTreeMap<_, _> = top_level
+        .map(|(name, workload)| {
+            (name.clone(), WorkloadPods { workload: Some(workload), pods: Vec::new() })
+        })
         .collect();
-    for (top, name, pod) in snapshot.pods_by_top() {
+    for (owner, name, pod) in snapshot.pods_by_top() {
         if pod.owner != Owner::Kubelet && !pod.is_terminating {
-            workloads.entry(top).or_default().pods.push(NamedPod { name, record: pod });
+            workloads.entry(owner).or_default().pods.push(NamedPod { name, record: pod });
         }
     }
     workloads
 }
 
-/// What admission would do to a tenant's next pod.
+/// What admission would do to the next pod that a workload creates.
 pub struct NextPod<'a> {
     pub service_account: String,
     pub denials: Vec<Finding>,
@@ -50,46 +53,56 @@ pub struct NextPod<'a> {
 }
 
 impl<'c> WorkloadPods<'c> {
-    /// Its template, or else one of its pods.
-    pub fn model(&self) -> Option<&'c InternedPod> {
-        self.workload.map(|own| &own.template).or(self.pods.first().map(|pod| &pod.record.interned))
+    /// The pod that stands for them all: the template, or else the first pod.
+    pub fn representative(&self) -> Option<&'c InternedPod> {
+        self.workload
+            .map(|workload| &workload.template)
+            .or(self.pods.first().map(|pod| &pod.record.interned))
     }
 
     pub fn is_bare(&self) -> bool {
         self.workload.is_none() && self.pods.iter().all(|pod| pod.record.owner == Owner::Nobody)
     }
 
-    /// A bare pod has none, and is judged as if someone created it again.
+    /// Takes the representative pod through admission. A bare pod is judged as if someone created
+    /// it again.
     pub fn next_pod<'a>(
         &self,
         context: Context<'a>,
-        model: &'a Pod<'a>,
+        representative: &'a Pod<'a>,
     ) -> Result<NextPod<'a>, ParseError>
     where
         'c: 'a,
     {
-        let service_account = model.spec.service_account().to_owned();
+        let service_account = representative.spec.service_account().to_owned();
         if self.workload.is_none() && self.pods.iter().any(|pod| pod.record.owner.is_daemon_set()) {
             return Ok(NextPod {
                 service_account,
-                denials: self.denials_on_nodes(context, model),
+                denials: self.denials_on_nodes(context, representative),
                 dry_run: None,
             });
         }
-        let kind: Option<WorkloadKind> = self.workload.map(|own| own.kind);
-        let dry_run = DryRun::of(context, &UserInfo::default(), kind, model)?;
+        let kind: Option<WorkloadKind> = self.workload.map(|workload| workload.kind);
+        let dry_run = DryRun::of(context, &UserInfo::default(), kind, representative)?;
         let denials = dry_run.verdict.findings_of(Severity::Deny).cloned().collect();
         Ok(NextPod { service_account, denials, dry_run: Some(dry_run) })
     }
 
-    /// A DaemonSet's next pod on a node is judged by that node, as the running one is.
-    fn denials_on_nodes<'a>(&self, context: Context<'a>, model: &'a Pod<'a>) -> Vec<Finding>
+    /// For a DaemonSet whose template is unknown. Each of its pods would be recreated on the same
+    /// node, so the next pod is denied wherever a running one is misplaced.
+    fn denials_on_nodes<'a>(
+        &self,
+        context: Context<'a>,
+        representative: &'a Pod<'a>,
+    ) -> Vec<Finding>
     where
         'c: 'a,
     {
-        let Some(check) = RunningPodCheck::of(context, model) else { return Vec::new() };
+        let Some(check) = RunningPodCheck::of(context, representative) else { return Vec::new() };
         let nodes = self.pods.iter().filter_map(|pod| pod.record.node.as_deref());
-        let found = nodes.flat_map(|node| check.on(node).into_iter().map(move |one| (node, one)));
+        let misplacements = nodes.flat_map(|node| {
+            check.on(node).into_iter().map(move |misplacement| (node, misplacement))
+        });
         let denial = |(node, misplacement): (&str, Misplacement<'_>)| Finding {
             severity: Severity::Deny,
             reason: if matches!(misplacement, Misplacement::Inside(_)) {
@@ -101,6 +114,9 @@ impl<'c> WorkloadPods<'c> {
             problem: format!("Node \"{}\" is {misplacement}.", Text::from(node)),
             fix: "Keep the DaemonSet's template to the right nodes.".into(),
         };
-        found.unique_by(|(_, one)| one.target().map(|target| target.name())).map(denial).collect()
+        misplacements
+            .unique_by(|(_, misplacement)| misplacement.target().map(|target| target.name()))
+            .map(denial)
+            .collect()
     }
 }

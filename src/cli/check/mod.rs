@@ -84,7 +84,7 @@ struct CheckSummary {
     denied: usize,
     undecided: usize,
     broken: usize,
-    /// Objects that served as facts about the cluster.
+    /// Objects that describe the cluster, such as Nodes and Namespaces.
     facts: usize,
     skipped: usize,
 }
@@ -100,7 +100,7 @@ pub fn run(arguments: &CheckArguments) -> Result<(OutputBuffer, ExitStatus)> {
         (Err(error), true) => {
             let PolicyError { origin, problems } = error.downcast()?;
             for problem in problems {
-                report.broken(
+                report.add_error(
                     FileLocation { file: origin.as_str().into(), line: problem.line },
                     problem.message,
                 );
@@ -130,34 +130,36 @@ impl CheckReport {
             Entry::Object(object) => match snapshot.propose(object) {
                 Ok(Some(manifest)) => manifests.push((location, manifest)),
                 Ok(None) => self.summary.facts += 1,
-                Err(error) => self.broken(location, error.to_string()),
+                Err(error) => self.add_error(location, error.to_string()),
             },
             Entry::Other => self.summary.skipped += 1,
-            Entry::Broken(cause) => self.broken(location, cause),
+            Entry::Broken(cause) => self.add_error(location, cause),
         })?;
         let CheckSummary { facts, skipped, broken, .. } = self.summary;
         // A failed `helm template` pipes nothing, and that must not pass.
         ensure!(manifests.len() + facts + skipped + broken > 0, "the input holds no objects");
 
         snapshot.index_nodes(policy);
-        let facts = ClusterView::given(&snapshot.store);
+        let cluster = ClusterView::given(&snapshot.store);
         let user = UserInfo {
             username: arguments.user.as_deref().unwrap_or_default().into(),
             groups: arguments.groups.iter().map(|group| group.as_str().into()).collect(),
         };
         for (location, manifest) in manifests {
-            match check(policy, &facts, &user, &manifest) {
-                Ok(found) => self.checked(Located { location, found }),
-                Err(error) => self.broken(location, format!("{}: {error}", manifest.reference)),
+            match check(policy, &cluster, &user, &manifest) {
+                Ok(found) => self.add_workload(Located { location, found }),
+                Err(error) => self.add_error(location, format!("{}: {error}", manifest.reference)),
             }
         }
-        if snapshot.hosts.is_empty() && self.workloads.iter().any(|one| one.found.has_tolerations) {
+        if snapshot.hosts.is_empty()
+            && self.workloads.iter().any(|workload| workload.found.has_tolerations)
+        {
             self.notes.push("No nodes were given, so tolerations are judged by the policy alone. Real nodes' taints can change a verdict; add them with --snapshot.");
         }
         Ok(())
     }
 
-    fn checked(&mut self, workload: Located<CheckedManifest>) {
+    fn add_workload(&mut self, workload: Located<CheckedManifest>) {
         *match workload.found.admission.verdict {
             Decision::Allowed => &mut self.summary.allowed,
             Decision::Undecided => &mut self.summary.undecided,
@@ -166,12 +168,12 @@ impl CheckReport {
         self.workloads.push(workload);
     }
 
-    fn broken(&mut self, location: FileLocation, message: String) {
+    fn add_error(&mut self, location: FileLocation, message: String) {
         self.summary.broken += 1;
         self.errors.push(Located { location, found: DocumentError { message } });
     }
 
-    fn describe(&self, is_policy_alone: bool) -> OutputBuffer {
+    fn describe(&self, is_policy_only: bool) -> OutputBuffer {
         let (mut out, mut writer) = (OutputBuffer::default(), AdmissionWriter::default());
         for Located { location, found } in &self.workloads {
             out.text(PLAIN, format_args!("{location}: "))
@@ -184,7 +186,7 @@ impl CheckReport {
                 .text(BAD, "error: ")
                 .line(PLAIN, &found.message);
         }
-        if is_policy_alone {
+        if is_policy_only {
             if self.errors.is_empty() {
                 out.line(GOOD, "The policy is valid.");
             }

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::{CheckReport, FileLocation, Located};
 use crate::admission::{Finding, Reason, Severity};
 
-const NOT_IN_A_PATH: &AsciiSet =
+const ESCAPED_IN_PATHS: &AsciiSet =
     &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');
 
 #[derive(Clone, Copy)]
@@ -51,7 +51,7 @@ pub fn log(report: &CheckReport) -> Value {
     let broken = report
         .errors
         .iter()
-        .map(|one| result(BROKEN, Severity::Deny, &one.location, &one.found.message));
+        .map(|error| result(BROKEN, Severity::Deny, &error.location, &error.found.message));
     let rules = [TRESPASS, CONFINEMENT, MISSING_FACT, OTHER, BROKEN]
         .map(|rule| json!({"id": rule.id, "shortDescription": {"text": rule.description}}));
     json!({
@@ -77,7 +77,7 @@ fn result(
     };
     let scheme = if file.starts_with('/') { "file://" } else { "" };
     let uri =
-        format!("{scheme}{}", utf8_percent_encode(file.trim_start_matches("./"), NOT_IN_A_PATH));
+        format!("{scheme}{}", utf8_percent_encode(file.trim_start_matches("./"), ESCAPED_IN_PATHS));
     json!({
         "ruleId": rule.id,
         "level": level,

@@ -12,7 +12,7 @@ use super::{dns_label, read_snapshots};
 use crate::api::ObjectKind;
 use crate::snapshot::{ClusterSnapshot, list};
 
-const CONNECT_TIME: Duration = Duration::from_secs(10);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "The cluster")]
@@ -57,24 +57,25 @@ impl ClusterArguments {
     }
 
     /// The one namespace to report on, if one was named. A typo must not pass for an all-clear.
-    pub fn only(&self, snapshot: &ClusterSnapshot) -> Result<Option<&str>> {
-        let Some(only) = self.namespace.as_deref() else { return Ok(None) };
+    pub fn only_namespace(&self, snapshot: &ClusterSnapshot) -> Result<Option<&str>> {
+        let Some(only_namespace) = self.namespace.as_deref() else { return Ok(None) };
         ensure!(
-            snapshot.namespaces().any(|known| known == only),
-            "there is no namespace \"{only}\""
+            snapshot.namespaces().any(|known| known == only_namespace),
+            "there is no namespace \"{only_namespace}\""
         );
-        Ok(Some(only))
+        Ok(Some(only_namespace))
     }
 
     async fn list(&self, kinds: &[ObjectKind], progress: &ProgressBar) -> Result<ClusterSnapshot> {
         let mut config = self.config().await?;
-        config.connect_timeout = Some(CONNECT_TIME);
+        config.connect_timeout = Some(CONNECT_TIMEOUT);
         let mut snapshot =
             ClusterSnapshot::new(self.namespace.as_ref().unwrap_or(&config.default_namespace));
+        // Errors name the server, without any user and password in its URL.
         let address = config
             .cluster_url
             .authority()
-            .map(|own| own.as_str().rsplit('@').take(1).collect::<String>());
+            .map(|authority| authority.as_str().rsplit('@').take(1).collect::<String>());
         let address = address.unwrap_or_default();
         let client = Client::try_from(config)
             .map_err(|error| anyhow!("cannot connect to the cluster at {address}: {error}"))?;
@@ -117,7 +118,7 @@ pub async fn read_kubeconfig(path: &Path, context: Option<String>) -> Result<Con
     })
 }
 
-/// The lines after it quote the kubeconfig, which holds credentials.
+/// An error's later lines may quote the kubeconfig, which holds credentials.
 fn first_line(text: &str) -> &str {
     text.lines().next().unwrap_or_default()
 }

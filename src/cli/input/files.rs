@@ -30,7 +30,7 @@ impl fmt::Display for FileLocation {
     }
 }
 
-/// Hands on every entry of every file. Fails only if a file cannot be read at all.
+/// Calls `take` with every entry of every file. Fails only if a file cannot be read at all.
 pub fn read_manifests(
     paths: &[PathBuf],
     mut take: impl FnMut(FileLocation, Entry<'_>),
@@ -53,7 +53,7 @@ pub fn read_manifests(
     Ok(())
 }
 
-/// Adds the objects of the wanted kinds. A broken one is fatal, since any answer might turn on it.
+/// Adds the objects of the wanted kinds. A broken one is fatal, since it might change the answer.
 pub fn read_snapshots(
     paths: &[PathBuf],
     wanted: &[ObjectKind],
@@ -61,7 +61,7 @@ pub fn read_snapshots(
     progress: &ProgressBar,
 ) -> Result<()> {
     let mut first_problem = None;
-    read_manifests(paths, |place, entry| {
+    read_manifests(paths, |location, entry| {
         progress.inc(1);
         let cause = match entry {
             Entry::Object(object) if wanted.contains(&object.kind) => {
@@ -70,15 +70,16 @@ pub fn read_snapshots(
             Entry::Object(_) | Entry::Other => None,
             Entry::Broken(cause) => Some(cause),
         };
-        first_problem = first_problem.take().or(cause.map(|cause| (place, cause)));
+        first_problem = first_problem.take().or(cause.map(|cause| (location, cause)));
     })?;
     match first_problem {
-        Some((place, cause)) => bail!("{place}: {cause}"),
+        Some((location, cause)) => bail!("{location}: {cause}"),
         None => Ok(()),
     }
 }
 
-/// A file stands for itself, whatever its name. Hidden entries of a folder are passed over.
+/// The YAML and JSON files under a folder, except hidden ones. A path to a file is returned
+/// whatever its extension.
 fn files_under(path: &Path) -> Result<Vec<PathBuf>> {
     if path == Path::new(STANDARD_INPUT) || !path.is_dir() {
         return Ok(vec![path.to_owned()]);

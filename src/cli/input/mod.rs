@@ -22,7 +22,7 @@ pub struct PolicyArguments {
     pub policy: Option<PathBuf>,
 
     #[command(flatten)]
-    pub home: InstallNamespace,
+    pub install_namespace: InstallNamespace,
 }
 
 #[derive(clap::Args)]
@@ -45,7 +45,7 @@ impl PolicyArguments {
                 Policy::parse(&path.display().to_string(), &bytes)?
             }
         };
-        policy.exempt(&self.home.poolguard_namespace);
+        policy.exempt(&self.install_namespace.poolguard_namespace);
         Ok(policy)
     }
 }

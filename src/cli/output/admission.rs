@@ -10,7 +10,7 @@ use crate::admission::{Reason, Severity};
 use crate::reports::check::{AdmissionResult, Decision};
 use crate::reports::formatting::inline_yaml;
 
-/// Writes admissions. Workloads mostly get the same few changes, so each is worked out once.
+/// Writes admission results. Workloads mostly get the same few patches, so it caches their diffs.
 #[derive(Default)]
 pub struct AdmissionWriter<'a>(HashMap<&'a (Value, Value), Vec<(ChangeTag, String)>>);
 
@@ -49,17 +49,19 @@ impl<'a> AdmissionWriter<'a> {
     }
 }
 
-/// The changed lines, and the keys that they stand under.
+/// The changed lines, with their parent keys for context. Going from the last line up, an unchanged
+/// line is a parent if it is indented less than the last line kept.
 fn diff((before, after): &(Value, Value)) -> Vec<(ChangeTag, String)> {
     let [before, after] = [before, after].map(|pod| {
         let mut lines = Vec::new();
-        outline(pod, "", &mut lines);
+        write_yaml_lines(pod, "", &mut lines);
         lines.join("\n") + "\n"
     });
     let diff = TextDiff::from_lines(&before, &after);
     let (mut shown, mut indent_below) = (Vec::new(), 0);
     for change in diff.iter_all_changes().collect::<Vec<_>>().into_iter().rev() {
         let line = change.value().trim_end();
+        // A list item is not indented under its key, so its dash counts as half a column.
         let indent = 2 * (line.len() - line.trim_start().len())
             + usize::from(line.trim_start().starts_with('-'));
         if change.tag() != ChangeTag::Equal || indent < indent_below {
@@ -72,7 +74,7 @@ fn diff((before, after): &(Value, Value)) -> Vec<(ChangeTag, String)> {
 }
 
 /// YAML with one toleration or requirement to a line, so that a change is never half of one.
-fn outline(value: &Value, indent: &str, lines: &mut Vec<String>) {
+fn write_yaml_lines(value: &Value, indent: &str, lines: &mut Vec<String>) {
     let (Value::Object(fields), deeper) = (value, format!("{}  ", indent.replace('-', " "))) else {
         return;
     };
@@ -81,7 +83,7 @@ fn outline(value: &Value, indent: &str, lines: &mut Vec<String>) {
         match value {
             Value::Object(_) => {
                 lines.push(format!("{indent}{key}:"));
-                outline(value, &deeper, lines);
+                write_yaml_lines(value, &deeper, lines);
             }
             Value::Array(items) => {
                 lines.push(format!("{indent}{key}:"));
@@ -89,7 +91,7 @@ fn outline(value: &Value, indent: &str, lines: &mut Vec<String>) {
                 for item in items {
                     match item.get("operator") {
                         Some(_) => lines.push(format!("{dash}{}", inline_yaml(item))),
-                        None => outline(item, &dash, lines),
+                        None => write_yaml_lines(item, &dash, lines),
                     }
                 }
             }

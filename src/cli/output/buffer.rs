@@ -1,4 +1,5 @@
-//! Text in which nothing from a manifest or a cluster can act on the terminal.
+//! Collects a command's output, escaped so that no name from a manifest or a cluster can send
+//! control sequences to the terminal.
 
 use std::fmt::{Display, Write as _};
 use std::io::{self, ErrorKind, Write as _};
@@ -53,7 +54,7 @@ impl OutputBuffer {
         self
     }
 
-    /// Parts what follows from what came before, if anything did.
+    /// Adds an empty line, unless the output is empty or already ends with one.
     pub fn blank_line(&mut self) -> &mut Self {
         if !self.text.is_empty() && !self.text.ends_with("\n\n") {
             self.text.push('\n');
@@ -89,9 +90,9 @@ impl OutputBuffer {
 
 /// Escapes control characters, and those that reorder or hide text.
 pub fn printable(text: &str) -> String {
-    let pieces = text.chars().map(|one| match one {
-        '"' | '\'' | '\\' => one.to_string(),
-        _ => one.escape_debug().to_string(),
+    let pieces = text.chars().map(|character| match character {
+        '"' | '\'' | '\\' => character.to_string(),
+        _ => character.escape_debug().to_string(),
     });
     pieces.collect()
 }

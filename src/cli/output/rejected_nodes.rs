@@ -6,8 +6,8 @@ use crate::reports::rejected_nodes::{RejectedNode, RejectedNodes};
 
 const MAX_REASONS: usize = 6;
 
-pub fn write_rejected_nodes(out: &mut OutputBuffer, indent: &str, refusals: &[RejectedNodes]) {
-    let (shown, rest) = refusals.split_at(refusals.len().min(MAX_REASONS));
+pub fn write_rejected_nodes(out: &mut OutputBuffer, indent: &str, groups: &[RejectedNodes]) {
+    let (shown, rest) = groups.split_at(groups.len().min(MAX_REASONS));
     for RejectedNodes { reason, count: number, nodes } in shown {
         out.text(CAUTION, format_args!("{indent}{}: ", count(*number, "node"))).line(PLAIN, reason);
         let names = nodes.iter().map(|RejectedNode { name, detail }| match detail {
@@ -17,7 +17,7 @@ pub fn write_rejected_nodes(out: &mut OutputBuffer, indent: &str, refusals: &[Re
         out.line(DIM, format_args!("{indent}  {}", short_list_of_total(names, *number)));
     }
     if !rest.is_empty() {
-        let nodes = count(rest.iter().map(|one| one.count).sum(), "more node");
+        let nodes = count(rest.iter().map(|group| group.count).sum(), "more node");
         out.line(
             DIM,
             format_args!(

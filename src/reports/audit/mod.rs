@@ -1,9 +1,11 @@
-//! Holds a cluster's pods, workloads and nodes against a policy.
+//! Checks a cluster's pods, workloads and nodes against a policy.
 
 mod nodes;
 mod table;
 mod unused;
 mod workloads;
+
+use std::fmt;
 
 use serde::Serialize;
 
@@ -31,7 +33,7 @@ pub struct AuditFinding {
     pub message: String,
     pub pods: Vec<String>,
     pub nodes: Vec<String>,
-    /// Alternatives.
+    /// Alternatives, of which one is enough.
     pub fixes: Vec<Fix>,
 }
 
@@ -39,9 +41,13 @@ pub struct AuditFinding {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum FindingKind {
+    /// A pod runs on a node where the policy does not let it.
     Misplaced,
+    /// The workload's next pod would be denied.
     Denied,
+    /// The verdict on its next pod depends on an object that the snapshot lacks.
     Undecided,
+    /// Its next pod would be steered away from the nodes that its pods run on.
     Moved,
     MissingTaint,
     MissingLabel,
@@ -55,7 +61,7 @@ pub enum FindingKind {
 pub struct Fix {
     pub action: String,
     #[serde(flatten)]
-    pub means: Option<FixMethod>,
+    pub method: Option<FixMethod>,
 }
 
 #[derive(Clone, PartialEq, Serialize)]
@@ -66,6 +72,13 @@ pub enum FixMethod {
     Command(String),
 }
 
+/// The same word as in JSON.
+impl fmt::Display for FindingKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
 impl AuditFinding {
     fn new(kind: FindingKind, pool: Option<&str>, message: String, fixes: Vec<Fix>) -> Self {
         let (pool, pods, nodes) = (pool.map(str::to_owned), Vec::new(), Vec::new());
@@ -74,41 +87,44 @@ impl AuditFinding {
 }
 
 impl Fix {
-    fn by(action: impl Into<String>, means: FixMethod) -> Self {
-        Self { action: action.into(), means: Some(means) }
+    fn by(action: impl Into<String>, method: FixMethod) -> Self {
+        Self { action: action.into(), method: Some(method) }
     }
 
-    fn by_hand(action: impl Into<String>) -> Self {
-        Self { action: action.into(), means: None }
+    fn manual(action: impl Into<String>) -> Self {
+        Self { action: action.into(), method: None }
     }
 }
 
-/// The census's nodes must be sorted by this policy. `implied` is exempt without being written in
-/// it. With `only`, the workloads of other namespaces are left out.
+/// [`ClusterSnapshot::index_nodes`] must have been called with this policy. `install_namespace` is
+/// exempt whether or not the policy lists it. With `only_namespace`, the workloads of other
+/// namespaces are left out.
 pub fn audit(
     policy: &Policy,
     snapshot: &ClusterSnapshot,
     install_namespace: &str,
-    only: Option<&str>,
+    only_namespace: Option<&str>,
 ) -> AuditReport {
-    let facts = ClusterView::given(&snapshot.store);
-    let (mut unused, mut groups) = (UnusedRules::in_policy(policy), Vec::new());
+    let cluster = ClusterView::given(&snapshot.store);
+    let (mut unused, mut by_workload) = (UnusedRules::in_policy(policy), Vec::new());
     for (name, workload) in workload_pods::of(snapshot) {
-        if policy.exempts(&name.namespace) || only.is_some_and(|only| *only != *name.namespace) {
+        if policy.exempts(&name.namespace)
+            || only_namespace.is_some_and(|only| *only != *name.namespace)
+        {
             continue;
         }
-        let context = Context { policy, cluster: &facts, namespace: &name.namespace };
+        let context = Context { policy, cluster: &cluster, namespace: &name.namespace };
         let found = workloads::findings(context, snapshot, &name, &workload, &mut unused);
-        groups.extend(Some(found).filter(|found| !found.is_empty()));
+        by_workload.extend(Some(found).filter(|found| !found.is_empty()));
     }
-    groups.sort_by_key(|found| found.first().map(|worst| worst.kind));
-    let mut rest = nodes::findings(policy, snapshot);
-    if only.is_none() {
-        rest.extend(unused.findings(policy, snapshot, install_namespace));
+    by_workload.sort_by_key(|found| found.first().map(|worst| worst.kind));
+    let mut other_findings = nodes::findings(policy, snapshot);
+    if only_namespace.is_none() {
+        other_findings.extend(unused.findings(policy, snapshot, install_namespace));
     }
-    rest.sort_by_key(|finding| finding.kind);
+    other_findings.sort_by_key(|finding| finding.kind);
     AuditReport {
         pools: table::rows(policy, snapshot),
-        findings: groups.into_iter().flatten().chain(rest).collect(),
+        findings: by_workload.into_iter().flatten().chain(other_findings).collect(),
     }
 }

@@ -26,6 +26,7 @@ pub struct AcceleratorUsage {
     pub free: u64,
 }
 
+/// The number of pods on one node, and the extended resources that they request.
 #[derive(Default)]
 struct NodeRequests<'c> {
     pods: usize,
@@ -33,43 +34,45 @@ struct NodeRequests<'c> {
 }
 
 pub fn rows(policy: &Policy, snapshot: &ClusterSnapshot) -> Vec<PoolRow> {
-    let loads = loads(snapshot);
+    let by_node = requests_by_node(snapshot);
     let protected_nodes = policy.control_plane_and_pools();
     let mut rows: Vec<_> = protected_nodes
         .map(|target| (target, PoolRow { name: Some(target.name().into()), ..PoolRow::default() }))
         .collect();
-    let mut rest = PoolRow::default();
-    for (name, host) in &snapshot.hosts {
-        let (load, mut is_in_a_pool) = (loads.get(&**name), false);
-        for (target, row) in rows.iter_mut().filter(|(target, _)| target.counts(&host.node)) {
+    let mut in_no_pool = PoolRow::default();
+    for (name, node_info) in &snapshot.hosts {
+        let (requested, mut is_in_a_pool) = (by_node.get(&**name), false);
+        for (target, row) in rows.iter_mut().filter(|(target, _)| target.counts(&node_info.node)) {
             row.add(
-                host,
-                load,
-                |resource| matches!(*target, ProtectedNodes::Pool(pool) if routes(pool, resource)),
+                node_info,
+                requested,
+                |resource| matches!(*target, ProtectedNodes::Pool(pool) if routes_resource(pool, resource)),
             );
             is_in_a_pool = true;
         }
         if !is_in_a_pool {
-            rest.add(host, load, |_| false);
+            in_no_pool.add(node_info, requested, |_| false);
         }
     }
-    rows.into_iter().map(|(_, row)| row).chain([rest]).collect()
+    rows.into_iter().map(|(_, row)| row).chain([in_no_pool]).collect()
 }
 
 impl PoolRow {
+    /// A resource that the pool routes counts as an accelerator, whatever its name.
     fn add(
         &mut self,
-        host: &NodeInfo,
-        load: Option<&NodeRequests<'_>>,
+        node_info: &NodeInfo,
+        requested: Option<&NodeRequests<'_>>,
         is_routed: impl Fn(&str) -> bool,
     ) {
         self.nodes += 1;
-        self.pods += load.map_or(0, |load| load.pods);
+        self.pods += requested.map_or(0, |requested| requested.pods);
         for (resource, amount) in
-            advertised(host).filter(|(name, _)| is_accelerator(name) || is_routed(name))
+            advertised(node_info).filter(|(name, _)| is_accelerator(name) || is_routed(name))
         {
-            let used =
-                load.and_then(|load| load.used.get(resource).copied()).unwrap_or(Quantity::ZERO);
+            let used = requested
+                .and_then(|requested| requested.used.get(resource).copied())
+                .unwrap_or(Quantity::ZERO);
             let total = self.accelerators.entry(resource.to_owned()).or_default();
             total.used = total.used.saturating_add(used.units());
             total.free = total.free.saturating_add((amount - used).units());
@@ -77,8 +80,8 @@ impl PoolRow {
     }
 }
 
-fn loads(snapshot: &ClusterSnapshot) -> HashMap<&str, NodeRequests<'_>> {
-    let (mut loads, mut by_spec) = (HashMap::<_, NodeRequests<'_>>::new(), HashMap::new());
+fn requests_by_node(snapshot: &ClusterSnapshot) -> HashMap<&str, NodeRequests<'_>> {
+    let (mut by_node, mut by_spec) = (HashMap::<_, NodeRequests<'_>>::new(), HashMap::new());
     for pod in snapshot.pods.values() {
         let Some(node) = &pod.node else { continue };
         let extended: &ResourceList<'_> =
@@ -90,16 +93,16 @@ fn loads(snapshot: &ClusterSnapshot) -> HashMap<&str, NodeRequests<'_>> {
                     .unwrap_or_default();
                 requests.into_iter().filter(|(name, _)| name.contains('/')).collect()
             });
-        let load = loads.entry(&**node).or_default();
-        load.pods += 1;
+        let requested = by_node.entry(&**node).or_default();
+        requested.pods += 1;
         extended
             .iter()
-            .for_each(|(name, amount)| *load.used.entry(name.clone()).or_default() += *amount);
+            .for_each(|(name, amount)| *requested.used.entry(name.clone()).or_default() += *amount);
     }
-    loads
+    by_node
 }
 
-fn routes(pool: &Pool, resource: &str) -> bool {
+fn routes_resource(pool: &Pool, resource: &str) -> bool {
     let mut conditions = pool.route.iter().flat_map(Rule::conditions);
     conditions.any(
         |condition| matches!(condition, Condition::Resources(names) if names.contains(resource)),

@@ -1,4 +1,5 @@
-//! `allow` and `exempt` entries that match nothing, and so wait for whoever takes the name.
+//! `allow` and `exempt` entries that match nothing. Each is a risk: whoever later creates a
+//! namespace or service account of that name gets what the entry grants.
 
 use std::collections::BTreeSet;
 
@@ -15,7 +16,7 @@ use crate::snapshot::ClusterSnapshot;
 pub struct UnusedRules<'p>(Vec<(ProtectedNodes<'p>, &'p Rule)>);
 
 impl<'p> UnusedRules<'p> {
-    /// A rule for users or groups matches people, who are not in a census.
+    /// Leaves out rules for users or groups, since a snapshot does not say who created a pod.
     pub fn in_policy(policy: &'p Policy) -> Self {
         let protected_nodes = policy.control_plane_and_pools();
         let rules = protected_nodes
@@ -27,11 +28,12 @@ impl<'p> UnusedRules<'p> {
         )
     }
 
-    pub fn note(&mut self, context: Context<'_>, pod: &Pod<'_>) {
-        let is_near = |(_, rule): &(_, &Rule)| {
-            rule.namespaces().is_none_or(|own| own.contains(context.namespace))
+    /// Forgets the rules that this pod matches.
+    pub fn remove_matching(&mut self, context: Context<'_>, pod: &Pod<'_>) {
+        let covers_namespace = |(_, rule): &(_, &Rule)| {
+            rule.namespaces().is_none_or(|namespaces| namespaces.contains(context.namespace))
         };
-        if self.0.iter().any(is_near)
+        if self.0.iter().any(covers_namespace)
             && let Some(check) = RunningPodCheck::of(context, pod)
         {
             self.0.retain(|(_, rule)| !check.may_match(rule));
@@ -44,7 +46,7 @@ impl<'p> UnusedRules<'p> {
         snapshot: &ClusterSnapshot,
         install_namespace: &str,
     ) -> Vec<AuditFinding> {
-        let allow = |(target, rule): (ProtectedNodes<'_>, &Rule)| {
+        let unused_allow = |(target, rule): (ProtectedNodes<'_>, &Rule)| {
             let message = format!(
                 "The allow rule on line {}, for {target}, matches no pod or workload that is judged.",
                 rule.line
@@ -60,7 +62,7 @@ impl<'p> UnusedRules<'p> {
             let pattern = NamePatterns::from_iter([&**entry]);
             !namespaces.iter().any(|namespace| pattern.contains(namespace))
         };
-        let exempt = |entry: String| {
+        let unused_exempt = |entry: String| {
             let message = format!(
                 "The exempt entry \"{entry}\" matches no namespace. Whoever creates one gets past the policy."
             );
@@ -72,8 +74,8 @@ impl<'p> UnusedRules<'p> {
         };
         self.0
             .into_iter()
-            .map(allow)
-            .chain(policy.exempt_namespaces().entries().filter(is_unused).map(exempt))
+            .map(unused_allow)
+            .chain(policy.exempt_namespaces().entries().filter(is_unused).map(unused_exempt))
             .collect()
     }
 }

@@ -1,4 +1,5 @@
-//! Points out half a reservation: a toleration attracts nothing, and affinity opens no door.
+//! Hints at common mistakes. To run on dedicated nodes a pod needs both a toleration, which does
+//! not attract it to them, and node affinity, which does not get it past their taints.
 
 use std::collections::BTreeSet;
 
@@ -8,10 +9,10 @@ use crate::api::{Node, RequiredNodeAffinity, Taint, Text};
 use crate::reports::formatting::{count, short_list};
 use crate::scheduler::{Cluster, FilterResult, PendingPod};
 
-pub fn about(
+pub fn for_pod(
     cluster: &Cluster<'_>,
     pending_pod: &PendingPod<'_>,
-    filter_nodes: &FilterResult<'_>,
+    filtered: &FilterResult<'_>,
 ) -> Vec<String> {
     let spec = &pending_pod.spec;
     if !spec.node_name.is_empty() {
@@ -22,35 +23,35 @@ pub fn about(
             spec.node_name
         )];
     }
-    let fitting = filter_nodes
-        .ranked
-        .iter()
-        .filter_map(|(id, _)| Some(&*cluster.host(*id)?.node))
-        .collect_vec();
-    toleration_alone(cluster, pending_pod, &fitting)
+    let feasible =
+        filtered.ranked.iter().filter_map(|(id, _)| Some(&*cluster.host(*id)?.node)).collect_vec();
+    toleration_without_affinity(cluster, pending_pod, &feasible)
         .into_iter()
-        .chain(affinity_alone(cluster, pending_pod))
+        .chain(affinity_without_toleration(cluster, pending_pod))
         .collect()
 }
 
-fn toleration_alone(
+fn toleration_without_affinity(
     cluster: &Cluster<'_>,
     PendingPod { spec, .. }: &PendingPod<'_>,
-    fitting: &[&Node],
+    feasible: &[&Node],
 ) -> Option<String> {
-    let is_named = |taint: &&Taint| {
-        spec.tolerations.iter().any(|one| !one.key.is_empty() && one.tolerates(taint.exactly()))
+    let is_tolerated_by_key = |taint: &&Taint| {
+        spec.tolerations
+            .iter()
+            .any(|toleration| !toleration.key.is_empty() && toleration.tolerates(taint.exactly()))
     };
     let tolerated: BTreeSet<_> = cluster
         .hosts()
-        .flat_map(|(_, host)| host.node.blocking_taints())
-        .filter(is_named)
+        .flat_map(|(_, node_info)| node_info.node.blocking_taints())
+        .filter(is_tolerated_by_key)
         .collect();
-    let is_drawn =
+    let is_preferred =
         |node: &Node| spec.preferred_terms().iter().any(|term| term.preference.matches(node));
-    let (inside, outside): (Vec<&Node>, Vec<&Node>) =
-        fitting.iter().partition(|node| node.blocking_taints().any(|own| tolerated.contains(own)));
-    (!tolerated.is_empty() && !outside.is_empty() && !inside.into_iter().any(is_drawn)).then(|| {
+    let (inside, outside): (Vec<&Node>, Vec<&Node>) = feasible
+        .iter()
+        .partition(|node| node.blocking_taints().any(|taint| tolerated.contains(taint)));
+    (!tolerated.is_empty() && !outside.is_empty() && !inside.into_iter().any(is_preferred)).then(|| {
         format!(
             "It tolerates {} but has no affinity for those nodes, so it may land anywhere, such as on {}.",
             short_list(tolerated),
@@ -59,27 +60,30 @@ fn toleration_alone(
     })
 }
 
-/// A selector as broad as `kubernetes.io/os` is no wish for the tainted nodes that it happens to match.
-fn affinity_alone(
+/// Only if every node that the pod asks for has an untolerated taint. A selector as broad as
+/// `kubernetes.io/os` matches some tainted nodes by chance.
+fn affinity_without_toleration(
     cluster: &Cluster<'_>,
     PendingPod { spec, .. }: &PendingPod<'_>,
 ) -> Option<String> {
-    let (filter, wishes) = (RequiredNodeAffinity::of(spec), spec.preferred_terms());
+    let (required, preferred) = (RequiredNodeAffinity::of(spec), spec.preferred_terms());
     let is_selective = !spec.node_selector.is_empty() || !spec.required_terms().is_empty();
     let is_wanted = |node: &&Node| {
-        filter.matches(node)
-            && if wishes.is_empty() {
+        required.matches(node)
+            && if preferred.is_empty() {
                 is_selective
             } else {
-                wishes.iter().any(|term| term.preference.matches(node))
+                preferred.iter().any(|term| term.preference.matches(node))
             }
     };
-    let wanted = cluster.hosts().map(|(_, host)| &*host.node).filter(is_wanted).collect_vec();
-    let lacking =
+    let wanted =
+        cluster.hosts().map(|(_, node_info)| &*node_info.node).filter(is_wanted).collect_vec();
+    let untolerated =
         |node| Node::blocking_taints(node).filter(|taint| !spec.tolerates(taint.exactly()));
-    let taints: BTreeSet<_> = wanted.iter().flat_map(|node| lacking(node)).collect();
-    let is_shut = !wanted.is_empty() && wanted.iter().all(|node| lacking(node).next().is_some());
-    is_shut.then(|| {
+    let taints: BTreeSet<_> = wanted.iter().flat_map(|node| untolerated(node)).collect();
+    let are_all_untolerated =
+        !wanted.is_empty() && wanted.iter().all(|node| untolerated(node).next().is_some());
+    are_all_untolerated.then(|| {
         format!(
             "Its affinity points at {}, but it has no toleration for {}.",
             count(wanted.len(), "tainted node"),

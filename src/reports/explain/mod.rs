@@ -1,6 +1,7 @@
 //! Which nodes a pod fits, why not the others, and what would change that.
 
 mod hints;
+mod pod_change;
 mod simulation;
 mod smallest_change;
 mod target;
@@ -19,9 +20,9 @@ use crate::policy::Policy;
 use crate::scheduler::{Cluster, FilterResult, NodeId, PendingPod};
 use crate::snapshot::{ClusterSnapshot, Reference};
 use simulation::{Simulation, SimulationInput};
-use target::Rollout;
+use target::{Rollout, Surge};
 
-const MAKE_WAY: &str =
+const ALLOW_UNAVAILABLE: &str =
     "Set strategy.rollingUpdate.maxUnavailable: 1, so that an old pod makes way.";
 
 #[derive(Serialize)]
@@ -48,7 +49,7 @@ pub struct NodeFit {
     /// Best first.
     pub feasible: Vec<String>,
     pub scores: BTreeMap<String, i64>,
-    /// The scheduler's sentence, when no node fits.
+    /// The message of the scheduler's `FailedScheduling` event, when no node fits.
     pub summary: Option<String>,
     pub rejected: Vec<RejectedNodes>,
 }
@@ -56,23 +57,23 @@ pub struct NodeFit {
 #[derive(Serialize)]
 pub struct ReplicaFit {
     pub wanted: usize,
-    /// Those that run, and those that could.
+    /// The replicas that run, and those that could be placed.
     pub fit: usize,
     pub running: usize,
-    /// Where the others would go.
+    /// How many of the replicas that do not run yet each node would get.
     pub placed: BTreeMap<String, usize>,
-    /// The first that is left over.
+    /// Why the first replica that cannot be placed fits no node.
     pub stuck: Option<NodeFit>,
 }
 
 impl Explanation {
     /// Whether admission stopped it before the scheduler could.
-    pub fn is_refused(&self) -> bool {
-        self.admission.as_ref().is_some_and(|own| own.verdict != Decision::Allowed)
+    pub fn is_stopped_by_admission(&self) -> bool {
+        self.admission.as_ref().is_some_and(|admission| admission.verdict != Decision::Allowed)
     }
 
     /// Whether every pod is admitted and has a node.
-    pub fn is_fine(&self) -> bool {
+    pub fn is_schedulable(&self) -> bool {
         match &self.replicas {
             Some(replicas) => replicas.stuck.is_none(),
             None => !self.first.feasible.is_empty(),
@@ -80,39 +81,43 @@ impl Explanation {
     }
 }
 
-/// The census's nodes must be sorted by the policy, if there is one.
+/// With a policy, [`ClusterSnapshot::index_nodes`] must have been called with it.
+///
+/// The pods are first placed as if those that they replace were gone. A rollout that must surge
+/// needs one new pod to fit beside the old ones, so for it a second simulation keeps them.
 pub fn explain(
     snapshot: &ClusterSnapshot,
     policy: Option<&Policy>,
     target: &ExplainTarget<'_>,
 ) -> Result<Explanation> {
-    let mut in_the_end = schedule(snapshot, policy, target)?;
-    let Some((older, rollout)) =
-        target.surges_over.as_ref().filter(|_| !in_the_end.first.feasible.is_empty())
+    let mut after_rollout = schedule(snapshot, policy, target)?;
+    let Some(Surge { old_pods, rollout }) =
+        target.surge.as_ref().filter(|_| !after_rollout.first.feasible.is_empty())
     else {
-        return Ok(in_the_end);
+        return Ok(after_rollout);
     };
-    let older: HashSet<_> = older.iter().collect();
-    let set_aside = target.set_aside.iter().filter(|name| !older.contains(name)).copied().collect();
+    let old_pods: HashSet<_> = old_pods.iter().collect();
+    let replaced_pods =
+        target.replaced_pods.iter().filter(|name| !old_pods.contains(name)).copied().collect();
     let wanted = if *rollout == Rollout::Possible { Some(1) } else { target.wanted };
-    let mut beside_them = schedule(
+    let mut during_rollout = schedule(
         snapshot,
         policy,
-        &ExplainTarget { set_aside, wanted, remarks: Vec::new(), ..target.clone() },
+        &ExplainTarget { replaced_pods, wanted, hints: Vec::new(), ..target.clone() },
     )?;
-    if !beside_them.first.feasible.is_empty() {
-        return Ok(in_the_end);
+    if !during_rollout.first.feasible.is_empty() {
+        return Ok(after_rollout);
     }
     if *rollout == Rollout::Possible {
-        in_the_end.hints.push(format!("If this changes the template, the rollout will stall: no new pod fits beside the old. {MAKE_WAY}"));
-        return Ok(in_the_end);
+        after_rollout.hints.push(format!("If this changes the template, the rollout will stall: no new pod fits beside the old. {ALLOW_UNAVAILABLE}"));
+        return Ok(after_rollout);
     }
-    beside_them.hints.push(
+    during_rollout.hints.push(
         "Its rollout has stalled: no new pod fits beside the old, and no old one may go first."
             .into(),
     );
-    beside_them.changes = vec![MAKE_WAY.into()];
-    Ok(beside_them)
+    during_rollout.changes = vec![ALLOW_UNAVAILABLE.into()];
+    Ok(during_rollout)
 }
 
 fn schedule(
@@ -120,9 +125,10 @@ fn schedule(
     policy: Option<&Policy>,
     target: &ExplainTarget<'_>,
 ) -> Result<Explanation> {
-    let aside: HashSet<_> = target.set_aside.iter().copied().collect();
-    let cluster =
-        scheduler_input::cluster(snapshot, snapshot.hosts.values(), |name| !aside.contains(name))?;
+    let replaced: HashSet<_> = target.replaced_pods.iter().copied().collect();
+    let cluster = scheduler_input::cluster(snapshot, snapshot.hosts.values(), |name| {
+        !replaced.contains(name)
+    })?;
     let input = SimulationInput { snapshot, cluster: &cluster, policy, target };
     let mut explanation = Explanation {
         reference: target.reference.clone(),
@@ -131,20 +137,19 @@ fn schedule(
         first: NodeFit::default(),
         replicas: None,
         changes: Vec::new(),
-        hints: target.remarks.clone(),
+        hints: target.hints.clone(),
         unmodelled: Vec::new(),
     };
     let admission = input.admit(&target.written, |pending_pod| {
         let mut simulation = Simulation::new(&input, pending_pod);
-        let fit =
-            |filter_nodes: &FilterResult<'_>| NodeFit::of(&cluster, pending_pod, filter_nodes);
+        let fit = |filtered: &FilterResult<'_>| NodeFit::of(&cluster, pending_pod, filtered);
         let first = simulation.filter_nodes();
         explanation.first = fit(&first);
-        explanation.hints.extend(hints::about(&cluster, pending_pod, &first));
+        explanation.hints.extend(hints::for_pod(&cluster, pending_pod, &first));
         let outcome = simulation.run();
         let is_stuck = outcome.stuck.is_some();
         if is_stuck {
-            explanation.changes = smallest_change::smallest(&input, &simulation, &outcome);
+            explanation.changes = smallest_change::suggest(&input, &simulation, &outcome);
         }
         explanation.unmodelled.extend(
             scheduler_input::unmodelled(&cluster, pending_pod, is_stuck)
@@ -155,7 +160,7 @@ fn schedule(
             wanted: target.running + outcome.wanted,
             fit: target.running + outcome.placed.len(),
             running: target.running,
-            placed: tally(&cluster, &outcome.placed),
+            placed: count_by_node(&cluster, &outcome.placed),
             stuck: outcome.stuck.as_ref().map(fit),
         });
     })?;
@@ -168,10 +173,10 @@ impl NodeFit {
     fn of(
         cluster: &Cluster<'_>,
         pending_pod: &PendingPod<'_>,
-        filter_nodes: &FilterResult<'_>,
+        filtered: &FilterResult<'_>,
     ) -> Self {
         let named = || {
-            filter_nodes
+            filtered
                 .ranked
                 .iter()
                 .filter_map(|(id, score)| Some((cluster.host(*id)?.node.name.clone(), *score)))
@@ -179,18 +184,18 @@ impl NodeFit {
         Self {
             feasible: named().map(|(name, _)| name).collect(),
             scores: named().collect(),
-            summary: filter_nodes.summary.clone(),
-            rejected: rejected_nodes::sample(
+            summary: filtered.summary.clone(),
+            rejected: rejected_nodes::group_by_reason(
                 cluster,
                 &pending_pod.spec,
-                &filter_nodes.refused,
+                &filtered.refused,
                 usize::MAX,
             ),
         }
     }
 }
 
-fn tally(cluster: &Cluster<'_>, hosts: &[NodeId]) -> BTreeMap<String, usize> {
-    let counts = itertools::Itertools::counts(hosts.iter()).into_iter();
+fn count_by_node(cluster: &Cluster<'_>, nodes: &[NodeId]) -> BTreeMap<String, usize> {
+    let counts = itertools::Itertools::counts(nodes.iter()).into_iter();
     counts.filter_map(|(id, count)| Some((cluster.host(*id)?.node.name.clone(), count))).collect()
 }

@@ -12,7 +12,8 @@ use crate::reports::check::AdmissionResult;
 use crate::scheduler::{Cluster, FilterFailure, FilterResult, NodeId, PendingPod, SchedulingCycle};
 use crate::snapshot::ClusterSnapshot;
 
-/// Everything but the pod, which a remedy may change.
+/// What all simulations of one target share. The pod is passed separately, since the search for
+/// the smallest change varies it.
 pub struct SimulationInput<'s, 'c> {
     pub snapshot: &'s ClusterSnapshot,
     pub cluster: &'s Cluster<'c>,
@@ -27,7 +28,7 @@ impl SimulationInput<'_, '_> {
         written: &PendingPod<'_>,
         schedule: impl FnOnce(&PendingPod<'_>),
     ) -> Result<Option<AdmissionResult>> {
-        let PodState::Written(kind) = self.target.source else {
+        let PodState::Unsubmitted(kind) = self.target.state else {
             schedule(written);
             return Ok(None);
         };
@@ -40,12 +41,12 @@ impl SimulationInput<'_, '_> {
         {
             Rc::make_mut(&mut info.scheduling).add_overhead(&class.overhead);
         }
-        let (pod, facts) = (written.pod(), ClusterView::given(&self.snapshot.store));
+        let (pod, view) = (written.pod(), ClusterView::given(&self.snapshot.store));
         let Some(policy) = self.policy else {
-            schedule(&PendingPod { info, spec: as_created(&facts, kind, &pod).0.spec });
+            schedule(&PendingPod { info, spec: as_created(&view, kind, &pod).0.spec });
             return Ok(None);
         };
-        let context = Context { policy, cluster: &facts, namespace: info.namespace };
+        let context = Context { policy, cluster: &view, namespace: info.namespace };
         let dry_run = DryRun::of(context, &UserInfo::default(), kind, &pod)?;
         if dry_run.verdict.is_allowed() {
             schedule(&PendingPod { info, spec: dry_run.stored()?.spec });
@@ -53,21 +54,22 @@ impl SimulationInput<'_, '_> {
         Ok(Some(AdmissionResult::of(context, dry_run)))
     }
 
-    /// Whether a policy, if there is one, would let a stored pod be created again with this spec.
-    pub fn permits(&self, changed: &PendingPod<'_>) -> bool {
-        let (Some(policy), PodState::Stored) = (self.policy, self.target.source) else {
+    /// Whether the policy would admit a changed copy of a stored pod as it is. True for a pod that
+    /// is not stored, which [`Self::admit`] checks.
+    pub fn would_admit_unpatched(&self, changed: &PendingPod<'_>) -> bool {
+        let (Some(policy), PodState::Stored) = (self.policy, self.target.state) else {
             return true;
         };
-        let (pod, facts) = (changed.pod(), ClusterView::given(&self.snapshot.store));
-        let context = Context { policy, cluster: &facts, namespace: changed.info.namespace };
+        let (pod, view) = (changed.pod(), ClusterView::given(&self.snapshot.store));
+        let context = Context { policy, cluster: &view, namespace: changed.info.namespace };
         DryRun::of(context, &UserInfo::default(), None, &pod)
-            .is_ok_and(|own| own.verdict.is_allowed() && own.verdict.patch.is_empty())
+            .is_ok_and(|dry_run| dry_run.verdict.is_allowed() && dry_run.verdict.patch.is_empty())
     }
 
     pub fn missing_runtime_class(&self) -> Option<String> {
         let name = &self.target.written.spec.runtime_class_name;
         let is_known = self.snapshot.store.runtime_classes.contains_key(&ObjectName::global(name));
-        (self.target.source != PodState::Stored && !name.is_empty() && !is_known)
+        (self.target.state != PodState::Stored && !name.is_empty() && !is_known)
             .then(|| format!("RuntimeClass \"{name}\" was not found, so its selectors, tolerations and overhead are left out."))
     }
 }
@@ -79,42 +81,50 @@ enum PlacementMethod {
     /// One to each node that its selectors and tolerations allow.
     DaemonSet,
     /// By `nodeName`, where only the kubelet checks. `None` if there is no such node.
-    Named(Option<NodeId>),
+    NodeName(Option<NodeId>),
 }
 
+/// Places one pod's replicas, one after another.
 pub struct Simulation<'a, 'c> {
     cluster: &'a Cluster<'c>,
     cycle: SchedulingCycle<'a, 'c>,
-    way: PlacementMethod,
+    method: PlacementMethod,
     wanted: usize,
-    /// A DaemonSet's nodes that have their pod.
-    served: Vec<bool>,
+    /// By node ID, whether the DaemonSet's pod has been placed there.
+    has_daemon_pod: Vec<bool>,
 }
 
 pub struct SimulationResult<'a> {
     pub wanted: usize,
     pub placed: Vec<NodeId>,
-    /// How the first pod that is left over fits.
+    /// Why the first replica that cannot be placed fits no node.
     pub stuck: Option<FilterResult<'a>>,
 }
 
 impl<'a, 'c: 'a> Simulation<'a, 'c> {
     pub fn new(input: &SimulationInput<'a, 'c>, pending_pod: &'a PendingPod<'a>) -> Self {
         let SimulationInput { cluster, target, .. } = *input;
-        let way = match &*pending_pod.spec.node_name {
+        let method = match &*pending_pod.spec.node_name {
             "" if target.is_daemon_set() => PlacementMethod::DaemonSet,
             "" => PlacementMethod::Scheduler,
-            name => PlacementMethod::Named(cluster.id_of(name)),
+            name => PlacementMethod::NodeName(cluster.id_of(name)),
         };
-        let (wanted, served) = (target.wanted.unwrap_or(1), vec![false; cluster.hosts().len()]);
-        Self { cluster, cycle: SchedulingCycle::new(cluster, pending_pod), way, wanted, served }
+        let (wanted, has_daemon_pod) =
+            (target.wanted.unwrap_or(1), vec![false; cluster.hosts().len()]);
+        Self {
+            cluster,
+            cycle: SchedulingCycle::new(cluster, pending_pod),
+            method,
+            wanted,
+            has_daemon_pod,
+        }
     }
 
     /// Everything that keeps the next pod off the node.
     pub fn failures(&self, id: NodeId) -> impl Iterator<Item = FilterFailure<'a>> {
-        let is_elsewhere = matches!(self.way, PlacementMethod::Named(named) if named != Some(id))
-            || self.served.get(id) == Some(&true);
-        let counts = move |failure: &FilterFailure<'_>| match (self.way, failure) {
+        let is_elsewhere = matches!(self.method, PlacementMethod::NodeName(named) if named != Some(id))
+            || self.has_daemon_pod.get(id) == Some(&true);
+        let applies = move |failure: &FilterFailure<'_>| match (self.method, failure) {
             (PlacementMethod::Scheduler, _)
             | (
                 _,
@@ -122,34 +132,34 @@ impl<'a, 'c: 'a> Simulation<'a, 'c> {
                 | FilterFailure::HostPortTaken(..)
                 | FilterFailure::InsufficientResources(_),
             ) => true,
-            (PlacementMethod::Named(_), FilterFailure::UntoleratedTaint(taint)) => {
+            (PlacementMethod::NodeName(_), FilterFailure::UntoleratedTaint(taint)) => {
                 taint.effect == TaintEffect::NoExecute
             }
             // Each of a DaemonSet's pods is pinned to one node, which is then its only domain.
-            (PlacementMethod::Named(_), _)
+            (PlacementMethod::NodeName(_), _)
             | (PlacementMethod::DaemonSet, FilterFailure::MaxSkew { .. }) => false,
             (PlacementMethod::DaemonSet, _) => true,
         };
         is_elsewhere
             .then_some(FilterFailure::NotNamed)
             .into_iter()
-            .chain(self.cycle.failures(id).into_iter().filter(counts))
+            .chain(self.cycle.failures(id).into_iter().filter(applies))
     }
 
     pub fn filter_nodes(&self) -> FilterResult<'a> {
-        let mut filter_nodes = self.cycle.filter_nodes_by(|id| self.failures(id).next());
-        if self.way != PlacementMethod::Scheduler {
-            // The scheduler's sentence is about a pod that it never sees in this form.
-            filter_nodes.summary = None;
-            filter_nodes.refused.retain(|(id, _)| self.served.get(*id) != Some(&true));
+        let mut filtered = self.cycle.filter_nodes_by(|id| self.failures(id).next());
+        if self.method != PlacementMethod::Scheduler {
+            // The scheduler never filters all nodes for such a pod, so it has no summary to give.
+            filtered.summary = None;
+            filtered.refused.retain(|(id, _)| self.has_daemon_pod.get(*id) != Some(&true));
         }
-        filter_nodes
+        filtered
     }
 
     pub fn run(&mut self) -> SimulationResult<'a> {
         let mut placed = Vec::new();
-        if self.way == PlacementMethod::DaemonSet {
-            let is_shut = |id| {
+        if self.method == PlacementMethod::DaemonSet {
+            let is_ineligible = |id| {
                 self.failures(id).any(|failure| {
                     matches!(
                         failure,
@@ -160,7 +170,7 @@ impl<'a, 'c: 'a> Simulation<'a, 'c> {
                 })
             };
             let eligible: Vec<_> =
-                self.cluster.hosts().map(|(id, _)| id).filter(|id| !is_shut(*id)).collect();
+                self.cluster.hosts().map(|(id, _)| id).filter(|id| !is_ineligible(*id)).collect();
             placed.extend(eligible.iter().filter_map(|id| self.place_on(*id)));
             let is_stuck = placed.len() < eligible.len() || eligible.is_empty();
             return SimulationResult {
@@ -170,8 +180,8 @@ impl<'a, 'c: 'a> Simulation<'a, 'c> {
             };
         }
         while placed.len() < self.wanted {
-            let next = match self.way {
-                PlacementMethod::Named(named) => named.and_then(|id| self.place_on(id)),
+            let next = match self.method {
+                PlacementMethod::NodeName(named) => named.and_then(|id| self.place_on(id)),
                 _ => self.cycle.place_next(),
             };
             let Some(id) = next else { break };
@@ -189,7 +199,7 @@ impl<'a, 'c: 'a> Simulation<'a, 'c> {
             return None;
         }
         self.cycle.place(id);
-        *self.served.get_mut(id)? = self.way == PlacementMethod::DaemonSet;
+        *self.has_daemon_pod.get_mut(id)? = self.method == PlacementMethod::DaemonSet;
         Some(id)
     }
 }

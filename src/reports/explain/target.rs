@@ -1,4 +1,4 @@
-//! What is being explained: the pod to place, how many of it, and which running pods make way.
+//! What is being explained: the pod to place, how many of it, and which running pods it replaces.
 
 use std::rc::Rc;
 
@@ -16,21 +16,32 @@ use crate::snapshot::{ClusterSnapshot, InternedPod, Manifest, Reference};
 /// Kubernetes supports no more pods in a cluster.
 const MAX_REPLICAS: usize = 150_000;
 /// Stands for a hash or a name that no running pod has.
-const NEW_VALUE: &str = "new-revision";
+const NEW_REVISION: &str = "new-revision";
 
 #[derive(Clone)]
 pub struct ExplainTarget<'a> {
     pub(super) reference: &'a Reference,
+    /// The pod as the manifest, the template or the cluster has it.
     pub(super) written: PendingPod<'a>,
-    pub(super) source: PodState,
+    pub(super) state: PodState,
     /// How many replicas have yet to be placed. `None` for a bare pod.
     pub(super) wanted: Option<usize>,
+    /// How many replicas keep their nodes.
     pub(super) running: usize,
+    /// Where a live pod runs now.
     pub(super) node: Option<&'a str>,
-    pub(super) set_aside: Vec<&'a Reference>,
-    /// Those of `set_aside` that a rollout keeps until a new pod runs, and whether one is under way.
-    pub(super) surges_over: Option<(Vec<&'a Reference>, Rollout)>,
-    pub(super) remarks: Vec<String>,
+    /// Left out of the simulated cluster, so that they do not take the new pods' resources.
+    pub(super) replaced_pods: Vec<&'a Reference>,
+    pub(super) surge: Option<Surge<'a>>,
+    pub(super) hints: Vec<String>,
+}
+
+/// A rollout that deletes no old pod until a new one runs, as with `maxUnavailable: 0`.
+#[derive(Clone)]
+pub(super) struct Surge<'a> {
+    /// Those of the replaced pods that stay until then.
+    pub old_pods: Vec<&'a Reference>,
+    pub rollout: Rollout,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -45,31 +56,34 @@ pub(super) enum PodState {
     /// It has been through the API server.
     Stored,
     /// It has yet to be created: bare, or by a workload of this kind.
-    Written(Option<WorkloadKind>),
+    Unsubmitted(Option<WorkloadKind>),
 }
 
 impl<'a> ExplainTarget<'a> {
-    /// Its pods replace those of the same workload.
+    /// A manifest that has yet to be applied. Its pods replace those of a workload of its name.
     pub fn of_manifest(snapshot: &'a ClusterSnapshot, manifest: &'a Manifest) -> Result<Self> {
         let Manifest { reference, kind, interned, controller_settings } = manifest;
         let mut target =
             Self::of_template(reference, *kind, interned, controller_settings.replicas, None)?;
-        target.set_aside = pods_of(snapshot, reference)
+        target.replaced_pods = pods_of(snapshot, reference)
             .filter(|pod| pod.record.node.is_some())
             .map(|pod| pod.name)
             .collect();
         if *kind == Some(WorkloadKind::StatefulSet) {
-            target.remarks.extend(held_up_by(pods_of(snapshot, reference)));
+            target.hints.extend(pending_stateful_set_hint(pods_of(snapshot, reference)));
         }
-        if !target.set_aside.is_empty() {
-            target.surges_over = controller_settings
-                .must_surge
-                .then(|| (target.set_aside.clone(), Rollout::Possible));
-            target.remarks.push(format!(
+        if !target.replaced_pods.is_empty() {
+            target.surge = controller_settings.must_surge.then(|| Surge {
+                old_pods: target.replaced_pods.clone(),
+                rollout: Rollout::Possible,
+            });
+            target.hints.push(format!(
                 "It is taken to replace the {} of the same name.",
                 match kind {
-                    Some(_) =>
-                        format!("{} of the workload", count(target.set_aside.len(), "running pod")),
+                    Some(_) => format!(
+                        "{} of the workload",
+                        count(target.replaced_pods.len(), "running pod")
+                    ),
                     None => "running pod".into(),
                 }
             ));
@@ -102,37 +116,41 @@ impl<'a> ExplainTarget<'a> {
         };
         if workload.kind == WorkloadKind::DaemonSet {
             return Ok(Self {
-                set_aside: running.iter().map(|pod| pod.name).collect(),
+                replaced_pods: running.iter().map(|pod| pod.name).collect(),
                 ..template()?
             });
         }
         // A real pod shows what admission has added, which the template does not.
-        let lacking = (replicas as usize).saturating_sub(running.len());
+        let missing_replicas = (replicas as usize).saturating_sub(running.len());
         let (mut target, wanted, running) = match (pending.first(), running.last()) {
-            (Some(pod), _) => (Self::of_pod(*pod)?, lacking.max(pending.len()), running.len()),
-            (None, Some(pod)) if lacking == 0 => {
+            (Some(pod), _) => {
+                (Self::of_pod(*pod)?, missing_replicas.max(pending.len()), running.len())
+            }
+            (None, Some(pod)) if missing_replicas == 0 => {
                 let mut target = Self::of_pod(*pod)?;
-                target.remarks.push(format!(
+                target.hints.push(format!(
                     "All its pods run, so {} is placed again.",
                     Text::from(&*pod.name.name)
                 ));
                 (target, 1, running.len() - 1)
             }
-            (None, _) => (template()?, lacking, running.len()),
+            (None, _) => (template()?, missing_replicas, running.len()),
         };
-        let outgoing: Vec<_> =
+        let old_pods: Vec<_> =
             outdated.iter().filter(|pod| pod.record.node.is_some()).map(|pod| pod.name).collect();
-        if !outgoing.is_empty() {
-            target.remarks.push(format!(
+        if !old_pods.is_empty() {
+            target.hints.push(format!(
                 "A rollout is under way, and is taken to replace {}.",
-                count(outgoing.len(), "older pod")
+                count(old_pods.len(), "older pod")
             ));
-            target.set_aside.extend(&outgoing);
-            target.surges_over =
-                workload.controller_settings.must_surge.then_some((outgoing, Rollout::UnderWay));
+            target.replaced_pods.extend(&old_pods);
+            target.surge = workload
+                .controller_settings
+                .must_surge
+                .then_some(Surge { old_pods, rollout: Rollout::UnderWay });
         }
         if workload.kind == WorkloadKind::StatefulSet {
-            target.remarks.extend(held_up_by(outdated.into_iter()));
+            target.hints.extend(pending_stateful_set_hint(outdated.into_iter()));
         }
         Ok(Self { reference, wanted: Some(wanted.min(MAX_REPLICAS)), running, ..target })
     }
@@ -146,16 +164,17 @@ impl<'a> ExplainTarget<'a> {
         Ok(Self {
             reference,
             written,
-            source: PodState::Stored,
+            state: PodState::Stored,
             wanted: None,
             running: 0,
             node: None,
-            set_aside: vec![reference],
-            surges_over: None,
-            remarks: Vec::new(),
+            replaced_pods: vec![reference],
+            surge: None,
+            hints: Vec::new(),
         })
     }
 
+    /// `sibling` is a running pod of the same revision, which has the controller's labels.
     fn of_template(
         reference: &'a Reference,
         kind: Option<WorkloadKind>,
@@ -164,26 +183,26 @@ impl<'a> ExplainTarget<'a> {
         sibling: Option<&'a InternedPod>,
     ) -> Result<Self> {
         let (mut labels, mut scheduling) = (interned.labels()?, interned.scheduling()?);
-        let of_sibling = sibling.map(InternedPod::labels).transpose()?.unwrap_or_default();
-        add_controller_labels(&mut labels, kind, &reference.name, &of_sibling);
+        let sibling_labels = sibling.map(InternedPod::labels).transpose()?.unwrap_or_default();
+        add_controller_labels(&mut labels, kind, &reference.name, &sibling_labels);
         scheduling.merge_label_keys(&labels);
         let info =
             PodInfo { namespace: &reference.namespace, labels, scheduling: Rc::new(scheduling) };
         Ok(Self {
             reference,
             written: PendingPod { info, spec: interned.pod()?.spec },
-            source: PodState::Written(kind),
+            state: PodState::Unsubmitted(kind),
             wanted: kind.map(|_| MAX_REPLICAS.min(replicas as usize)),
             running: 0,
             node: None,
-            set_aside: Vec::new(),
-            surges_over: None,
-            remarks: Vec::new(),
+            replaced_pods: Vec::new(),
+            surge: None,
+            hints: Vec::new(),
         })
     }
 
     pub(super) fn is_daemon_set(&self) -> bool {
-        self.source == PodState::Written(Some(WorkloadKind::DaemonSet))
+        self.state == PodState::Unsubmitted(Some(WorkloadKind::DaemonSet))
     }
 }
 
@@ -201,8 +220,10 @@ fn pods_of<'a>(
     })
 }
 
-fn held_up_by<'a>(mut older: impl Iterator<Item = NamedPod<'a>>) -> Option<String> {
-    let Reference { namespace, name, .. } = older.find(|pod| pod.record.node.is_none())?.name;
+fn pending_stateful_set_hint<'a>(
+    mut outdated: impl Iterator<Item = NamedPod<'a>>,
+) -> Option<String> {
+    let Reference { namespace, name, .. } = outdated.find(|pod| pod.record.node.is_none())?.name;
     let command = kubectl("delete pod --namespace", [&**namespace, name]);
     Some(format!(
         "A StatefulSet does not replace a Pending pod when its template changes. Delete it: {command}"
@@ -217,13 +238,15 @@ fn add_controller_labels<'a>(
     sibling: &Labels<'a>,
 ) {
     let (keys, value): (&[&'static str], _) = match kind {
-        Some(WorkloadKind::Deployment) => (&[POD_TEMPLATE_HASH_LABEL], NEW_VALUE),
+        Some(WorkloadKind::Deployment) => (&[POD_TEMPLATE_HASH_LABEL], NEW_REVISION),
         Some(WorkloadKind::StatefulSet) => {
-            (&[CONTROLLER_REVISION_HASH_LABEL, "statefulset.kubernetes.io/pod-name"], NEW_VALUE)
+            (&[CONTROLLER_REVISION_HASH_LABEL, "statefulset.kubernetes.io/pod-name"], NEW_REVISION)
         }
-        Some(WorkloadKind::DaemonSet) => (&[CONTROLLER_REVISION_HASH_LABEL], NEW_VALUE),
+        Some(WorkloadKind::DaemonSet) => (&[CONTROLLER_REVISION_HASH_LABEL], NEW_REVISION),
         Some(WorkloadKind::Job) => (&["job-name", "batch.kubernetes.io/job-name"], name),
-        Some(WorkloadKind::CronJob) => (&["job-name", "batch.kubernetes.io/job-name"], NEW_VALUE),
+        Some(WorkloadKind::CronJob) => {
+            (&["job-name", "batch.kubernetes.io/job-name"], NEW_REVISION)
+        }
         _ => return,
     };
     for &key in keys {

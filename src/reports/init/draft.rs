@@ -17,8 +17,8 @@ pub struct DraftPolicy {
     pub exempt: BTreeMap<String, Reference>,
     pub control_plane: Option<DraftProtection>,
     pub pools: Vec<DraftPool>,
-    /// Those whose denial no rule should, or can, prevent.
-    pub unsolved: Vec<Reference>,
+    /// Bare pods and workloads whose denial no rule should, or can, prevent.
+    pub still_denied: Vec<Reference>,
     pub remarks: Vec<String>,
 }
 
@@ -28,7 +28,7 @@ pub struct DraftProtection {
     pub nodes: Vec<String>,
     pub taints: Vec<Taint>,
     pub remarks: Vec<String>,
-    /// The workloads behind each namespace and service account.
+    /// For each namespace and service account to allow, the workloads that need the rule.
     allow: BTreeMap<(String, String), BTreeSet<Reference>>,
 }
 
@@ -39,7 +39,7 @@ pub struct DraftPool {
     pub labels: Vec<LabelCandidate>,
     pub resources: BTreeSet<String>,
     pub device_classes: BTreeSet<String>,
-    /// Why its pods may run elsewhere too.
+    /// Why the pool's placement is `Preferred`. `None` if it is `Required`.
     pub preferred_because: Option<String>,
 }
 
@@ -49,8 +49,8 @@ impl DraftProtection {
     }
 
     fn write_heading(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let some = short_list(self.nodes.iter().map(|name| Text::from(&**name)));
-        writeln!(f, "# {}: {some}", count(self.nodes.len(), "node"))?;
+        let listed_names = short_list(self.nodes.iter().map(|name| Text::from(&**name)));
+        writeln!(f, "# {}: {listed_names}", count(self.nodes.len(), "node"))?;
         self.remarks.iter().try_for_each(|remark| writeln!(f, "# {remark}"))
     }
 
@@ -62,26 +62,26 @@ impl DraftProtection {
         if !self.allow.is_empty() {
             writeln!(f, "  allow:")?;
         }
-        self.allow.iter().try_for_each(|((namespace, account), users)| {
-            writeln!(f, "  - {}  # {}", allow_rule(namespace, account), short_list(users))
+        self.allow.iter().try_for_each(|((namespace, account), workloads)| {
+            writeln!(f, "  - {}  # {}", allow_rule(namespace, account), short_list(workloads))
         })
     }
 }
 
 impl DraftPolicy {
-    pub fn allow(&mut self, target: &str, user: &Reference, service_account: &str) {
+    pub fn allow(&mut self, target: &str, workload: &Reference, service_account: &str) {
         let protection = match target {
             ProtectedNodes::CONTROL_PLANE => self.control_plane.as_mut(),
             _ => self.pool(target).map(|pool| &mut pool.protection),
         };
         if let Some(protection) = protection {
-            let key = (user.namespace.to_string(), service_account.to_owned());
-            protection.allow.entry(key).or_default().insert(user.clone());
+            let key = (workload.namespace.to_string(), service_account.to_owned());
+            protection.allow.entry(key).or_default().insert(workload.clone());
         }
     }
 
     /// False if the pool was `Preferred` already.
-    pub fn loosen(&mut self, pool: &str, reason: String) -> bool {
+    pub fn make_preferred(&mut self, pool: &str, reason: String) -> bool {
         let required = self.pool(pool).filter(|pool| pool.preferred_because.is_none());
         required.map(|pool| pool.preferred_because = Some(reason)).is_some()
     }
@@ -113,21 +113,21 @@ impl fmt::Display for DraftPolicy {
                 f,
                 "# The cluster shows no control-plane node.\ncontrolPlane:\n  enabled: false"
             )?,
-            Some(own) => {
-                own.write_heading(f)?;
+            Some(control_plane) => {
+                control_plane.write_heading(f)?;
                 writeln!(f, "controlPlane:\n  enabled: true")?;
-                own.write_taints(f)?;
-                own.write_allow(f)?;
+                control_plane.write_taints(f)?;
+                control_plane.write_allow(f)?;
             }
         }
         if !self.pools.is_empty() {
             writeln!(f, "\npools:")?;
         }
         write!(f, "{}", self.pools.iter().format("\n"))?;
-        let unsolved = (!self.unsolved.is_empty()).then(|| {
-            format!("Not allowed, and denied if created again: {}.", short_list(&self.unsolved))
+        let still_denied = (!self.still_denied.is_empty()).then(|| {
+            format!("Not allowed, and denied if created again: {}.", short_list(&self.still_denied))
         });
-        self.remarks.iter().chain(&unsolved).try_for_each(|remark| writeln!(f, "\n# {remark}"))
+        self.remarks.iter().chain(&still_denied).try_for_each(|remark| writeln!(f, "\n# {remark}"))
     }
 }
 

@@ -17,28 +17,32 @@ use crate::policy::Policy;
 use crate::snapshot::{ClusterSnapshot, Reference};
 use draft::DraftPolicy;
 
-/// The policy as commented YAML. `implied` is exempt without being written in it.
+/// The policy as commented YAML. `install_namespace` is exempt without being written in it.
+///
+/// Pools come from the nodes' taints, and routes from their accelerators. Each workload is then
+/// taken through admission, and the draft is relaxed wherever it would deny one.
 pub fn init(snapshot: &mut ClusterSnapshot, install_namespace: &str) -> Result<String> {
     let mut draft = pools::discover(snapshot)?;
     routes::add(&mut draft, snapshot);
-    // Nodes are sorted by labels and taints, which no later step changes.
+    // The index depends only on the pools' labels and taints, which no later step changes.
     snapshot.index_nodes(&Arc::new(compile(&draft, install_namespace)?));
     let workloads = workload_pods::of(snapshot);
     draft.exempt = network::namespaces(&workloads);
 
-    // Loosening a pool frees its pods to reach others, so all are judged again.
+    // Once a pool is `Preferred`, its pods can reach other pools, so all are judged again.
     loop {
-        let (policy, facts) =
+        let (policy, cluster) =
             (compile(&draft, install_namespace)?, ClusterView::given(&snapshot.store));
-        let mut has_loosened = false;
-        draft.unsolved.clear();
+        let mut has_made_preferred = false;
+        draft.still_denied.clear();
         for (name, workload) in
             workloads.iter().filter(|(name, _)| !policy.exempts(&name.namespace))
         {
-            let context = Context { policy: &policy, cluster: &facts, namespace: &name.namespace };
-            has_loosened |= make_room(&mut draft, context, name, workload);
+            let context =
+                Context { policy: &policy, cluster: &cluster, namespace: &name.namespace };
+            has_made_preferred |= admit_workload(&mut draft, context, name, workload);
         }
-        if !has_loosened {
+        if !has_made_preferred {
             return Ok(draft.to_string());
         }
     }
@@ -51,29 +55,35 @@ fn compile(draft: &DraftPolicy, install_namespace: &str) -> Result<Policy> {
     Ok(policy)
 }
 
-/// Changes the plan so that the tenant's next pod is admitted. True if a pool had to be loosened.
-fn make_room(
+/// Changes the draft so that the workload's next pod is admitted. True if a pool had to be made
+/// `Preferred`.
+fn admit_workload(
     draft: &mut DraftPolicy,
     context: Context<'_>,
     name: &Reference,
     workload: &WorkloadPods<'_>,
 ) -> bool {
-    let Some(Ok(model)) = workload.model().map(|model| model.pod()) else { return false };
-    let Ok(next) = workload.next_pod(context, &model) else { return false };
-    let (mut has_loosened, mut is_solved) = (false, next.denials.is_empty());
+    let Some(Ok(representative)) =
+        workload.representative().map(|representative| representative.pod())
+    else {
+        return false;
+    };
+    let Ok(next) = workload.next_pod(context, &representative) else { return false };
+    let (mut has_made_preferred, mut is_admitted) = (false, next.denials.is_empty());
     // A bare pod is not made again, so it is no reason to open a pool.
     for denial in next.denials.iter().filter(|_| !workload.is_bare()) {
         match (denial.reason, denial.pool.as_deref()) {
             (Reason::Trespass, Some(target)) => draft.allow(target, name, &next.service_account),
             (Reason::Confinement, Some(pool)) => {
-                has_loosened |= draft.loosen(pool, format!("{name} is not kept to these nodes"))
+                has_made_preferred |=
+                    draft.make_preferred(pool, format!("{name} is not kept to these nodes"))
             }
             _ => continue,
         }
-        is_solved = true;
+        is_admitted = true;
     }
-    if !is_solved {
-        draft.unsolved.push(name.clone());
+    if !is_admitted {
+        draft.still_denied.push(name.clone());
     }
-    has_loosened
+    has_made_preferred
 }

@@ -7,7 +7,7 @@ use crate::policy::{ALWAYS_EXEMPT, NamePatterns};
 use crate::reports::workload_pods::WorkloadPods;
 use crate::snapshot::Reference;
 
-/// Where their own installers put them.
+/// The namespaces that the plugins' installers create.
 const NAMESPACES: [&str; 10] = [
     "calico-system",
     "tigera-operator",
@@ -20,8 +20,8 @@ const NAMESPACES: [&str; 10] = [
     "openshift-sdn",
     "openshift-multus",
 ];
-/// Elsewhere it takes a DaemonSet of one of these names on the host's network, since any tenant
-/// can choose a name.
+/// In any other namespace, a plugin is a DaemonSet with one of these names. It must also use
+/// `hostNetwork`, since anyone can choose a name.
 const DAEMON_SETS: [&str; 11] = [
     "calico-node",
     "*canal",
@@ -36,19 +36,21 @@ const DAEMON_SETS: [&str; 11] = [
     "*multus*",
 ];
 
-/// Each namespace that holds one, with the workload that gave it away.
+/// Each namespace that holds a network plugin, with the workload by which it was recognised.
 pub fn namespaces(
     workloads: &BTreeMap<Reference, WorkloadPods<'_>>,
 ) -> BTreeMap<String, Reference> {
     let (daemon_sets, mut found) = (NamePatterns::from_iter(DAEMON_SETS), BTreeMap::new());
     for (name, workload) in workloads {
-        let is_on_the_host = || {
-            workload.model().is_some_and(|model| model.pod().is_ok_and(|pod| pod.spec.host_network))
+        let uses_host_network = || {
+            workload.representative().is_some_and(|representative| {
+                representative.pod().is_ok_and(|pod| pod.spec.host_network)
+            })
         };
         let is_plugin = NAMESPACES.contains(&&*name.namespace)
             || *name.kind == *WorkloadKind::DaemonSet.name()
                 && daemon_sets.contains(&name.name)
-                && is_on_the_host();
+                && uses_host_network();
         if is_plugin && ![ALWAYS_EXEMPT, "default"].contains(&&*name.namespace) {
             found.entry(name.namespace.to_string()).or_insert_with(|| name.clone());
         }

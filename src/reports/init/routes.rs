@@ -1,4 +1,9 @@
-//! Routes each accelerator to the pools that exist for it, and not to a team that happens to own some.
+//! Routes each accelerator to the pools that exist for it.
+//!
+//! Those are the pools that have it and whose taints speak only of hardware, such as `sku=gpu`. A
+//! route is open to every pod, so a pool tainted `team=vision` gets one only if its nodes are
+//! exactly those that have the accelerator. If it is also on nodes outside the chosen pools, they
+//! are `Preferred`.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -11,6 +16,7 @@ use crate::reports::accelerators::{advertised, family_of, is_accelerator};
 use crate::reports::formatting::{count, short_list};
 use crate::snapshot::ClusterSnapshot;
 
+/// Each vendor's resource prefix, with a DRA device class of that vendor.
 const DEVICE_CLASSES: [(&str, &str); 3] = [
     ("nvidia.com/", "gpu.nvidia.com"),
     ("nvidia.com/", "mig.nvidia.com"),
@@ -19,19 +25,21 @@ const DEVICE_CLASSES: [(&str, &str); 3] = [
 
 pub fn add(draft: &mut DraftPolicy, snapshot: &ClusterSnapshot) {
     for (family, nodes) in nodes_by_family(snapshot) {
-        let holders = |pool: &DraftPool| {
+        let nodes_with_it = |pool: &DraftPool| {
             pool.protection.nodes.iter().filter(|name| nodes.contains(name.as_str())).count()
         };
-        let is_for_it = |pool: &DraftPool| {
-            holders(pool) > 0 && pool.protection.taints.iter().all(is_only_about_hardware)
+        let is_hardware_pool = |pool: &DraftPool| {
+            nodes_with_it(pool) > 0 && pool.protection.taints.iter().all(is_only_about_hardware)
         };
-        let mut chosen = draft.pools.iter().positions(is_for_it).collect_vec();
+        let mut chosen = draft.pools.iter().positions(is_hardware_pool).collect_vec();
         if chosen.is_empty() {
-            let whole =
-                draft.pools.iter().positions(|pool| holders(pool) == pool.protection.nodes.len());
-            let is_all_of_them =
-                |index: &usize| draft.pools.get(*index).map(holders) == Some(nodes.len());
-            chosen.extend(whole.exactly_one().ok().filter(is_all_of_them));
+            let fully_equipped = draft
+                .pools
+                .iter()
+                .positions(|pool| nodes_with_it(pool) == pool.protection.nodes.len());
+            let has_them_all =
+                |index: &usize| draft.pools.get(*index).map(nodes_with_it) == Some(nodes.len());
+            chosen.extend(fully_equipped.exactly_one().ok().filter(has_them_all));
         }
         let pools = chosen.iter().filter_map(|index| draft.pools.get(*index));
         let inside: BTreeSet<_> =
@@ -59,17 +67,22 @@ pub fn add(draft: &mut DraftPolicy, snapshot: &ClusterSnapshot) {
     }
 }
 
-/// A taint named after a resource counts too: the device plugin may not be up, or DRA may be in use.
+/// The nodes that have each accelerator. A taint named after one counts too, since the device
+/// plugin may not be up yet, or DRA may be in use.
 fn nodes_by_family(snapshot: &ClusterSnapshot) -> BTreeMap<&str, BTreeSet<&str>> {
     let mut families = BTreeMap::<_, BTreeSet<_>>::new();
-    for (name, host) in &snapshot.hosts {
-        let mut resources = advertised(host)
+    for (name, node_info) in &snapshot.hosts {
+        let mut resources = advertised(node_info)
             .map(|(resource, _)| resource)
-            .filter(|own| is_accelerator(own))
+            .filter(|resource| is_accelerator(resource))
             .collect_vec();
         if resources.is_empty() {
             resources.extend(
-                host.node.blocking_taints().map(|taint| &*taint.key).filter(|key| is_vendors(key)),
+                node_info
+                    .node
+                    .blocking_taints()
+                    .map(|taint| &*taint.key)
+                    .filter(|key| is_vendor_resource(key)),
             );
         }
         for resource in resources {
@@ -79,7 +92,7 @@ fn nodes_by_family(snapshot: &ClusterSnapshot) -> BTreeMap<&str, BTreeSet<&str>>
     families
 }
 
-fn is_vendors(key: &str) -> bool {
+fn is_vendor_resource(key: &str) -> bool {
     ["nvidia.com/gpu", "amd.com/gpu", "google.com/tpu", "aws.amazon.com/neuron"].contains(&key)
 }
 
@@ -87,8 +100,9 @@ fn is_vendors(key: &str) -> bool {
 fn claimed_classes(snapshot: &ClusterSnapshot, family: &str) -> Vec<String> {
     let claims =
         || snapshot.store.claims.values().chain(snapshot.store.claim_templates.values()).flatten();
-    let own = DEVICE_CLASSES.into_iter().filter(|(vendor, _)| family.starts_with(vendor));
-    own.filter(|(_, class)| claims().any(|asked| asked == class))
+    let of_vendor = DEVICE_CLASSES.into_iter().filter(|(vendor, _)| family.starts_with(vendor));
+    of_vendor
+        .filter(|(_, class)| claims().any(|asked| asked == class))
         .map(|(_, class)| class.to_owned())
         .collect()
 }

@@ -19,8 +19,9 @@ pub enum TaintChange {
     Remove(String, Option<TaintEffect>),
 }
 
+/// The arguments of one `kubectl taint` command.
 pub struct TaintEdit {
-    /// Empty if `selector` chooses.
+    /// The nodes' names. Empty if there is a `selector`.
     pub names: Vec<String>,
     pub selector: Option<LabelSelector>,
     pub changes: Vec<TaintChange>,
@@ -40,7 +41,7 @@ impl FromStr for TaintChange {
 }
 
 impl TaintChange {
-    fn concerns(&self, taint: &Taint) -> bool {
+    fn affects(&self, taint: &Taint) -> bool {
         match self {
             Self::Add(new) => new.key == taint.key && new.effect == taint.effect,
             Self::Remove(key, effect) => {
@@ -55,7 +56,7 @@ impl TaintEdit {
         self.added().any(|taint| taint.effect == TaintEffect::NoExecute)
     }
 
-    /// Overwriting a value removes the old taint too.
+    /// Whether a taint may go away. Overwriting a value removes the old taint too.
     pub(super) fn removes(&self) -> bool {
         self.overwrite || self.added().count() < self.changes.len()
     }
@@ -66,16 +67,18 @@ impl TaintEdit {
         snapshot: &'c ClusterSnapshot,
     ) -> Result<BTreeMap<&'c str, NodeInfo>> {
         for taint in self.added() {
-            let concerned = self.changes.iter().filter(|change| change.concerns(taint)).count();
+            let affecting = self.changes.iter().filter(|change| change.affects(taint)).count();
             ensure!(
-                concerned == 1,
+                affecting == 1,
                 "the taint {taint} is changed twice. Name each key and effect once"
             );
         }
         let chosen: Vec<_> = match &self.selector {
-            Some(selector) => {
-                snapshot.hosts.values().filter(|host| selector.matches(&host.node.labels)).collect()
-            }
+            Some(selector) => snapshot
+                .hosts
+                .values()
+                .filter(|node_info| selector.matches(&node_info.node.labels))
+                .collect(),
             None => {
                 let find = |name: &String| {
                     snapshot
@@ -92,16 +95,19 @@ impl TaintEdit {
             if let TaintChange::Remove(key, _) = change {
                 let is_there = chosen
                     .iter()
-                    .flat_map(|host| &host.node.taints)
-                    .any(|taint| change.concerns(taint));
+                    .flat_map(|node_info| &node_info.node.taints)
+                    .any(|taint| change.affects(taint));
                 ensure!(is_there, "the taint {key} is not on those nodes, or has another effect");
             }
         }
-        chosen.into_iter().map(|host| Ok((&*host.node.name, self.edited(host)?))).collect()
+        chosen
+            .into_iter()
+            .map(|node_info| Ok((&*node_info.node.name, self.edited(node_info)?)))
+            .collect()
     }
 
-    fn edited(&self, host: &NodeInfo) -> Result<NodeInfo> {
-        let Node { name, labels, taints } = &*host.node;
+    fn edited(&self, node_info: &NodeInfo) -> Result<NodeInfo> {
+        let Node { name, labels, taints } = &*node_info.node;
         let replaced =
             |old: &&Taint| self.added().any(|new| new.key == old.key && new.effect == old.effect);
         if let Some(old) = taints.iter().find(replaced).filter(|_| !self.overwrite) {
@@ -111,13 +117,13 @@ impl TaintEdit {
             );
         }
         let kept =
-            taints.iter().filter(|old| !self.changes.iter().any(|change| change.concerns(old)));
+            taints.iter().filter(|old| !self.changes.iter().any(|change| change.affects(old)));
         let node = Node {
             name: name.clone(),
             labels: labels.clone(),
             taints: self.added().chain(kept).cloned().collect(),
         };
-        Ok(NodeInfo { node: Arc::new(node), ..host.clone() })
+        Ok(NodeInfo { node: Arc::new(node), ..node_info.clone() })
     }
 
     fn added(&self) -> impl Iterator<Item = &Taint> {

@@ -68,7 +68,7 @@ pub enum StayReason {
     /// The removal cancels its eviction.
     #[serde(rename = "reprieved")]
     EvictionCancelled,
-    /// Its kubelet runs it whatever becomes of its mirror.
+    /// A static pod. Evicting its mirror pod does not stop it.
     Static,
 }
 

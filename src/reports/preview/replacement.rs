@@ -1,4 +1,10 @@
 //! What takes an evicted pod's place, and where.
+//!
+//! Some outcomes need no scheduling: a bare pod is not replaced, for one. Each other pod is
+//! replaced by a copy of itself, in a cluster that has the new taints and none of the evicted pods.
+//! Identical replicas are placed together, and then added to the cluster, so that later ones
+//! compete with them. If two pods of 3 CPUs are evicted and the only other node has 4 free, the
+//! first replacement is `Placed` and the second is `Pending`.
 
 use anyhow::Result;
 use indexmap::IndexMap;
@@ -14,9 +20,9 @@ use crate::scheduler::{
 };
 use crate::snapshot::{ClusterSnapshot, PodRecord};
 
-/// A summary says how many nodes refuse. The reasons name this many of each.
-const MAX_REFUSERS: usize = 3;
-/// Giving reasons takes a look at every node, and nobody reads more than these.
+/// How many of the nodes that reject a replacement are named for each reason.
+const MAX_NODES_PER_REASON: usize = 3;
+/// How many groups of Pending replicas get reasons. Each costs a pass over all nodes.
 const MAX_EXPLAINED: usize = 100;
 
 #[derive(Clone, Serialize)]
@@ -49,44 +55,46 @@ impl PreviewReport {
         cluster: &mut Cluster<'c>,
         pods: impl Iterator<Item = &'s WorkloadMember<'c>>,
     ) -> Result<Vec<Replacement>> {
-        let (mut outcomes, mut cohorts) = (Vec::new(), IndexMap::<_, Vec<_>>::new());
+        let (mut outcomes, mut replica_groups) = (Vec::new(), IndexMap::<_, Vec<_>>::new());
         for (index, member) in pods.enumerate() {
             let WorkloadMember { workload, pod: NamedPod { name, record: pod } } = member;
-            let fate = pod.node.as_ref().and_then(|_| sealed_fate(snapshot, pod));
+            let known_outcome =
+                pod.node.as_ref().and_then(|_| outcome_without_scheduling(snapshot, pod));
             if pod.node.is_some() && snapshot.is_outdated(pod) {
                 self.unmodelled.insert(format!("{workload}: Its template has changed, so a replacement may differ from the evicted pod."));
             }
-            outcomes.push(fate.clone().unwrap_or(Replacement::None));
-            if fate.is_none() {
-                cohorts
+            outcomes.push(known_outcome.clone().unwrap_or(Replacement::None));
+            if known_outcome.is_none() {
+                replica_groups
                     .entry((&name.namespace, pod.interned.identity()))
                     .or_default()
                     .push((index, member));
             }
         }
         let mut explained = 0;
-        for members in cohorts.into_values() {
+        for members in replica_groups.into_values() {
             let Some((_, WorkloadMember { workload, pod })) = members.first() else { continue };
             let pending_pod = scheduler_input::pending_pod(*pod)?;
-            let (found, hosts) = place_alike(
+            let (group_outcomes, node_ids) = place_replicas(
                 cluster,
                 &pending_pod,
                 explained < MAX_EXPLAINED,
                 members.iter().map(|(_, member)| member.pod.record),
             );
-            let is_stuck = found.iter().any(|one| matches!(one, Replacement::Pending { .. }));
+            let is_stuck =
+                group_outcomes.iter().any(|outcome| matches!(outcome, Replacement::Pending { .. }));
             explained += usize::from(is_stuck);
             self.unmodelled.extend(
                 scheduler_input::unmodelled(cluster, &pending_pod, is_stuck)
                     .iter()
                     .map(|note| format!("{workload}: {note}")),
             );
-            for ((index, _), outcome) in members.iter().zip(found) {
+            for ((index, _), outcome) in members.iter().zip(group_outcomes) {
                 outcomes.get_mut(*index).into_iter().for_each(|slot| *slot = outcome.clone());
             }
-            let assigned_pods = hosts.into_iter().map(|host| AssignedPod {
+            let assigned_pods = node_ids.into_iter().map(|node_id| AssignedPod {
                 name: None,
-                host,
+                host: node_id,
                 is_terminating: false,
             });
             cluster.add_pods(pending_pod.info, assigned_pods.collect());
@@ -95,8 +103,8 @@ impl PreviewReport {
     }
 }
 
-/// What follows an eviction whatever the scheduler would say.
-fn sealed_fate(snapshot: &ClusterSnapshot, pod: &PodRecord) -> Option<Replacement> {
+/// The outcome of an eviction, if it does not depend on the scheduler.
+fn outcome_without_scheduling(snapshot: &ClusterSnapshot, pod: &PodRecord) -> Option<Replacement> {
     let Some(controller) = pod.owner.controller() else { return Some(Replacement::None) };
     let workload = snapshot.workloads.get(controller)?;
     if workload.controller_settings.has_no_retry_left {
@@ -107,29 +115,32 @@ fn sealed_fate(snapshot: &ClusterSnapshot, pod: &PodRecord) -> Option<Replacemen
     (names_the_node && !pod.owner.is_daemon_set()).then_some(Replacement::EvictionLoop)
 }
 
-/// Once one is stuck, so are all after it, and for the same reasons.
-fn place_alike<'p>(
+/// The outcome for each of some identical pods, and the nodes of those that were placed. Once one
+/// is Pending, so are all after it, for the same reasons.
+fn place_replicas<'p>(
     cluster: &Cluster<'_>,
     pending_pod: &PendingPod<'_>,
     gives_reasons: bool,
     pods: impl Iterator<Item = &'p PodRecord>,
 ) -> (Vec<Replacement>, Vec<NodeId>) {
     let (spec, mut cycle) = (&pending_pod.spec, SchedulingCycle::new(cluster, pending_pod));
-    let (mut hosts, mut stuck) = (Vec::new(), None);
-    let mut on = |id: NodeId, host: &NodeInfo| {
-        hosts.push(id);
-        let is_evicted_again = Eviction::of(&spec.tolerations, &host.node.taints).is_some();
-        Replacement::Placed { node: host.node.name.clone(), is_evicted_again }
+    let (mut node_ids, mut stuck) = (Vec::new(), None);
+    let mut place_on = |id: NodeId, node_info: &NodeInfo| {
+        node_ids.push(id);
+        let is_evicted_again = Eviction::of(&spec.tolerations, &node_info.node.taints).is_some();
+        Replacement::Placed { node: node_info.node.name.clone(), is_evicted_again }
     };
     let place = |pod: &PodRecord| {
         if let Some(node) = pod.node.as_deref().filter(|_| pod.owner.is_daemon_set()) {
-            let own = cluster.id_of(node).and_then(|id| Some((id, cluster.host(id)?)));
-            let open = own.filter(|(_, host)| spec.untolerated(&host.node).next().is_none());
-            return open.map_or(Replacement::NotRecreated, |(id, host)| on(id, host));
+            let same_node = cluster.id_of(node).and_then(|id| Some((id, cluster.host(id)?)));
+            let tolerated = same_node
+                .filter(|(_, node_info)| spec.untolerated(&node_info.node).next().is_none());
+            return tolerated
+                .map_or(Replacement::NotRecreated, |(id, node_info)| place_on(id, node_info));
         }
         let next = if stuck.is_none() { cycle.place_next() } else { None };
         match next.and_then(|id| Some((id, cluster.host(id)?))) {
-            Some((id, host)) => on(id, host),
+            Some((id, node_info)) => place_on(id, node_info),
             None if gives_reasons => {
                 stuck.get_or_insert_with(|| pending(cluster, spec, &cycle)).clone()
             }
@@ -138,7 +149,7 @@ fn place_alike<'p>(
             }
         }
     };
-    (pods.map(place).collect(), hosts)
+    (pods.map(place).collect(), node_ids)
 }
 
 fn pending(
@@ -146,7 +157,8 @@ fn pending(
     spec: &PodSpec<'_>,
     cycle: &SchedulingCycle<'_, '_>,
 ) -> Replacement {
-    let filter_nodes = cycle.filter_nodes();
-    let rejected = rejected_nodes::sample(cluster, spec, &filter_nodes.refused, MAX_REFUSERS);
-    Replacement::Pending { summary: filter_nodes.summary, rejected }
+    let filtered = cycle.filter_nodes();
+    let rejected =
+        rejected_nodes::group_by_reason(cluster, spec, &filtered.refused, MAX_NODES_PER_REASON);
+    Replacement::Pending { summary: filtered.summary, rejected }
 }

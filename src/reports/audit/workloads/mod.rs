@@ -1,4 +1,6 @@
-//! What is wrong with one workload: where its pods are, and what awaits the next one.
+//! What is wrong with one workload: where its pods are, and what admission would do to its next.
+
+mod fixes;
 
 use std::collections::BTreeSet;
 
@@ -6,9 +8,9 @@ use itertools::Itertools;
 
 use super::{AuditFinding, FindingKind, Fix, FixMethod, UnusedRules};
 use crate::admission::{Context, DryRun, Finding, Misplacement, Reason, RunningPodCheck};
-use crate::api::{Node, RequiredNodeAffinity, Text, WorkloadKind};
-use crate::policy::{ConditionInput, ProtectedNodes};
-use crate::reports::formatting::{allow_rule, count, kubectl, short_list, yaml};
+use crate::api::{Node, RequiredNodeAffinity, Text};
+use crate::policy::ConditionInput;
+use crate::reports::formatting::{count, short_list, yaml};
 use crate::reports::workload_pods::{NamedPod, WorkloadPods};
 use crate::snapshot::{ClusterSnapshot, ParseError, Reference};
 
@@ -20,14 +22,14 @@ pub fn findings(
     workload: &WorkloadPods<'_>,
     unused: &mut UnusedRules<'_>,
 ) -> Vec<AuditFinding> {
-    let auditor = Auditor { context, snapshot, name, workload };
-    let mut found = auditor.all(unused).unwrap_or_else(|error| {
+    let auditor = WorkloadAuditor { context, snapshot, name, workload };
+    let mut found = auditor.findings(unused).unwrap_or_else(|error| {
         let message = format!("Its pods cannot be read, so they would be refused: {error}.");
         vec![AuditFinding::new(
             FindingKind::Denied,
             None,
             message,
-            vec![Fix::by_hand("Correct that field.")],
+            vec![Fix::manual("Correct that field.")],
         )]
     });
     found.sort_by_key(|finding| finding.kind);
@@ -35,7 +37,7 @@ pub fn findings(
     found
 }
 
-struct Auditor<'a> {
+struct WorkloadAuditor<'a> {
     context: Context<'a>,
     snapshot: &'a ClusterSnapshot,
     name: &'a Reference,
@@ -51,38 +53,43 @@ struct MovedPods {
 
 /// Pods that are on the wrong nodes in the same way.
 struct MisplacedPods<'c> {
-    place: String,
+    /// Ends the finding's message. Pods with the same description share a finding.
+    description: String,
     pool: Option<String>,
-    allowance: Option<Fix>,
+    allow_fix: Option<Fix>,
     pods: Vec<NamedPod<'c>>,
 }
 
-impl<'a> Auditor<'a> {
-    fn all(&self, unused: &mut UnusedRules<'_>) -> Result<Vec<AuditFinding>, ParseError> {
-        let Some(model) = self.workload.model() else { return Ok(Vec::new()) };
-        let model = model.pod()?;
-        unused.note(self.context, &model);
+impl<'a> WorkloadAuditor<'a> {
+    fn findings(&self, unused: &mut UnusedRules<'_>) -> Result<Vec<AuditFinding>, ParseError> {
+        let Some(representative) = self.workload.representative() else { return Ok(Vec::new()) };
+        let representative = representative.pod()?;
+        unused.remove_matching(self.context, &representative);
         // Replacing a pod helps only if the next one is admitted and has somewhere to go.
-        let (mut found, mut comes_back) = (Vec::new(), true);
+        let (mut found, mut can_be_replaced) = (Vec::new(), true);
         if !self.workload.is_bare() {
-            let next = self.workload.next_pod(self.context, &model)?;
+            let next = self.workload.next_pod(self.context, &representative)?;
             let (remedies, denials): (Vec<_>, Vec<_>) =
                 next.denials.iter().partition(|denial| denial.reason == Reason::DaemonSetRemedy);
             found.extend(denials.iter().map(|denial| {
-                self.denied(denial, remedies.first().unwrap_or(denial), &next.service_account)
+                self.denied_finding(
+                    denial,
+                    remedies.first().unwrap_or(denial),
+                    &next.service_account,
+                )
             }));
-            comes_back = denials.is_empty();
+            can_be_replaced = denials.is_empty();
             if let Some(dry_run) = next.dry_run.filter(|dry_run| dry_run.verdict.is_allowed())
-                && let Some(moved) = self.moved(&dry_run)?
+                && let Some(moved) = self.moved_pods(&dry_run)?
             {
-                comes_back = moved.has_destination;
+                can_be_replaced = moved.has_destination;
                 found.push(moved.finding);
             }
         }
         found.extend(
             self.misplaced_pods(unused)?
                 .into_iter()
-                .map(|misplaced_pods| self.misplaced(misplaced_pods, comes_back)),
+                .map(|misplaced_pods| self.misplaced_finding(misplaced_pods, can_be_replaced)),
         );
         Ok(found)
     }
@@ -92,28 +99,34 @@ impl<'a> Auditor<'a> {
         unused: &mut UnusedRules<'_>,
     ) -> Result<Vec<MisplacedPods<'a>>, ParseError> {
         let mut found: Vec<MisplacedPods<'a>> = Vec::new();
-        for alike in self
+        for replicas in self
             .workload
             .pods
             .chunk_by(|a, b| a.record.interned.identity() == b.record.interned.identity())
         {
-            let Some(first) = alike.first() else { continue };
+            let Some(first) = replicas.first() else { continue };
             let pod = first.record.interned.pod()?;
-            unused.note(self.context, &pod);
+            unused.remove_matching(self.context, &pod);
             let Some(check) = RunningPodCheck::of(self.context, &pod) else { continue };
-            for running in alike {
+            for running in replicas {
                 for misplacement in
                     running.record.node.iter().flat_map(|node| check.on(node)).collect_vec()
                 {
-                    let place = format!("{misplacement}.{}", self.caveat(&check, &misplacement));
-                    match found.iter_mut().find(|misplaced_pods| misplaced_pods.place == place) {
+                    let description = format!(
+                        "{misplacement}.{}",
+                        self.unknown_creator_note(&check, &misplacement)
+                    );
+                    match found
+                        .iter_mut()
+                        .find(|misplaced_pods| misplaced_pods.description == description)
+                    {
                         Some(misplaced_pods) => misplaced_pods.pods.push(*running),
                         None => found.push(MisplacedPods {
-                            place,
+                            description,
                             pool: misplacement.target().map(|target| target.name().to_owned()),
-                            allowance: match misplacement {
+                            allow_fix: match misplacement {
                                 Misplacement::Inside(target) => {
-                                    Some(self.allowance(target.name(), pod.spec.service_account()))
+                                    Some(self.allow_fix(target.name(), pod.spec.service_account()))
                                 }
                                 Misplacement::Outside(_) => None,
                             },
@@ -126,7 +139,12 @@ impl<'a> Auditor<'a> {
         Ok(found)
     }
 
-    fn caveat(&self, check: &RunningPodCheck<'_>, misplacement: &Misplacement<'_>) -> String {
+    /// A sentence to add if a rule for users or groups might have let the pod in, or else nothing.
+    fn unknown_creator_note(
+        &self,
+        check: &RunningPodCheck<'_>,
+        misplacement: &Misplacement<'_>,
+    ) -> String {
         let (Misplacement::Inside(target), None) = (misplacement, self.workload.workload) else {
             return String::new();
         };
@@ -144,19 +162,23 @@ impl<'a> Auditor<'a> {
         .unwrap_or_default()
     }
 
-    fn misplaced(&self, misplaced_pods: MisplacedPods<'_>, comes_back: bool) -> AuditFinding {
+    fn misplaced_finding(
+        &self,
+        misplaced_pods: MisplacedPods<'_>,
+        can_be_replaced: bool,
+    ) -> AuditFinding {
         let eviction = match self.workload.is_bare() {
             true => Some(Fix::by(
                 "Delete it. Nothing creates it again.",
-                self.deletion(&misplaced_pods.pods),
+                self.delete_command(&misplaced_pods.pods),
             )),
-            false => comes_back.then(|| self.replacement(&misplaced_pods.pods)),
+            false => can_be_replaced.then(|| self.replace_fix(&misplaced_pods.pods)),
         };
-        let mut fixes = eviction.into_iter().chain(misplaced_pods.allowance).collect_vec();
+        let mut fixes = eviction.into_iter().chain(misplaced_pods.allow_fix).collect_vec();
         if fixes.is_empty() {
             fixes.push(Fix::by(
                 "Mend the finding below, then delete these pods.",
-                self.deletion(&misplaced_pods.pods),
+                self.delete_command(&misplaced_pods.pods),
             ));
         }
         let mut finding = AuditFinding::new(
@@ -165,14 +187,22 @@ impl<'a> Auditor<'a> {
             String::new(),
             fixes,
         );
-        finding.message =
-            format!("{}, {}", locate(&mut finding, &misplaced_pods.pods), misplaced_pods.place);
+        finding.message = format!(
+            "{}, {}",
+            record_pods(&mut finding, &misplaced_pods.pods),
+            misplaced_pods.description
+        );
         finding
     }
 
-    fn denied(&self, denial: &Finding, remedy: &Finding, service_account: &str) -> AuditFinding {
+    fn denied_finding(
+        &self,
+        denial: &Finding,
+        remedy: &Finding,
+        service_account: &str,
+    ) -> AuditFinding {
         let by_policy = denial.pool.as_deref().and_then(|pool| match denial.reason {
-            Reason::Trespass => Some(self.allowance(pool, service_account)),
+            Reason::Trespass => Some(self.allow_fix(pool, service_account)),
             Reason::Confinement => Some(Fix::by(
                 "Let the pool's pods run elsewhere too.",
                 FixMethod::Policy(format!(
@@ -182,37 +212,49 @@ impl<'a> Auditor<'a> {
             )),
             Reason::MissingFact | Reason::DaemonSetRemedy | Reason::Other => None,
         });
-        let (kind, lead) = match denial.reason {
+        let (kind, prefix) = match denial.reason {
             Reason::MissingFact => (FindingKind::Undecided, ""),
             Reason::Other => (FindingKind::Denied, ""),
             _ => (FindingKind::Denied, "Its next pod would be denied: "),
         };
-        let fixes = [Fix::by_hand(&remedy.fix)].into_iter().chain(by_policy).collect();
-        AuditFinding::new(kind, denial.pool.as_deref(), format!("{lead}{}", denial.problem), fixes)
+        let fixes = [Fix::manual(&remedy.fix)].into_iter().chain(by_policy).collect();
+        AuditFinding::new(
+            kind,
+            denial.pool.as_deref(),
+            format!("{prefix}{}", denial.problem),
+            fixes,
+        )
     }
 
-    /// The pods whose nodes the template allows, but routing or a fence would steer the next one from.
-    fn moved(&self, next: &DryRun<'_>) -> Result<Option<MovedPods>, ParseError> {
+    /// The pods on nodes that the template allows, but that routing or a fence would keep the next
+    /// pod off.
+    fn moved_pods(&self, next: &DryRun<'_>) -> Result<Option<MovedPods>, ParseError> {
         if next.verdict.patch.is_empty() {
             return Ok(None);
         }
         let stored = next.stored()?;
         let (before, after) =
             (RequiredNodeAffinity::of(&next.created.spec), RequiredNodeAffinity::of(&stored.spec));
-        let wish = stored.spec.preferred_terms().get(next.created.spec.preferred_terms().len());
+        // Mutation appends, so a term past the original ones is that of a `Preferred` pool.
+        let preference =
+            stored.spec.preferred_terms().get(next.created.spec.preferred_terms().len());
         let is_moved = |NamedPod { record: pod, .. }: &NamedPod<'_>| {
-            let Some(host) = pod.node.as_deref().and_then(|node| self.snapshot.hosts.get(node))
+            let Some(node_info) =
+                pod.node.as_deref().and_then(|node| self.snapshot.hosts.get(node))
             else {
                 return false;
             };
-            // A pod that had the wish and spilled all the same is where it may be.
-            let is_new = |wish| {
-                pod.interned.pod().is_ok_and(|own| !own.spec.preferred_terms().contains(wish))
+            // A pod that already has the preference spilled out of its pool, which is allowed.
+            let is_new = |preference| {
+                pod.interned
+                    .pod()
+                    .is_ok_and(|running| !running.spec.preferred_terms().contains(preference))
             };
-            before.matches(&host.node)
-                && (!after.matches(&host.node)
-                    || wish
-                        .is_some_and(|wish| !wish.preference.matches(&host.node) && is_new(wish)))
+            before.matches(&node_info.node)
+                && (!after.matches(&node_info.node)
+                    || preference.is_some_and(|preference| {
+                        !preference.preference.matches(&node_info.node) && is_new(preference)
+                    }))
         };
         let pods = self.workload.pods.iter().copied().filter(is_moved).collect_vec();
         if pods.is_empty() {
@@ -223,15 +265,16 @@ impl<'a> Auditor<'a> {
             .chain(next.verdict.fenced.iter().map(|pool| format!("kept off {pool}")))
             .join(" and ");
         let pool = next.verdict.routed.iter().chain(&next.verdict.fenced).next();
-        let takes_it = |node: &Node| {
+        let is_suitable = |node: &Node| {
             after.matches(node)
                 && node.blocking_taints().all(|taint| stored.spec.tolerates(taint.exactly()))
         };
-        let has_destination = self.snapshot.hosts.values().any(|host| takes_it(&host.node));
-        let (fix, outlook) = match has_destination {
-            true => (self.replacement(&pods), ""),
+        let has_destination =
+            self.snapshot.hosts.values().any(|node_info| is_suitable(&node_info.node));
+        let (fix, no_destination) = match has_destination {
+            true => (self.replace_fix(&pods), ""),
             false => (
-                Fix::by_hand("Add a node that suits it, or change its selectors or the route."),
+                Fix::manual("Add a node that suits it, or change its selectors or the route."),
                 ", where no node suits its selectors and tolerations",
             ),
         };
@@ -242,53 +285,15 @@ impl<'a> Auditor<'a> {
             vec![fix],
         );
         finding.message = format!(
-            "{}, but its next pod would be {steering}{outlook}.",
-            locate(&mut finding, &pods)
+            "{}, but its next pod would be {steering}{no_destination}.",
+            record_pods(&mut finding, &pods)
         );
         Ok(Some(MovedPods { finding, has_destination }))
-    }
-
-    fn allowance(&self, target: &str, service_account: &str) -> Fix {
-        let owner = if target == ProtectedNodes::CONTROL_PLANE {
-            format!("{target}:")
-        } else {
-            format!("pools:\n- name: {}", yaml(target))
-        };
-        let rule = allow_rule(&self.name.namespace, service_account);
-        Fix::by("Allow it.", FixMethod::Policy(format!("{owner}\n  allow:\n  - {rule}")))
-    }
-
-    fn replacement(&self, pods: &[NamedPod<'_>]) -> Fix {
-        use WorkloadKind::{DaemonSet, Deployment, StatefulSet};
-        let is_rolled =
-            !self.workload.workload.is_some_and(|own| own.controller_settings.waits_for_deletion);
-        let means = match [Deployment, StatefulSet, DaemonSet]
-            .iter()
-            .find(|kind| *kind.name() == *self.name.kind && is_rolled)
-        {
-            Some(kind) => {
-                let target = format!("{}/{}", kind.name().to_lowercase(), self.name.name);
-                FixMethod::Command(kubectl(
-                    "rollout restart --namespace",
-                    [&*self.name.namespace, &target],
-                ))
-            }
-            None => self.deletion(pods),
-        };
-        Fix::by("Once the policy is enforced, replace its pods.", means)
-    }
-
-    fn deletion(&self, pods: &[NamedPod<'_>]) -> FixMethod {
-        let names = pods.iter().map(|pod| &*pod.name.name);
-        FixMethod::Command(kubectl(
-            "delete pod --namespace",
-            [&*self.name.namespace].into_iter().chain(names),
-        ))
     }
 }
 
 /// Lists the pods and their nodes in the finding, and says where they run.
-fn locate(finding: &mut AuditFinding, pods: &[NamedPod<'_>]) -> String {
+fn record_pods(finding: &mut AuditFinding, pods: &[NamedPod<'_>]) -> String {
     let nodes: BTreeSet<_> = pods.iter().filter_map(|pod| pod.record.node.as_deref()).collect();
     finding.pods = pods.iter().map(|pod| pod.name.name.to_string()).collect();
     finding.nodes = nodes.iter().map(ToString::to_string).collect();

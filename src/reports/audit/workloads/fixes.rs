@@ -1,0 +1,51 @@
+//! The policy snippets and kubectl commands that fix a workload's findings.
+
+use super::WorkloadAuditor;
+use crate::api::WorkloadKind;
+use crate::policy::ProtectedNodes;
+use crate::reports::audit::{Fix, FixMethod};
+use crate::reports::formatting::{allow_rule, kubectl, yaml};
+use crate::reports::workload_pods::NamedPod;
+
+impl WorkloadAuditor<'_> {
+    pub(super) fn allow_fix(&self, target: &str, service_account: &str) -> Fix {
+        let owner = if target == ProtectedNodes::CONTROL_PLANE {
+            format!("{target}:")
+        } else {
+            format!("pools:\n- name: {}", yaml(target))
+        };
+        let rule = allow_rule(&self.name.namespace, service_account);
+        Fix::by("Allow it.", FixMethod::Policy(format!("{owner}\n  allow:\n  - {rule}")))
+    }
+
+    /// `kubectl rollout restart` where that replaces the pods, and otherwise their deletion.
+    pub(super) fn replace_fix(&self, pods: &[NamedPod<'_>]) -> Fix {
+        use WorkloadKind::{DaemonSet, Deployment, StatefulSet};
+        let is_rolled = !self
+            .workload
+            .workload
+            .is_some_and(|workload| workload.controller_settings.waits_for_deletion);
+        let method = match [Deployment, StatefulSet, DaemonSet]
+            .iter()
+            .find(|kind| *kind.name() == *self.name.kind && is_rolled)
+        {
+            Some(kind) => {
+                let target = format!("{}/{}", kind.name().to_lowercase(), self.name.name);
+                FixMethod::Command(kubectl(
+                    "rollout restart --namespace",
+                    [&*self.name.namespace, &target],
+                ))
+            }
+            None => self.delete_command(pods),
+        };
+        Fix::by("Once the policy is enforced, replace its pods.", method)
+    }
+
+    pub(super) fn delete_command(&self, pods: &[NamedPod<'_>]) -> FixMethod {
+        let names = pods.iter().map(|pod| &*pod.name.name);
+        FixMethod::Command(kubectl(
+            "delete pod --namespace",
+            [&*self.name.namespace].into_iter().chain(names),
+        ))
+    }
+}
