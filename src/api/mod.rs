@@ -10,6 +10,7 @@ mod node_affinity;
 mod object;
 mod pod;
 mod pod_affinity;
+mod pod_selector;
 mod quantity;
 mod required_node_affinity;
 mod requirement;
@@ -22,6 +23,7 @@ mod shared_labels;
 mod taint;
 mod text;
 mod toleration;
+mod topology_spread;
 mod workload;
 
 pub use deserialize::{capped, nullable, object};
@@ -33,10 +35,8 @@ pub use node_affinity::{
 };
 pub use object::{ObjectName, PartialObject};
 pub use pod::{Pod, PodResourceClaim, PodSpec};
-pub use pod_affinity::{
-    NodeInclusionPolicy, PodAffinity, PodAffinityTerm, PodSelector, TopologySpreadConstraint,
-    WhenUnsatisfiable,
-};
+pub use pod_affinity::{PodAffinity, PodAffinityTerm};
+pub use pod_selector::PodSelector;
 pub use quantity::{Quantity, QuantitySyntaxError};
 pub use required_node_affinity::{
     ExtendedTerm, FenceError, HOSTNAME_LABEL, MAX_FENCED_TERMS, MAX_SELECTOR_ENTRIES,
@@ -51,4 +51,5 @@ pub use selector::{LabelOperator, LabelSelector, Labels};
 pub use taint::{CORDON_KEY, Taint, TaintEffect, TaintPattern, TaintSyntaxError, is_transient_key};
 pub use text::Text;
 pub use toleration::{Toleration, TolerationOperator};
+pub use topology_spread::{NodeInclusionPolicy, TopologySpreadConstraint, WhenUnsatisfiable};
 pub use workload::{CONTROLLER_REVISION_HASH_LABEL, POD_TEMPLATE_HASH_LABEL, WorkloadKind};

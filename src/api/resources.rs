@@ -1,4 +1,4 @@
-//! What containers ask for, and what a pod takes from its node in all.
+//! The resource requests and limits of containers and pods.
 
 use std::collections::BTreeMap;
 
@@ -20,24 +20,26 @@ pub(super) struct ResourceRequirements<'a> {
 }
 
 impl<'a> ResourceRequirements<'a> {
-    /// The API server copies a limit to a missing request, on pods but not on templates.
+    /// A limit stands in for a missing request. The API server has already copied it in a pod, but
+    /// not in a template.
     pub fn requests(&self) -> impl Iterator<Item = (&Text<'a>, Quantity)> {
-        let implied = self.limits.iter().filter(|(name, _)| !self.requests.contains_key(*name));
-        self.requests.iter().chain(implied).map(|(name, quantity)| (name, *quantity))
+        let from_limits = self.limits.iter().filter(|(name, _)| !self.requests.contains_key(*name));
+        self.requests.iter().chain(from_limits).map(|(name, quantity)| (name, *quantity))
     }
 
+    /// Adds the requests to a total.
     pub fn add_to(&self, total: &mut ResourceList<'a>) {
         for (name, quantity) in self.requests() {
             *total.entry(name.clone()).or_default() += quantity;
         }
     }
 
-    /// A pod's own request replaces the sum of its containers'. Its limit stands in only where
-    /// they ask for nothing.
-    pub fn overrule(&self, containers: &mut ResourceList<'a>) {
+    /// Applies pod-level resources. A request replaces the containers' total. A limit is used only
+    /// for a resource that no container requests.
+    pub fn apply_pod_level(&self, container_totals: &mut ResourceList<'a>) {
         for (name, quantity) in self.requests() {
-            if self.requests.contains_key(name) || !containers.contains_key(name) {
-                containers.insert(name.clone(), quantity);
+            if self.requests.contains_key(name) || !container_totals.contains_key(name) {
+                container_totals.insert(name.clone(), quantity);
             }
         }
     }

@@ -8,7 +8,8 @@ use serde::de::IgnoredAny;
 
 use super::resources::ResourceRequirements;
 use super::{
-    Labels, PodAffinity, Quantity, ResourceList, Text, TopologySpreadConstraint, nullable,
+    Labels, PodAffinity, PodAffinityTerm, Quantity, ResourceList, Text, TopologySpreadConstraint,
+    nullable,
 };
 
 const ANY_ADDRESS: &str = "0.0.0.0";
@@ -17,34 +18,36 @@ const ANY_ADDRESS: &str = "0.0.0.0";
 #[derive(Clone, Debug, Deserialize)]
 #[serde(from = "Spec<'a>", bound(deserialize = "'de: 'a"))]
 pub struct SchedulingSpec<'a> {
-    /// All that the pod takes from its node. None is zero.
+    /// The pod's effective requests, overhead included. Has no entry of zero.
     pub requests: ResourceList<'a>,
     pub host_ports: Vec<HostPort<'a>>,
-    pub spread: Vec<TopologySpreadConstraint<'a>>,
-    pub affinity: PodAffinity<'a>,
-    pub anti_affinity: PodAffinity<'a>,
+    pub topology_spread: Vec<TopologySpreadConstraint<'a>>,
+    pub pod_affinity: PodAffinity<'a>,
+    pub pod_anti_affinity: PodAffinity<'a>,
     pub scheduler_name: Text<'a>,
     /// `None` until the API server has looked up `priority_class_name`.
     pub priority: Option<i32>,
     pub priority_class_name: Text<'a>,
+    /// Whether it has a `persistentVolumeClaim` or `ephemeral` volume.
     pub claims_volumes: bool,
+    /// Whether it has `schedulingGates`.
     pub is_gated: bool,
 }
 
-/// A port on the node itself.
+/// A container's `hostPort`, with its `hostIP` and protocol.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct HostPort<'a> {
-    address: Text<'a>,
+    host_ip: Text<'a>,
     protocol: Text<'a>,
     pub number: u16,
 }
 
 impl HostPort<'_> {
-    pub fn collides_with(&self, other: &HostPort<'_>) -> bool {
-        let addresses = [&*self.address, &other.address];
+    pub fn conflicts_with(&self, other: &HostPort<'_>) -> bool {
+        let host_ips = [&*self.host_ip, &other.host_ip];
         self.number == other.number
             && *self.protocol == *other.protocol
-            && (*self.address == *other.address || addresses.contains(&ANY_ADDRESS))
+            && (*self.host_ip == *other.host_ip || host_ips.contains(&ANY_ADDRESS))
     }
 }
 
@@ -55,13 +58,18 @@ impl fmt::Display for HostPort<'_> {
 }
 
 impl<'a> SchedulingSpec<'a> {
-    /// Folds `matchLabelKeys` into the selectors, as the API server does when it creates a pod.
-    pub fn merge_label_keys(&mut self, labels: &Labels<'a>) {
-        self.affinity.merge_label_keys(labels);
-        self.anti_affinity.merge_label_keys(labels);
+    /// Every term of its pod affinity and anti-affinity, required or preferred.
+    pub fn inter_pod_terms(&self) -> impl Iterator<Item = &PodAffinityTerm<'a>> {
+        self.pod_affinity.terms().chain(self.pod_anti_affinity.terms())
     }
 
-    /// Adds what a RuntimeClass costs.
+    /// Folds `matchLabelKeys` into the selectors, as the API server does when it creates a pod.
+    pub fn merge_label_keys(&mut self, labels: &Labels<'a>) {
+        self.pod_affinity.merge_label_keys(labels);
+        self.pod_anti_affinity.merge_label_keys(labels);
+    }
+
+    /// Adds a RuntimeClass's overhead, then drops zeros and rounds as the scheduler does.
     pub fn add_overhead(&mut self, overhead: &ResourceList<'a>) {
         for (name, quantity) in overhead {
             *self.requests.entry(name.clone()).or_default() += *quantity;
@@ -73,6 +81,7 @@ impl<'a> SchedulingSpec<'a> {
     }
 }
 
+/// The fields as they are written, which [`SchedulingSpec`] sums up.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Spec<'a> {
@@ -145,39 +154,48 @@ impl Container<'_> {
 }
 
 impl<'a> Spec<'a> {
-    /// The most that runs at once: an init container with the sidecars before it, or all the rest.
+    /// For each resource, the most that is requested at one time: by an init container and the
+    /// sidecars started before it, or by all the containers and sidecars.
     fn requests(&self) -> ResourceList<'a> {
-        let (mut lasting, mut peaks) = (ResourceList::new(), Vec::new());
+        let (mut totals, mut init_peaks) = (ResourceList::new(), Vec::new());
         for container in &self.init_containers {
             if container.is_sidecar() {
-                container.resources.add_to(&mut lasting);
+                container.resources.add_to(&mut totals);
             } else {
-                let own = container.resources.requests();
-                let beside = |name| lasting.get(name).copied().unwrap_or_default();
-                peaks.extend(own.map(|(name, quantity)| (name.clone(), quantity + beside(name))));
+                let requests = container.resources.requests();
+                let of_sidecars = |name| totals.get(name).copied().unwrap_or_default();
+                init_peaks.extend(
+                    requests.map(|(name, quantity)| (name.clone(), quantity + of_sidecars(name))),
+                );
             }
         }
-        self.containers.iter().for_each(|container| container.resources.add_to(&mut lasting));
-        for (name, peak) in peaks {
-            let total = lasting.entry(name).or_default();
+        self.containers.iter().for_each(|container| container.resources.add_to(&mut totals));
+        for (name, peak) in init_peaks {
+            let total = totals.entry(name).or_default();
             *total = peak.max(*total);
         }
-        self.resources.overrule(&mut lasting);
-        lasting
+        self.resources.apply_pod_level(&mut totals);
+        totals
     }
 
     fn host_ports(&self) -> Vec<HostPort<'a>> {
-        let or = |text: &Text<'a>, default| if text.is_empty() { default } else { text.clone() };
-        let on_host = |port: &Port<'a>| {
+        let or_default =
+            |text: &Text<'a>, default| if text.is_empty() { default } else { text.clone() };
+        let host_port = |port: &Port<'a>| {
+            // With `hostNetwork`, the API server defaults `hostPort` to `containerPort`.
             let implied = port.container_port.filter(|_| self.host_network == Some(true));
             Some(HostPort {
                 number: port.host_port.filter(|number| *number > 0).or(implied)?,
-                address: or(&port.host_ip, ANY_ADDRESS.into()),
-                protocol: or(&port.protocol, "TCP".into()),
+                host_ip: or_default(&port.host_ip, ANY_ADDRESS.into()),
+                protocol: or_default(&port.protocol, "TCP".into()),
             })
         };
         let sidecars = self.init_containers.iter().filter(|container| container.is_sidecar());
-        sidecars.chain(&self.containers).flat_map(|own| &own.ports).filter_map(on_host).collect()
+        sidecars
+            .chain(&self.containers)
+            .flat_map(|container| &container.ports)
+            .filter_map(host_port)
+            .collect()
     }
 }
 
@@ -186,13 +204,16 @@ impl<'a> From<Spec<'a>> for SchedulingSpec<'a> {
         let mut scheduling = Self {
             requests: spec.requests(),
             host_ports: spec.host_ports(),
-            spread: spec.topology_spread_constraints,
-            affinity: spec.affinity.pod_affinity,
-            anti_affinity: spec.affinity.pod_anti_affinity,
+            topology_spread: spec.topology_spread_constraints,
+            pod_affinity: spec.affinity.pod_affinity,
+            pod_anti_affinity: spec.affinity.pod_anti_affinity,
             scheduler_name: spec.scheduler_name,
             priority: spec.priority,
             priority_class_name: spec.priority_class_name,
-            claims_volumes: spec.volumes.iter().any(|own| own.persistent_volume_claim.is_some()),
+            claims_volumes: spec
+                .volumes
+                .iter()
+                .any(|volume| volume.persistent_volume_claim.is_some()),
             is_gated: !spec.scheduling_gates.is_empty(),
         };
         scheduling.add_overhead(&spec.overhead);

@@ -37,7 +37,7 @@ pub(super) fn group_by_reason(
 ) -> Vec<RejectedNodes> {
     let mut groups = IndexMap::<_, (usize, Vec<_>)>::new();
     for (id, failure) in failures {
-        let Some(node_info) = cluster.host(*id) else { continue };
+        let Some(node_info) = cluster.node_info(*id) else { continue };
         let (reason, detail) = describe(spec, &node_info.node, failure);
         let (count, nodes) = groups.entry(reason).or_default();
         *count += 1;
@@ -70,19 +70,19 @@ fn describe(
         }
         FilterFailure::InsufficientResources(shortages) => {
             let describe_shortage =
-                |shortage: &InsufficientResource<'_>| match shortage.is_of_pods() {
+                |shortage: &InsufficientResource<'_>| match shortage.is_pod_count() {
                     true => "no room for another pod".to_owned(),
                     false => {
                         format!(
                             "not enough {} (it asks for {})",
                             Text::from(shortage.resource),
-                            shortage.wanted
+                            shortage.requested
                         )
                     }
                 };
             let free = shortages
                 .iter()
-                .filter(|shortage| !shortage.is_of_pods())
+                .filter(|shortage| !shortage.is_pod_count())
                 .map(|shortage| shortage.free)
                 .join(" and ");
             (
@@ -93,19 +93,25 @@ fn describe(
         FilterFailure::MissingTopologyLabel(constraint) => {
             (format!("no label {}, by which it spreads", constraint.topology_key), None)
         }
-        FilterFailure::MaxSkew { constraint, here, least, domains } => {
-            let emptiest = match constraint.min_domains.filter(|wanted| wanted > domains) {
+        FilterFailure::MaxSkew { constraint, matching_pods, global_minimum, eligible_domains } => {
+            let emptiest = match constraint.min_domains.filter(|wanted| wanted > eligible_domains) {
                 Some(wanted) => format!(
                     "with {} and minDomains {wanted}, the emptiest counts as 0",
-                    count(*domains, "domain")
+                    count(*eligible_domains, "domain")
                 ),
-                None => format!("the emptiest domain has {least}"),
+                None => format!("the emptiest domain has {global_minimum}"),
             };
             let reason = format!(
                 "spread by {} would pass maxSkew {}: {emptiest}",
                 constraint.topology_key, constraint.max_skew
             );
-            (reason, Some(format!("{} has {here}", describe_label(node, &constraint.topology_key))))
+            (
+                reason,
+                Some(format!(
+                    "{} has {matching_pods}",
+                    describe_label(node, &constraint.topology_key)
+                )),
+            )
         }
         FilterFailure::PodAffinity(term) => (
             format!("pod affinity: it needs a pod with {}", describe_term(term)),

@@ -29,7 +29,7 @@ pub fn cluster<'a>(
         let (_, assigned_pods) = group.or_insert_with(|| ((name, &pod.interned), Vec::new()));
         assigned_pods.push(AssignedPod {
             name: Some(&name.name),
-            host: node_id,
+            node_id,
             is_terminating: pod.is_terminating,
         });
     }
@@ -76,7 +76,7 @@ pub fn unmodelled(
         scheduling.priority.map_or(!scheduling.priority_class_name.is_empty(), |priority| {
             cluster.has_pods_below(priority)
         });
-    let mut terms = scheduling.affinity.all().chain(scheduling.anti_affinity.all());
+    let mut terms = scheduling.inter_pod_terms();
     let selects_namespaces = terms
         .any(|term| term.namespace_selector.as_ref().is_some_and(|selector| !selector.is_empty()));
     let cases = [

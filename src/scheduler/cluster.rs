@@ -5,16 +5,18 @@ use std::collections::HashMap;
 use std::fmt;
 use std::rc::Rc;
 
+use itertools::Itertools;
+
+use super::NodeInfo;
 use super::topology::Topology;
 use crate::api::{
     HostPort, Labels, Pod, PodAffinityTerm, PodSpec, ResourceList, SchedulingSpec, Text,
 };
-use crate::scheduler::NodeInfo;
 
 /// A node's position in its [`Cluster`].
 pub type NodeId = usize;
 
-/// What other pods see of a pod. Replicas share one.
+/// What the filters read of any pod, pending or assigned. Replicas share one.
 #[derive(Clone, Debug)]
 pub struct PodInfo<'a> {
     pub namespace: &'a str,
@@ -22,7 +24,7 @@ pub struct PodInfo<'a> {
     pub scheduling: Rc<SchedulingSpec<'a>>,
 }
 
-/// A pod that is looking for a node.
+/// A pod to be scheduled.
 #[derive(Clone, Debug)]
 pub struct PendingPod<'a> {
     pub info: PodInfo<'a>,
@@ -30,7 +32,7 @@ pub struct PendingPod<'a> {
 }
 
 impl<'a> PendingPod<'a> {
-    /// The view that admission takes.
+    /// The same pod, as admission reads it.
     pub fn pod(&self) -> Pod<'a> {
         Pod::new(self.info.labels.clone(), self.spec.clone())
     }
@@ -39,13 +41,13 @@ impl<'a> PendingPod<'a> {
 /// A pod that has a node.
 #[derive(Clone, Copy, Debug)]
 pub struct AssignedPod<'a> {
-    /// `None` for one that is only predicted.
+    /// `None` for a simulated replica.
     pub name: Option<&'a str>,
-    pub host: NodeId,
+    pub node_id: NodeId,
     pub is_terminating: bool,
 }
 
-/// A resident, as it is named in a reason.
+/// Names an assigned pod in a message.
 #[derive(Clone, Copy, Debug)]
 pub struct PodRef<'a> {
     pub namespace: &'a str,
@@ -61,28 +63,33 @@ impl fmt::Display for PodRef<'_> {
     }
 }
 
+/// Assigned pods with the same namespace, labels and spec. A selector is matched once for them all.
 pub(super) struct ReplicaGroup<'a> {
     pub info: PodInfo<'a>,
     pub assigned_pods: Vec<AssignedPod<'a>>,
 }
 
-/// What is taken on one node.
+/// What the pods on one node use.
 #[derive(Clone, Default)]
 pub(super) struct NodeUsage<'a> {
     pub pods: u32,
     pub requested: ResourceList<'a>,
-    pub ports: Vec<(HostPort<'a>, PodRef<'a>)>,
+    pub host_ports: Vec<(HostPort<'a>, PodRef<'a>)>,
 }
 
+/// The scheduler's view of a cluster.
 pub struct Cluster<'a> {
-    pub(super) hosts: Vec<(&'a NodeInfo, NodeUsage<'a>)>,
-    ids: HashMap<&'a str, NodeId>,
+    /// By [`NodeId`].
+    nodes: Vec<(&'a NodeInfo, NodeUsage<'a>)>,
+    node_ids: HashMap<&'a str, NodeId>,
     namespace_labels: HashMap<&'a str, &'a Labels<'a>>,
+    /// By namespace.
     groups: HashMap<&'a str, Vec<Rc<ReplicaGroup<'a>>>>,
-    /// Cohorts with pod affinity of either sign that looks only in their own namespace.
-    local_watchers: HashMap<&'a str, Vec<Rc<ReplicaGroup<'a>>>>,
-    /// Those with a term that looks further.
-    far_watchers: Vec<Rc<ReplicaGroup<'a>>>,
+    /// By namespace, the groups whose pod affinity and anti-affinity select only in that namespace.
+    with_same_namespace_terms: HashMap<&'a str, Vec<Rc<ReplicaGroup<'a>>>>,
+    /// The groups with a term that has `namespaces` or a `namespaceSelector`.
+    with_cross_namespace_terms: Vec<Rc<ReplicaGroup<'a>>>,
+    /// By topology key.
     topologies: RefCell<HashMap<String, Rc<Topology>>>,
     lowest_priority: i32,
 }
@@ -90,55 +97,64 @@ pub struct Cluster<'a> {
 impl<'a> Cluster<'a> {
     /// A cluster with no pods.
     pub fn new(
-        hosts: impl Iterator<Item = &'a NodeInfo>,
+        nodes: impl Iterator<Item = &'a NodeInfo>,
         namespace_labels: HashMap<&'a str, &'a Labels<'a>>,
     ) -> Self {
-        let hosts: Vec<_> = hosts.map(|host| (host, NodeUsage::default())).collect();
+        let nodes: Vec<_> = nodes.map(|info| (info, NodeUsage::default())).collect();
         Self {
-            ids: hosts.iter().enumerate().map(|(id, (host, _))| (&*host.node.name, id)).collect(),
-            hosts,
+            node_ids: nodes
+                .iter()
+                .enumerate()
+                .map(|(id, (info, _))| (&*info.node.name, id))
+                .collect(),
+            nodes,
             namespace_labels,
             groups: HashMap::new(),
-            local_watchers: HashMap::new(),
-            far_watchers: Vec::new(),
+            with_same_namespace_terms: HashMap::new(),
+            with_cross_namespace_terms: Vec::new(),
             topologies: RefCell::default(),
             lowest_priority: i32::MAX,
         }
     }
 
-    /// Puts pods that are alike on their nodes.
+    /// Puts replicas of one pod on their nodes.
     pub fn add_pods(&mut self, info: PodInfo<'a>, assigned_pods: Vec<AssignedPod<'a>>) {
         let PodInfo { namespace, scheduling, .. } = &info;
-        for AssignedPod { name, host, .. } in &assigned_pods {
-            let Some((_, usage)) = self.hosts.get_mut(*host) else { continue };
+        for AssignedPod { name, node_id, .. } in &assigned_pods {
+            let Some((_, usage)) = self.nodes.get_mut(*node_id) else { continue };
             usage.pods += 1;
-            for (resource, amount) in &scheduling.requests {
-                *usage.requested.entry(resource.clone()).or_default() += *amount;
+            for (resource, quantity) in &scheduling.requests {
+                *usage.requested.entry(resource.clone()).or_default() += *quantity;
             }
             let pod_ref = PodRef { namespace, name: *name };
-            usage.ports.extend(scheduling.host_ports.iter().map(|port| (port.clone(), pod_ref)));
+            usage
+                .host_ports
+                .extend(scheduling.host_ports.iter().map(|port| (port.clone(), pod_ref)));
             self.lowest_priority = self.lowest_priority.min(scheduling.priority.unwrap_or(0));
         }
-        let terms = || scheduling.affinity.all().chain(scheduling.anti_affinity.all());
-        let watchers = terms().next().map(|_| match terms().all(PodAffinityTerm::is_local) {
-            true => self.local_watchers.entry(namespace).or_default(),
-            false => &mut self.far_watchers,
-        });
         let group = Rc::new(ReplicaGroup { info, assigned_pods });
-        watchers.into_iter().for_each(|watchers| watchers.push(group.clone()));
+        let terms = || group.info.scheduling.inter_pod_terms();
+        if !terms().all(PodAffinityTerm::is_same_namespace) {
+            self.with_cross_namespace_terms.push(group.clone());
+        } else if terms().next().is_some() {
+            self.with_same_namespace_terms
+                .entry(group.info.namespace)
+                .or_default()
+                .push(group.clone());
+        }
         self.groups.entry(group.info.namespace).or_default().push(group);
     }
 
     pub fn id_of(&self, node: &str) -> Option<NodeId> {
-        self.ids.get(node).copied()
+        self.node_ids.get(node).copied()
     }
 
-    pub fn host(&self, id: NodeId) -> Option<&'a NodeInfo> {
-        self.hosts.get(id).map(|(host, _)| *host)
+    pub fn node_info(&self, id: NodeId) -> Option<&'a NodeInfo> {
+        self.nodes.get(id).map(|(info, _)| *info)
     }
 
-    pub fn hosts(&self) -> impl ExactSizeIterator<Item = (NodeId, &'a NodeInfo)> {
-        self.hosts.iter().map(|(host, _)| *host).enumerate()
+    pub fn nodes(&self) -> impl ExactSizeIterator<Item = (NodeId, &'a NodeInfo)> {
+        self.nodes.iter().map(|(info, _)| *info).enumerate()
     }
 
     /// Whether some pod here has a lower priority.
@@ -151,62 +167,73 @@ impl<'a> Cluster<'a> {
         !self.namespace_labels.is_empty()
     }
 
+    pub(super) fn node_with_usage(&self, id: NodeId) -> Option<(&'a NodeInfo, &NodeUsage<'a>)> {
+        self.nodes.get(id).map(|(info, usage)| (*info, usage))
+    }
+
     pub(super) fn groups_in(&self, namespace: &str) -> impl Iterator<Item = &ReplicaGroup<'a>> {
         self.groups.get(namespace).into_iter().flatten().map(Rc::as_ref)
     }
 
-    /// The cohorts that a term of a pod in this namespace selects.
-    pub(super) fn selected_by<'s>(
+    /// The groups that a term selects. `term_namespace` is that of the pod that has the term.
+    pub(super) fn groups_selected_by<'s>(
         &'s self,
         term: &'s PodAffinityTerm<'_>,
-        owner: &'s str,
+        term_namespace: &'s str,
     ) -> impl Iterator<Item = &'s ReplicaGroup<'a>> {
-        let beyond = self.groups.keys().filter(move |name| self.looks_in(term, owner, name));
-        let namespaces = if term.is_local() {
-            vec![owner]
+        let namespaces = if term.is_same_namespace() {
+            vec![term_namespace]
         } else {
-            itertools::sorted(beyond.copied()).collect()
+            let all = self.groups.keys().copied();
+            all.filter(|name| self.selects_namespace(term, term_namespace, name)).sorted().collect()
         };
         let groups = namespaces.into_iter().flat_map(|namespace| self.groups_in(namespace));
-        groups.filter(|group| {
-            term.label_selector.as_ref().is_some_and(|own| own.matches(&group.info.labels))
+        groups.filter(|group| term.selects_labels(&group.info.labels))
+    }
+
+    /// The groups with an affinity or anti-affinity term that selects this pod.
+    pub(super) fn groups_selecting<'s>(
+        &'s self,
+        pod: &'s PodInfo<'_>,
+    ) -> impl Iterator<Item = &'s ReplicaGroup<'a>> {
+        let same_namespace =
+            self.with_same_namespace_terms.get(pod.namespace).into_iter().flatten();
+        same_namespace.chain(&self.with_cross_namespace_terms).map(Rc::as_ref).filter(|group| {
+            let PodInfo { namespace, scheduling, .. } = &group.info;
+            scheduling.inter_pod_terms().any(|term| self.selects(term, namespace, pod))
         })
     }
 
-    /// The cohorts whose terms may select a pod in this namespace.
-    pub(super) fn watching(&self, namespace: &str) -> impl Iterator<Item = &ReplicaGroup<'a>> {
-        self.local_watchers
-            .get(namespace)
-            .into_iter()
-            .flatten()
-            .chain(&self.far_watchers)
-            .map(Rc::as_ref)
-    }
-
-    /// Whether a term of a pod in the namespace `owner` selects this pod.
+    /// Whether a term selects this pod. `term_namespace` is that of the pod that has the term.
     pub(super) fn selects(
         &self,
         term: &PodAffinityTerm<'_>,
-        owner: &str,
+        term_namespace: &str,
         pod: &PodInfo<'_>,
     ) -> bool {
-        term.label_selector.as_ref().is_some_and(|selector| selector.matches(&pod.labels))
-            && self.looks_in(term, owner, pod.namespace)
+        term.selects_labels(&pod.labels)
+            && self.selects_namespace(term, term_namespace, pod.namespace)
     }
 
+    /// The domains of a topology key, computed on first use.
     pub(super) fn topology(&self, key: &str) -> Rc<Topology> {
-        let mut known = self.topologies.borrow_mut();
-        if let Some(topology) = known.get(key) {
+        let mut topologies = self.topologies.borrow_mut();
+        if let Some(topology) = topologies.get(key) {
             return topology.clone();
         }
-        let topology = Rc::new(Topology::new(key, self.hosts().map(|(_, host)| &*host.node)));
-        known.insert(key.to_owned(), topology.clone());
+        let topology = Rc::new(Topology::new(key, self.nodes().map(|(_, info)| &*info.node)));
+        topologies.insert(key.to_owned(), topology.clone());
         topology
     }
 
-    fn looks_in(&self, term: &PodAffinityTerm<'_>, owner: &str, namespace: &str) -> bool {
-        if term.is_local() {
-            return namespace == owner;
+    fn selects_namespace(
+        &self,
+        term: &PodAffinityTerm<'_>,
+        term_namespace: &str,
+        namespace: &str,
+    ) -> bool {
+        if term.is_same_namespace() {
+            return namespace == term_namespace;
         }
         let labels = self.namespace_labels.get(namespace);
         term.namespaces.iter().any(|listed| **listed == *namespace)

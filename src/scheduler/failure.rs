@@ -1,4 +1,4 @@
-//! Why a node is refused, in kube-scheduler's words.
+//! Why a filter rejects a node, in kube-scheduler's words.
 
 use std::collections::BTreeMap;
 
@@ -7,10 +7,10 @@ use itertools::Itertools;
 use super::PodRef;
 use crate::api::{HostPort, PodAffinityTerm, Quantity, Taint, TopologySpreadConstraint};
 
-/// The name under which a node says how many pods it takes.
-pub(super) const POD_COUNT: &str = "pods";
+/// The entry of `allocatable` that limits the number of pods on a node.
+pub(super) const PODS_RESOURCE: &str = "pods";
 
-/// In the order of the scheduler's filters.
+/// One reason why a pod does not fit a node. The variants are in the order of the filters.
 #[derive(Clone, Debug)]
 pub enum FilterFailure<'a> {
     /// The pod's affinity lists nodes by name, and not this one.
@@ -18,38 +18,60 @@ pub enum FilterFailure<'a> {
     Cordoned,
     UntoleratedTaint(&'a Taint),
     NodeAffinity,
+    /// The port, and the pod that holds it.
     HostPortTaken(&'a HostPort<'a>, PodRef<'a>),
     InsufficientResources(Vec<InsufficientResource<'a>>),
-    /// The node lacks the constraint's label.
+    /// The node lacks the constraint's `topologyKey`.
     MissingTopologyLabel(&'a TopologySpreadConstraint<'a>),
-    /// Its domain holds `here` of the pods, and the emptiest `least`.
+    /// The node's domain has `matching_pods`, too many more than the `global_minimum`.
     MaxSkew {
         constraint: &'a TopologySpreadConstraint<'a>,
-        here: u32,
-        least: u32,
-        domains: usize,
+        matching_pods: u32,
+        global_minimum: u32,
+        eligible_domains: usize,
     },
+    /// No pod in the node's domain satisfies this term.
     PodAffinity(&'a PodAffinityTerm<'a>),
+    /// This term selects that pod in the node's domain.
     PodAntiAffinity(&'a PodAffinityTerm<'a>, PodRef<'a>),
-    /// Another pod's anti-affinity, by this topology key.
+    /// That pod's anti-affinity, with this topology key, selects the pending pod.
     ExistingPodAntiAffinity(&'a str, PodRef<'a>),
 }
 
+/// A resource of which the pod requests more than the node has left.
 #[derive(Clone, Copy, Debug)]
 pub struct InsufficientResource<'a> {
     pub resource: &'a str,
-    pub wanted: Quantity,
+    pub requested: Quantity,
     pub free: Quantity,
 }
 
 impl InsufficientResource<'_> {
-    /// Whether the node holds as many pods as it may.
-    pub fn is_of_pods(&self) -> bool {
-        self.resource == POD_COUNT
+    /// Whether this is the node's limit on the number of pods.
+    pub fn is_pod_count(&self) -> bool {
+        self.resource == PODS_RESOURCE
     }
 }
 
 impl FilterFailure<'_> {
+    /// Whether placing replicas on other nodes can make this node pass. If not, the search for
+    /// later replicas skips the node.
+    pub(super) fn may_clear_with_more_replicas(&self) -> bool {
+        match self {
+            Self::MaxSkew { .. } | Self::PodAffinity(_) => true,
+            Self::NotNamed
+            | Self::Cordoned
+            | Self::UntoleratedTaint(_)
+            | Self::NodeAffinity
+            | Self::HostPortTaken(..)
+            | Self::InsufficientResources(_)
+            | Self::MissingTopologyLabel(_)
+            | Self::PodAntiAffinity(..)
+            | Self::ExistingPodAntiAffinity(..) => false,
+        }
+    }
+
+    /// As they appear in a `FailedScheduling` event.
     fn reasons(&self) -> Vec<String> {
         let reason = match self {
             Self::NotNamed => "didn't satisfy plugin(s) [NodeAffinity]",
@@ -64,33 +86,34 @@ impl FilterFailure<'_> {
             Self::PodAffinity(_) => "didn't match pod affinity rules",
             Self::PodAntiAffinity(..) => "didn't match pod anti-affinity rules",
             Self::ExistingPodAntiAffinity(..) => "didn't satisfy existing pods anti-affinity rules",
-            Self::InsufficientResources(shortages) => {
-                let reason = |one: &InsufficientResource<'_>| match one.is_of_pods() {
-                    true => "Too many pods".to_owned(),
-                    false => format!("Insufficient {}", one.resource),
-                };
-                return shortages.iter().map(reason).collect();
+            Self::InsufficientResources(resources) => {
+                let reason =
+                    |insufficient: &InsufficientResource<'_>| match insufficient.is_pod_count() {
+                        true => "Too many pods".to_owned(),
+                        false => format!("Insufficient {}", insufficient.resource),
+                    };
+                return resources.iter().map(reason).collect();
             }
         };
         vec![format!("node(s) {reason}")]
     }
 }
 
-/// The scheduler's sentence, from every node's first misfit.
+/// The message of a `FailedScheduling` event, from each node's first failure.
 pub(super) fn summary<'m>(
     failures: impl ExactSizeIterator<Item = &'m FilterFailure<'m>>,
 ) -> String {
-    let (nodes, mut counts) = (failures.len(), BTreeMap::<_, usize>::new());
+    let (node_count, mut counts) = (failures.len(), BTreeMap::<_, usize>::new());
     for reason in failures.flat_map(FilterFailure::reasons) {
         *counts.entry(reason).or_default() += 1;
     }
     let entries = counts.into_iter().map(|(reason, count)| format!("{count} {reason}"));
-    unavailable(nodes, &entries.sorted().join(", "))
+    no_nodes_available(node_count, &entries.sorted().join(", "))
 }
 
-pub(super) fn unavailable(nodes: usize, why: &str) -> String {
-    match nodes {
+pub(super) fn no_nodes_available(node_count: usize, reasons: &str) -> String {
+    match node_count {
         0 => "no nodes available to schedule pods".into(),
-        _ => format!("0/{nodes} nodes are available: {why}."),
+        _ => format!("0/{node_count} nodes are available: {reasons}."),
     }
 }

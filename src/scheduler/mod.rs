@@ -1,15 +1,14 @@
-//! Which nodes a pod fits, and which it likes best, as kube-scheduler decides with its default
+//! Which nodes a pod fits, and how they score, as kube-scheduler decides with its default
 //! plugins. Volumes, devices and preemption are left out.
 
 mod cluster;
 mod cycle;
 mod eviction;
 mod failure;
-mod inter_pod_affinity;
 mod node_info;
+mod plugins;
 mod score;
 mod topology;
-mod topology_spread;
 
 pub use cluster::{AssignedPod, Cluster, NodeId, PendingPod, PodInfo, PodRef};
 pub use cycle::{FilterResult, SchedulingCycle};

@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use crate::api::{Node, ResourceList};
 
-/// A node with what the scheduler needs beside: its room, and whether it is cordoned.
+/// A node, with the fields that the scheduler reads and admission does not.
 #[derive(Clone, Debug)]
 pub struct NodeInfo {
     pub node: Arc<Node>,
+    /// `spec.unschedulable`.
     pub is_cordoned: bool,
     pub allocatable: ResourceList<'static>,
 }

@@ -1,4 +1,4 @@
-//! On generated clusters, `explain` finds the nodes and the sentence that kube-scheduler does.
+//! On generated clusters, `explain` finds kube-scheduler's feasible nodes, or its message.
 
 use std::collections::BTreeMap;
 
@@ -6,9 +6,9 @@ use fastrand::Rng;
 use itertools::Itertools;
 use serde_json::{Value, json};
 
-use super::generate::{Dice, NAMESPACES};
-use super::oracle::Oracle;
-use super::{cases, items, remove_all, sentence};
+use super::extender::RecordingExtender;
+use super::generate::{Generator, NAMESPACES};
+use super::{case_count, force_delete_all, list_items, unschedulable_message};
 use crate::support::api::Api;
 use crate::support::command::{WorkDir, column};
 use crate::support::local_cluster::LocalCluster;
@@ -16,7 +16,8 @@ use crate::support::{eventually, yaml};
 
 const PODS_PER_CLUSTER: usize = 25;
 
-/// Each filter: the start of its reason, and a field that gives it something to check.
+/// For each kind of failure: how `explain`'s reason starts, and text in the JSON of a pod that
+/// could fail that way. The test checks that the generated pods both pass and fail each one.
 const FILTERS: [(&str, &str); 14] = [
     ("cordoned", "node.kubernetes.io/unschedulable"),
     ("untolerated taint", "\"t1\""),
@@ -34,39 +35,41 @@ const FILTERS: [(&str, &str); 14] = [
     ("another pod's anti-affinity", ""),
 ];
 
-/// The sorted nodes that fit, or the sentence.
-type Answer = Result<Vec<String>, String>;
+/// The feasible nodes, sorted, or the scheduler's message if there are none.
+type SchedulingResult = Result<Vec<String>, String>;
 
-struct Bench {
+struct Fixture {
     api: Api,
-    oracle: Oracle,
+    extender: RecordingExtender,
     dir: WorkDir,
 }
 
-impl Bench {
-    fn build_cluster(&self, dice: &mut Dice) {
+impl Fixture {
+    /// Replaces the nodes and pods with generated ones, and saves them as `cluster.json`.
+    fn build_cluster(&self, generator: &mut Generator) {
         for (namespace, _) in NAMESPACES {
-            remove_all(&self.api, &format!("/api/v1/namespaces/{namespace}/pods"));
+            force_delete_all(&self.api, &format!("/api/v1/namespaces/{namespace}/pods"));
         }
-        remove_all(&self.api, "/api/v1/nodes");
-        let (nodes, is_calm) = (dice.0.usize(2..8), dice.one_in(2));
+        force_delete_all(&self.api, "/api/v1/nodes");
+        let (nodes, is_permissive) = (generator.0.usize(2..8), generator.one_in(2));
         for index in 0..nodes {
-            self.api.must("POST", "/api/v1/nodes", &dice.node(index, is_calm));
+            self.api.must("POST", "/api/v1/nodes", &generator.node(index, is_permissive));
         }
-        for _ in 0..dice.0.usize(..if is_calm { 6 } else { 3 } * nodes) {
-            let created = self.create(&dice.resident(nodes));
-            if dice.one_in(8) {
+        for _ in 0..generator.0.usize(..if is_permissive { 6 } else { 3 } * nodes) {
+            let created = self.create(&generator.assigned_pod(nodes));
+            if generator.one_in(8) {
                 self.api.must("DELETE", &path_of(&created), &json!({}));
             }
         }
-        let kinds = [
+        let collections = [
             "api/v1/nodes",
             "api/v1/namespaces",
             "api/v1/pods",
             "apis/node.k8s.io/v1/runtimeclasses",
         ];
-        let lists =
-            kinds.map(|kind| self.api.must("GET", &format!("/{kind}"), &json!({})).to_string());
+        let lists = collections.map(|collection| {
+            self.api.must("GET", &format!("/{collection}"), &json!({})).to_string()
+        });
         self.dir.write("cluster.json", lists.concat());
     }
 
@@ -78,21 +81,23 @@ impl Bench {
         )
     }
 
-    fn ask_the_scheduler(&self, pods: &[Value]) -> Vec<Answer> {
+    fn actual_results(&self, pods: &[Value]) -> Vec<SchedulingResult> {
         let created = pods.iter().map(|pod| self.create(pod)).collect_vec();
         eventually("the scheduler", || {
-            let stored = items(&self.api, "/api/v1/pods?fieldSelector=spec.nodeName=");
-            let said = |pod: &Value| {
+            let stored = list_items(&self.api, "/api/v1/pods?fieldSelector=spec.nodeName=");
+            let message_of = |pod: &Value| {
                 stored
                     .iter()
-                    .find(|one| one["metadata"]["uid"] == pod["metadata"]["uid"])
-                    .and_then(sentence)
+                    .find(|stored_pod| stored_pod["metadata"]["uid"] == pod["metadata"]["uid"])
+                    .and_then(unschedulable_message)
             };
-            let sentences: Vec<_> = created.iter().map(said).collect::<Option<_>>()?;
-            let answer = |(pod, sentence)| {
-                Some(self.oracle.feasible(pod)).filter(|nodes| !nodes.is_empty()).ok_or(sentence)
+            let messages: Vec<_> = created.iter().map(message_of).collect::<Option<_>>()?;
+            let result = |(pod, message)| {
+                Some(self.extender.take_feasible_nodes(pod))
+                    .filter(|nodes| !nodes.is_empty())
+                    .ok_or(message)
             };
-            Some(created.iter().zip(sentences).map(answer).collect())
+            Some(created.iter().zip(messages).map(result).collect())
         })
     }
 }
@@ -103,9 +108,9 @@ fn path_of(pod: &Value) -> String {
     format!("/api/v1/namespaces/{namespace}/pods/{name}")
 }
 
-fn answer_in(report: &Value) -> Answer {
+fn predicted_result(report: &Value) -> SchedulingResult {
     match report["summary"].as_str() {
-        Some(sentence) => Err(sentence.to_owned()),
+        Some(message) => Err(message.to_owned()),
         None => {
             Ok(column(&report["feasible"], "").into_iter().map(String::from).sorted().collect())
         }
@@ -115,50 +120,52 @@ fn answer_in(report: &Value) -> Answer {
 #[test]
 #[ignore = "needs a control plane; use tests/run"]
 fn explain_agrees_with_the_scheduler() {
-    let oracle = Oracle::start();
-    let cluster = LocalCluster::with(&[], &oracle.configuration);
-    let class = "{apiVersion: node.k8s.io/v1, kind: RuntimeClass, metadata: {name: heavy}, handler: vm, overhead: {podFixed: {cpu: 900m, memory: 1Gi}}, scheduling: {tolerations: [{key: t2, operator: Exists}]}}";
-    cluster.admin().create(&yaml(class)).ok();
+    let extender = RecordingExtender::start();
+    let cluster = LocalCluster::with(&[], &extender.configuration);
+    let runtime_class = "{apiVersion: node.k8s.io/v1, kind: RuntimeClass, metadata: {name: heavy}, handler: vm, overhead: {podFixed: {cpu: 900m, memory: 1Gi}}, scheduling: {tolerations: [{key: t2, operator: Exists}]}}";
+    cluster.admin().create(&yaml(runtime_class)).ok();
     for (name, tier) in NAMESPACES {
         cluster.tenant(name, json!({"tier": tier}));
     }
-    let bench = Bench { api: Api::of(&cluster, "admin"), oracle, dir: WorkDir::new() };
-    let (mut passed, mut failed, mut stuck, mut asked_again) =
+    let fixture = Fixture { api: Api::of(&cluster, "admin"), extender, dir: WorkDir::new() };
+    let (mut passed, mut failed, mut unschedulable, mut asked_again) =
         (BTreeMap::new(), BTreeMap::new(), 0, 0);
-    let clusters = cases(400).div_ceil(PODS_PER_CLUSTER);
+    let clusters = case_count(400).div_ceil(PODS_PER_CLUSTER);
     for seed in 0..clusters {
-        let mut dice = Dice(Rng::with_seed(seed as u64));
-        bench.build_cluster(&mut dice);
-        let pods = (0..PODS_PER_CLUSTER).map(|_| dice.pod(4)).collect_vec();
+        let mut generator = Generator(Rng::with_seed(seed as u64));
+        fixture.build_cluster(&mut generator);
+        let pods = (0..PODS_PER_CLUSTER).map(|_| generator.pod(4)).collect_vec();
         let reports = pods
             .iter()
-            .map(|pod| bench.dir.feed("explain --snapshot cluster.json -o json -f -", pod).report())
+            .map(|pod| {
+                fixture.dir.feed("explain --snapshot cluster.json -o json -f -", pod).report()
+            })
             .collect_vec();
-        for ((pod, report), mut real) in
-            pods.iter().zip(&reports).zip(bench.ask_the_scheduler(&pods))
+        for ((pod, report), mut actual) in
+            pods.iter().zip(&reports).zip(fixture.actual_results(&pods))
         {
-            // The scheduler's caches may have been behind. A wrong answer of ours stays wrong.
-            if real != answer_in(report) {
-                real = bench.ask_the_scheduler(std::slice::from_ref(pod)).remove(0);
+            // The scheduler's cache may have been stale, so ask again. A real mismatch persists.
+            if actual != predicted_result(report) {
+                actual = fixture.actual_results(std::slice::from_ref(pod)).remove(0);
                 asked_again += 1;
             }
-            assert_eq!(answer_in(report), real, "seed {seed}: {pod}\n{report:#}");
-            stuck += usize::from(real.is_err());
-            let (text, reasons) = (pod.to_string(), column(&report["rejected"], "/reason"));
+            assert_eq!(predicted_result(report), actual, "seed {seed}: {pod}\n{report:#}");
+            unschedulable += usize::from(actual.is_err());
+            let (pod_json, reasons) = (pod.to_string(), column(&report["rejected"], "/reason"));
             for (reason, field) in FILTERS {
                 *passed.entry(reason).or_insert(0) +=
-                    usize::from(real.is_ok() && text.contains(field));
+                    usize::from(actual.is_ok() && pod_json.contains(field));
                 *failed.entry(reason).or_insert(0) +=
-                    usize::from(reasons.iter().any(|own| own.starts_with(reason)));
+                    usize::from(reasons.iter().any(|given| given.starts_with(reason)));
             }
         }
     }
     println!(
-        "{} cases, {stuck} with no node, {asked_again} asked again\npassed: {passed:?}\nfailed: {failed:?}",
+        "{} cases, {unschedulable} with no node, {asked_again} asked again\npassed: {passed:?}\nfailed: {failed:?}",
         clusters * PODS_PER_CLUSTER
     );
     assert!(
-        passed.values().chain(failed.values()).chain([&stuck]).all(|count| *count >= 3),
+        passed.values().chain(failed.values()).chain([&unschedulable]).all(|count| *count >= 3),
         "{passed:?} {failed:?}"
     );
 }

@@ -7,8 +7,8 @@ use fastrand::Rng;
 use itertools::Itertools;
 use serde_json::{Value, json};
 
-use super::generate::Dice;
-use super::{cases, items, remove_all};
+use super::generate::Generator;
+use super::{case_count, force_delete_all, list_items};
 use crate::support::api::Api;
 use crate::support::command::{WorkDir, host, running};
 use crate::support::local_cluster::LocalCluster;
@@ -17,71 +17,77 @@ use crate::support::{eventually, until};
 const PODS: &str = "/api/v1/namespaces/default/pods";
 const NODES: usize = 10;
 const PODS_PER_ROUND: usize = 100;
-/// The one wait that the test sits out. The other, an hour, counts as staying.
-const SHORT_WAIT: u64 = 6;
+/// The `tolerationSeconds` that the test waits for. Pods with 3600 must still be there at its end.
+const SHORT_TOLERATION_SECONDS: u64 = 6;
 
-fn tolerations(dice: &mut Dice) -> Value {
-    let count = dice.0.usize(..5);
-    let one = |_| {
-        let mut toleration = dice.toleration();
-        if dice.one_in(2) {
+fn tolerations(generator: &mut Generator) -> Value {
+    let count = generator.0.usize(..5);
+    let toleration = |_| {
+        let mut toleration = generator.toleration();
+        if generator.one_in(2) {
             toleration["effect"] = "NoExecute".into();
-            toleration["tolerationSeconds"] = dice.pick(&[-1, 0, 6, 6, 6, 3600]).into();
+            toleration["tolerationSeconds"] = generator.pick(&[-1, 0, 6, 6, 6, 3600]).into();
         }
         toleration
     };
-    (0..count).map(one).collect()
+    (0..count).map(toleration).collect()
 }
 
 fn evicted(api: &Api) -> Vec<String> {
-    let going =
-        items(api, PODS).into_iter().filter(|pod| pod["metadata"]["deletionTimestamp"].is_string());
-    going.map(|pod| pod["metadata"]["name"].as_str().unwrap().to_owned()).sorted().collect()
+    let terminating = list_items(api, PODS)
+        .into_iter()
+        .filter(|pod| pod["metadata"]["deletionTimestamp"].is_string());
+    terminating.map(|pod| pod["metadata"]["name"].as_str().unwrap().to_owned()).sorted().collect()
 }
 
 #[test]
 #[ignore = "needs a control plane; use tests/run"]
 fn preview_agrees_with_the_eviction_controller() {
     let (cluster, dir) = (LocalCluster::start(), WorkDir::new());
-    let (api, mut waits) = (Api::of(&cluster, "admin"), BTreeMap::<Option<u64>, usize>::new());
-    for seed in 0..cases(300).div_ceil(PODS_PER_ROUND) {
-        let mut dice = Dice(Rng::with_seed(seed as u64));
-        remove_all(&api, PODS);
-        remove_all(&api, "/api/v1/nodes");
+    let (api, mut pods_by_delay) =
+        (Api::of(&cluster, "admin"), BTreeMap::<Option<u64>, usize>::new());
+    for seed in 0..case_count(300).div_ceil(PODS_PER_ROUND) {
+        let mut generator = Generator(Rng::with_seed(seed as u64));
+        force_delete_all(&api, PODS);
+        force_delete_all(&api, "/api/v1/nodes");
         for node in 0..NODES {
             api.must("POST", "/api/v1/nodes", &host(&format!("r{seed}-n{node}")));
         }
         for number in 0..PODS_PER_ROUND {
             let mut pod =
                 running(&format!("default/r{seed}-p{number} r{seed}-n{}", number % NODES), &[]);
-            pod["spec"]["tolerations"] = tolerations(&mut dice);
+            pod["spec"]["tolerations"] = tolerations(&mut generator);
             api.must("POST", PODS, &pod);
         }
 
         let (mut predicted, mut patches) = (Vec::new(), Vec::new());
         for node in (0..NODES).map(|node| format!("r{seed}-n{node}")) {
-            let mut taints = ["t1", "t2"].map(|key| dice.taint(key));
-            taints[dice.0.usize(..2)]["effect"] = "NoExecute".into();
-            let words = taints
+            let mut taints = ["t1", "t2"].map(|key| generator.taint(key));
+            taints[generator.0.usize(..2)]["effect"] = "NoExecute".into();
+            let taint_arguments = taints
                 .iter()
-                .map(|one| {
-                    format!("{}={}:{}", one["key"], one["value"], one["effect"]).replace('"', "")
+                .map(|taint| {
+                    format!("{}={}:{}", taint["key"], taint["value"], taint["effect"])
+                        .replace('"', "")
                 })
                 .join(" ");
-            let report =
-                dir.ask(&cluster, &format!("preview taint {node} {words} -o json"), "").report();
-            let going = report["evicted"].as_array().unwrap().iter();
-            predicted.extend(going.map(|pod| {
+            let report = dir
+                .ask(&cluster, &format!("preview taint {node} {taint_arguments} -o json"), "")
+                .report();
+            let evictions = report["evicted"].as_array().unwrap().iter();
+            predicted.extend(evictions.map(|pod| {
                 (pod["name"].as_str().unwrap().to_owned(), pod["afterSeconds"].as_u64().unwrap())
             }));
-            *waits.entry(None).or_default() += report["staying"].as_array().unwrap().len();
+            *pods_by_delay.entry(None).or_default() += report["staying"].as_array().unwrap().len();
             patches.push((node, json!({"spec": {"taints": taints}})));
         }
-        predicted.iter().for_each(|(_, seconds)| *waits.entry(Some(*seconds)).or_default() += 1);
-        let by = |seconds| {
+        predicted
+            .iter()
+            .for_each(|(_, seconds)| *pods_by_delay.entry(Some(*seconds)).or_default() += 1);
+        let predicted_within = |seconds| {
             predicted
                 .iter()
-                .filter(|(_, own)| *own <= seconds)
+                .filter(|(_, after_seconds)| *after_seconds <= seconds)
                 .map(|(name, _)| name.clone())
                 .sorted()
                 .collect_vec()
@@ -91,19 +97,25 @@ fn preview_agrees_with_the_eviction_controller() {
         patches.iter().for_each(|(node, patch)| {
             drop(api.must("PATCH", &format!("/api/v1/nodes/{node}"), patch))
         });
-        let at_once = eventually("the first evictions", || {
-            Some(evicted(&api)).filter(|gone| by(0).iter().all(|pod| gone.contains(pod)))
+        let evicted_at_once = eventually("the first evictions", || {
+            Some(evicted(&api))
+                .filter(|names| predicted_within(0).iter().all(|pod| names.contains(pod)))
         });
         // On a slow machine the timers may have run out already, and then this shows nothing.
         assert!(
-            at_once == by(0) || start.elapsed() >= Duration::from_secs(SHORT_WAIT),
-            "seed {seed}: {at_once:?}"
+            evicted_at_once == predicted_within(0)
+                || start.elapsed() >= Duration::from_secs(SHORT_TOLERATION_SECONDS),
+            "seed {seed}: {evicted_at_once:?}"
         );
         until("the timed evictions", || {
-            evicted(&api).len() >= by(SHORT_WAIT).len() && start.elapsed().as_secs() > SHORT_WAIT
+            evicted(&api).len() >= predicted_within(SHORT_TOLERATION_SECONDS).len()
+                && start.elapsed().as_secs() > SHORT_TOLERATION_SECONDS
         });
-        assert_eq!(evicted(&api), by(SHORT_WAIT), "seed {seed}");
+        assert_eq!(evicted(&api), predicted_within(SHORT_TOLERATION_SECONDS), "seed {seed}");
     }
-    println!("pods by seconds until eviction: {waits:?}");
-    assert_eq!(waits.keys().copied().collect_vec(), [None, Some(0), Some(SHORT_WAIT), Some(3600)]);
+    println!("pods by seconds until eviction: {pods_by_delay:?}");
+    assert_eq!(
+        pods_by_delay.keys().copied().collect_vec(),
+        [None, Some(0), Some(SHORT_TOLERATION_SECONDS), Some(3600)]
+    );
 }

@@ -5,15 +5,16 @@ use serde_json::{Value, json};
 
 use crate::support::objects::{PREFERRED, REQUIRED};
 
-/// Each with its label `tier`.
+/// Each name, with the value of its label `tier`.
 pub const NAMESPACES: [(&str, &str); 3] = [("red", "front"), ("green", "front"), ("blue", "back")];
 const TOPOLOGY_KEYS: [&str; 3] = ["kubernetes.io/hostname", "zone", "rack"];
 const EFFECTS: [&str; 3] = ["NoSchedule", "NoExecute", "PreferNoSchedule"];
 const DEVICE: &str = "example.com/device";
 
-pub struct Dice(pub Rng);
+/// Makes random nodes and pods from a seed.
+pub struct Generator(pub Rng);
 
-impl Dice {
+impl Generator {
     pub fn one_in(&mut self, odds: u32) -> bool {
         self.0.u32(..odds) == 0
     }
@@ -22,6 +23,7 @@ impl Dice {
         choices[self.0.usize(..choices.len())]
     }
 
+    /// A value one time in `odds`, and otherwise null.
     fn sometimes(&mut self, odds: u32, make: impl FnOnce(&mut Self) -> Value) -> Value {
         if self.one_in(odds) { make(self) } else { Value::Null }
     }
@@ -30,9 +32,9 @@ impl Dice {
         (0..1 + u32::from(self.one_in(3))).map(|_| make(self)).collect()
     }
 
-    /// A calm node seldom refuses a pod by itself, which leaves the later filters to decide.
-    pub fn node(&mut self, index: usize, is_calm: bool) -> Value {
-        let rarity = if is_calm { 4 } else { 1 };
+    /// A permissive node seldom rejects a pod by itself, which leaves the later filters to decide.
+    pub fn node(&mut self, index: usize, is_permissive: bool) -> Value {
+        let odds_factor = if is_permissive { 4 } else { 1 };
         let name = format!("n{index}");
         let mut labels = json!({"kubernetes.io/hostname": name});
         for (key, values) in
@@ -44,21 +46,21 @@ impl Dice {
         }
         let mut taints = Vec::new();
         for key in ["t1", "t2"] {
-            if self.one_in(5 * rarity) {
+            if self.one_in(5 * odds_factor) {
                 taints.push(self.taint(key));
             }
         }
-        let room = json!({
-            "cpu": if is_calm { "32" } else { self.pick(&["2", "3500m", "8"]) },
-            "memory": if is_calm { "64Gi" } else { self.pick(&["2Gi", "4G", "16Gi"]) },
+        let allocatable = json!({
+            "cpu": if is_permissive { "32" } else { self.pick(&["2", "3500m", "8"]) },
+            "memory": if is_permissive { "64Gi" } else { self.pick(&["2Gi", "4G", "16Gi"]) },
             "ephemeral-storage": self.pick(&["1Gi", "10Gi"]),
-            "pods": if self.one_in(4 * rarity) { "2" } else { "110" },
+            "pods": if self.one_in(4 * odds_factor) { "2" } else { "110" },
             DEVICE: self.pick(&["0", "1", "4"]),
         });
         json!({
             "apiVersion": "v1", "kind": "Node", "metadata": {"name": name, "labels": labels},
-            "spec": {"taints": taints, "unschedulable": self.one_in(10 * rarity)},
-            "status": {"capacity": room, "allocatable": room},
+            "spec": {"taints": taints, "unschedulable": self.one_in(10 * odds_factor)},
+            "status": {"capacity": allocatable, "allocatable": allocatable},
         })
     }
 
@@ -75,8 +77,8 @@ impl Dice {
         json!({"key": key, "operator": self.pick(&["", "Equal"]), "value": self.pick(&["", "x", "y"]), "effect": effect})
     }
 
-    /// A pod that has a node and never leaves it.
-    pub fn resident(&mut self, nodes: usize) -> Value {
+    /// A pod on one of the first `nodes` nodes. It tolerates every taint, so it is never evicted.
+    pub fn assigned_pod(&mut self, nodes: usize) -> Value {
         let mut pod = self.pod(8);
         pod["spec"]["nodeName"] = format!("n{}", self.0.usize(..nodes)).into();
         pod["spec"]["tolerations"] = json!([{"operator": "Exists"}]);
@@ -91,22 +93,22 @@ impl Dice {
             labels["rev"] = self.pick(&["1", "2"]).into();
         }
         let mut spec = json!({
-            "containers": self.one_or_two(|dice| dice.container(false)),
-            "initContainers": self.sometimes(3, |dice| (0..dice.0.u32(1..4)).map(|_| dice.container(true)).collect()),
+            "containers": self.one_or_two(|generator| generator.container(false)),
+            "initContainers": self.sometimes(3, |generator| (0..generator.0.u32(1..4)).map(|_| generator.container(true)).collect()),
             "runtimeClassName": self.sometimes(8, |_| "heavy".into()),
-            "tolerations": self.sometimes(2, |dice| dice.one_or_two(Self::toleration)),
-            "nodeSelector": self.sometimes(2 * odds, |dice| json!({dice.pick(&["zone", "rack"]): dice.pick(&["a", "b"])})),
-            "topologySpreadConstraints": self.sometimes(2, Self::spreads),
+            "tolerations": self.sometimes(2, |generator| generator.one_or_two(Self::toleration)),
+            "nodeSelector": self.sometimes(2 * odds, |generator| json!({generator.pick(&["zone", "rack"]): generator.pick(&["a", "b"])})),
+            "topologySpreadConstraints": self.sometimes(2, Self::spread_constraints),
             "affinity": {
-                "nodeAffinity": self.sometimes(odds, |dice| json!({REQUIRED: {"nodeSelectorTerms": dice.one_or_two(Self::node_term)}})),
-                "podAffinity": self.sometimes(odds, Self::pod_terms),
-                "podAntiAffinity": self.sometimes(odds, Self::pod_terms),
+                "nodeAffinity": self.sometimes(odds, |generator| json!({REQUIRED: {"nodeSelectorTerms": generator.one_or_two(Self::node_selector_term)}})),
+                "podAffinity": self.sometimes(odds, Self::pod_affinity),
+                "podAntiAffinity": self.sometimes(odds, Self::pod_affinity),
             },
         });
         if self.one_in(odds) {
-            self.open_a_port(&mut spec);
+            self.add_host_port(&mut spec);
         }
-        // The pod's own amounts may not be under its containers'.
+        // The API server rejects pod-level resources below the containers' total.
         if self.one_in(8) {
             spec["resources"] = json!({self.pick(&["requests", "limits"]): {"cpu": self.pick(&["3", "3500m", "6"])}});
         }
@@ -114,25 +116,25 @@ impl Dice {
     }
 
     fn container(&mut self, is_init: bool) -> Value {
-        let mut amounts = json!({});
+        let mut quantities = json!({});
         for (name, choices) in [
             ("cpu", ["100m", "0.25", "600m"]),
             ("memory", ["100Mi", "0.5Gi", "1e9"]),
             ("ephemeral-storage", ["0", "1M", "600Mi"]),
         ] {
             if self.one_in(2) {
-                amounts[name] = self.pick(&choices).into();
+                quantities[name] = self.pick(&choices).into();
             }
         }
-        let mut resources = json!({self.pick(&["requests", "requests", "limits"]): amounts});
+        let mut resources = json!({self.pick(&["requests", "requests", "limits"]): quantities});
         if self.one_in(12) {
             resources["limits"][DEVICE] = self.pick(&["0", "1", "2000m"]).into();
         }
-        let restart = if is_init && self.one_in(2) { json!("Always") } else { Value::Null };
-        json!({"name": format!("c{}", self.0.u64(..)), "image": "app", "resources": resources, "restartPolicy": restart})
+        let restart_policy = if is_init && self.one_in(2) { json!("Always") } else { Value::Null };
+        json!({"name": format!("c{}", self.0.u64(..)), "image": "app", "resources": resources, "restartPolicy": restart_policy})
     }
 
-    fn open_a_port(&mut self, spec: &mut Value) {
+    fn add_host_port(&mut self, spec: &mut Value) {
         let mut port = json!({"containerPort": 80, "protocol": self.pick(&["", "TCP", "TCP", "UDP"]), "hostIP": self.pick(&["", "", "10.0.0.1", "10.0.0.2"])});
         if self.one_in(3) {
             spec["hostNetwork"] = true.into();
@@ -147,18 +149,18 @@ impl Dice {
         spec[list][0]["ports"] = json!([port]);
     }
 
-    fn node_term(&mut self) -> Value {
-        let name = |dice: &mut Self| json!({"key": "metadata.name", "operator": dice.pick(&["In", "In", "NotIn"]), "values": [format!("n{}", dice.0.u32(..5))]});
-        let label = |dice: &mut Self| match dice.0.u32(..4) {
+    fn node_selector_term(&mut self) -> Value {
+        let name = |generator: &mut Self| json!({"key": "metadata.name", "operator": generator.pick(&["In", "In", "NotIn"]), "values": [format!("n{}", generator.0.u32(..5))]});
+        let label = |generator: &mut Self| match generator.0.u32(..4) {
             0 => {
-                json!({"key": "size", "operator": dice.pick(&["Gt", "Lt"]), "values": [dice.pick(&["1", "3", "5"])]})
+                json!({"key": "size", "operator": generator.pick(&["Gt", "Lt"]), "values": [generator.pick(&["1", "3", "5"])]})
             }
-            _ => dice.requirement(&["zone", "rack"], &["a", "b", "c"]),
+            _ => generator.requirement(&["zone", "rack"], &["a", "b", "c"]),
         };
         match self.0.u32(..12) {
             0 => json!({}),
             1..3 => {
-                json!({"matchFields": self.one_or_two(name), "matchExpressions": self.sometimes(3, |dice| dice.one_or_two(label))})
+                json!({"matchFields": self.one_or_two(name), "matchExpressions": self.sometimes(3, |generator| generator.one_or_two(label))})
             }
             _ => json!({"matchExpressions": self.one_or_two(label)}),
         }
@@ -167,14 +169,14 @@ impl Dice {
     fn requirement(&mut self, keys: &[&str], values: &[&str]) -> Value {
         let operator = self.pick(&["In", "In", "NotIn", "Exists", "DoesNotExist"]);
         let values = if operator.ends_with("In") {
-            self.one_or_two(|dice| dice.pick(values).into())
+            self.one_or_two(|generator| generator.pick(values).into())
         } else {
             Value::Null
         };
         json!({"key": self.pick(keys), "operator": operator, "values": values})
     }
 
-    fn peers(&mut self) -> Value {
+    fn label_selector(&mut self) -> Value {
         match self.0.u32(..12) {
             0 => Value::Null,
             1 => json!({}),
@@ -185,35 +187,34 @@ impl Dice {
         }
     }
 
-    fn spreads(&mut self) -> Value {
+    fn spread_constraints(&mut self) -> Value {
         let (first, count) = (self.0.usize(..3), 1 + usize::from(self.one_in(3)));
-        let spread = |key: &&str| {
-            let (selector, is_hard) = (self.peers(), !self.one_in(8));
+        let constraint = |key: &&str| {
+            let (selector, is_hard) = (self.label_selector(), !self.one_in(8));
             json!({
                 "topologyKey": key, "maxSkew": self.pick(&[1, 1, 1, 2]),
                 "whenUnsatisfiable": if is_hard { "DoNotSchedule" } else { "ScheduleAnyway" },
-                "minDomains": if is_hard { self.sometimes(4, |dice| dice.0.u32(1..6).into()) } else { Value::Null },
+                "minDomains": if is_hard { self.sometimes(4, |generator| generator.0.u32(1..6).into()) } else { Value::Null },
                 "nodeAffinityPolicy": self.pick(&[None, Some("Honor"), Some("Ignore")]),
                 "nodeTaintsPolicy": self.pick(&[None, Some("Honor"), Some("Ignore")]),
                 "matchLabelKeys": if selector.is_null() { Value::Null } else { self.sometimes(4, |_| json!(["rev"])) },
                 "labelSelector": selector,
             })
         };
-        TOPOLOGY_KEYS.iter().cycle().skip(first).take(count).map(spread).collect()
+        TOPOLOGY_KEYS.iter().cycle().skip(first).take(count).map(constraint).collect()
     }
 
-    fn pod_terms(&mut self) -> Value {
-        let weighted =
-            |dice: &mut Self| json!([{"weight": 50, "podAffinityTerm": dice.pod_term()}]);
-        json!({REQUIRED: self.one_or_two(Self::pod_term), PREFERRED: self.sometimes(4, weighted)})
+    fn pod_affinity(&mut self) -> Value {
+        let weighted = |generator: &mut Self| json!([{"weight": 50, "podAffinityTerm": generator.pod_affinity_term()}]);
+        json!({REQUIRED: self.one_or_two(Self::pod_affinity_term), PREFERRED: self.sometimes(4, weighted)})
     }
 
-    fn pod_term(&mut self) -> Value {
+    fn pod_affinity_term(&mut self) -> Value {
         let mut term = json!({
             "topologyKey": self.pick(&TOPOLOGY_KEYS),
-            "labelSelector": self.peers(),
-            "namespaces": self.sometimes(4, |dice| json!([dice.pick(&NAMESPACES).0])),
-            "namespaceSelector": self.sometimes(4, |dice| if dice.one_in(3) { json!({}) } else { json!({"matchLabels": {"tier": dice.pick(&NAMESPACES).1}}) }),
+            "labelSelector": self.label_selector(),
+            "namespaces": self.sometimes(4, |generator| json!([generator.pick(&NAMESPACES).0])),
+            "namespaceSelector": self.sometimes(4, |generator| if generator.one_in(3) { json!({}) } else { json!({"matchLabels": {"tier": generator.pick(&NAMESPACES).1}}) }),
         });
         if !term["labelSelector"].is_null() && self.one_in(4) {
             term[self.pick(&["matchLabelKeys", "mismatchLabelKeys"])] = json!(["rev"]);

@@ -1,9 +1,10 @@
-//! Each step is predicted, and then carried out with no webhook.
+//! Scenarios in which `explain` or `preview` predicts each step, and a cluster with no webhook then
+//! carries it out.
 
 use itertools::Itertools;
 use serde_json::{Value, json};
 
-use super::sentence;
+use super::unschedulable_message;
 use crate::support::command::{WorkDir, column, host, list};
 use crate::support::local_cluster::{Kubectl, LocalCluster};
 use crate::support::objects::*;
@@ -11,20 +12,21 @@ use crate::support::{assert_mentions, eventually, until};
 
 const TAINT: &str = "dedicated=true:NoExecute";
 const TOLERATION: &str = "tolerations: [{key: dedicated, value: 'true', effect: NoExecute}]";
-const STUCK: &str = "0/3 nodes are available: 1 node(s) had untolerated taint(s), 2 node(s) didn't match pod topology spread constraints.";
+const UNSCHEDULABLE_MESSAGE: &str = "0/3 nodes are available: 1 node(s) had untolerated taint(s), 2 node(s) didn't match pod topology spread constraints.";
 
-struct Stage<'l> {
+struct Scenario<'l> {
     cluster: &'l LocalCluster,
     admin: Kubectl<'l>,
     dir: WorkDir,
 }
 
-impl<'l> Stage<'l> {
+impl<'l> Scenario<'l> {
     fn new(cluster: &'l LocalCluster, nodes: &[&str]) -> Self {
         cluster.admin().create(&list(&nodes.iter().map(|node| host(node)).collect_vec())).ok();
         Self { cluster, admin: cluster.admin(), dir: WorkDir::new() }
     }
 
+    /// Runs `kubectl taint`, and returns the preview made just before.
     fn taint(&self, arguments: &str) -> Value {
         let preview = self
             .dir
@@ -38,6 +40,7 @@ impl<'l> Stage<'l> {
         self.dir.ask(self.cluster, "explain -o json -f -", object).report()
     }
 
+    /// Checks that `explain` ranks `node` first, and that the scheduler picks it.
     #[track_caller]
     fn run_pod(&self, name: &str, fields: &[&str], node: &str) {
         let pod = named(name, pod(fields));
@@ -46,7 +49,8 @@ impl<'l> Stage<'l> {
         assert_eq!(self.admin.place_of(name), node);
     }
 
-    /// The prediction, and where the three replicas went. As many are Pending as was said, and why.
+    /// Creates a Deployment of three replicas, and checks that `explain` predicted how many stay
+    /// Pending and why. Returns its report, and each replica's node or `Pending`.
     #[track_caller]
     fn deploy(&self, name: &str, fields: &[&str]) -> (Value, Vec<String>) {
         let mut deployment = named(name, workload("Deployment", &pod(fields)));
@@ -56,30 +60,30 @@ impl<'l> Stage<'l> {
         );
         let report = self.explain(&deployment);
         self.admin.create(&deployment).ok();
-        let places = self.admin.places_of(name, 3);
+        let nodes = self.admin.places_of(name, 3);
         assert_eq!(
             report["replicas"]["fit"],
-            places.iter().filter(|place| *place != "Pending").count()
+            nodes.iter().filter(|node| *node != "Pending").count()
         );
         assert_eq!(
             report["replicas"]["stuck"]["summary"].as_str().map(String::from),
-            self.sentence_of(name)
+            self.unschedulable_message_of(name)
         );
-        (report, places)
+        (report, nodes)
     }
 
-    fn sentence_of(&self, app: &str) -> Option<String> {
+    fn unschedulable_message_of(&self, app: &str) -> Option<String> {
         self.admin.get(&format!("pods -l app={app}"))["items"]
             .as_array()
             .unwrap()
             .iter()
-            .find_map(sentence)
+            .find_map(unschedulable_message)
     }
 }
 
-fn spread(app: &str, more: &str) -> String {
+fn spread(app: &str, extra_fields: &str) -> String {
     format!(
-        "topologySpreadConstraints: [{{maxSkew: 1, topologyKey: kubernetes.io/hostname, whenUnsatisfiable: DoNotSchedule, labelSelector: {{matchLabels: {{app: {app}}}}}, {more}}}]"
+        "topologySpreadConstraints: [{{maxSkew: 1, topologyKey: kubernetes.io/hostname, whenUnsatisfiable: DoNotSchedule, labelSelector: {{matchLabels: {{app: {app}}}}}, {extra_fields}}}]"
     )
 }
 
@@ -87,7 +91,7 @@ fn spread(app: &str, more: &str) -> String {
 #[ignore = "needs a control plane; use tests/run"]
 fn from_a_taint_to_a_dedicated_node() {
     let cluster = LocalCluster::start();
-    let stage = Stage::new(
+    let scenario = Scenario::new(
         &cluster,
         &[&format!("cplane-01 {CONTROL_PLANE}"), "node-01 node-type=dedicated", "node-02"],
     );
@@ -96,25 +100,25 @@ fn from_a_taint_to_a_dedicated_node() {
         require("{key: node-type, operator: In, values: [dedicated]}"),
     );
 
-    assert_eq!(stage.taint(&format!("node-01 node-02 {TAINT}"))["evicted"], json!([]));
-    stage.run_pod("plain", &[], "cplane-01");
+    assert_eq!(scenario.taint(&format!("node-01 node-02 {TAINT}"))["evicted"], json!([]));
+    scenario.run_pod("plain", &[], "cplane-01");
 
-    stage.taint(&format!("node-02 {TAINT}-"));
-    let (report, places) = stage.deploy("tolerant", &[TOLERATION, &spread("tolerant", "")]);
+    scenario.taint(&format!("node-02 {TAINT}-"));
+    let (report, nodes) = scenario.deploy("tolerant", &[TOLERATION, &spread("tolerant", "")]);
     assert_eq!(
-        (&report["replicas"]["placed"], json!(places.iter().counts())),
+        (&report["replicas"]["placed"], json!(nodes.iter().counts())),
         (&one_each, one_each.clone())
     );
 
-    stage.taint(&format!("node-01 {TAINT}-"));
-    stage.run_pod("bare", &[&affinity], "node-01");
-    let (report, places) = stage.deploy("web", &[&spread("web", "")]);
+    scenario.taint(&format!("node-01 {TAINT}-"));
+    scenario.run_pod("bare", &[&affinity], "node-01");
+    let (report, nodes) = scenario.deploy("web", &[&spread("web", "")]);
     assert_eq!(
-        (&report["replicas"]["placed"], json!(places.iter().counts())),
+        (&report["replicas"]["placed"], json!(nodes.iter().counts())),
         (&one_each, one_each.clone())
     );
 
-    let preview = stage.taint(&format!("node-01 {TAINT}"));
+    let preview = scenario.taint(&format!("node-01 {TAINT}"));
     assert_eq!(column(&preview["evicted"], "/workload/name"), ["bare", "web"]);
     assert_eq!(column(&preview["evicted"], "/replacement/outcome"), ["none", "pending"]);
     assert_eq!(
@@ -122,61 +126,69 @@ fn from_a_taint_to_a_dedicated_node() {
             column(&preview["staying"], "/workload/name"),
             &preview["evicted"][1]["replacement"]["summary"]
         ),
-        (vec!["tolerant"], &json!(STUCK))
+        (vec!["tolerant"], &json!(UNSCHEDULABLE_MESSAGE))
     );
-    assert_eq!(eventually("the replacement", || stage.sentence_of("web")), STUCK);
+    assert_eq!(
+        eventually("the replacement", || scenario.unschedulable_message_of("web")),
+        UNSCHEDULABLE_MESSAGE
+    );
     until("the evictions", || {
-        let pods = stage.admin.get("pods");
-        let going = pods["items"]
+        let pods = scenario.admin.get("pods");
+        let terminating = pods["items"]
             .as_array()
             .unwrap()
             .iter()
             .filter(|pod| pod["metadata"]["deletionTimestamp"].is_string());
-        going.map(|pod| &pod["metadata"]["name"]).eq(column(&preview["evicted"], "/name"))
+        terminating.map(|pod| &pod["metadata"]["name"]).eq(column(&preview["evicted"], "/name"))
     });
-    let shown = stage.dir.ask(&cluster, "explain deployment/web", "").exits(1);
+    let output = scenario.dir.ask(&cluster, "explain deployment/web", "").exits(1);
     assert_mentions(
-        &shown,
-        &["2 of 3 replicas fit", STUCK, "Smallest change: Set nodeTaintsPolicy: Honor"],
+        &output,
+        &[
+            "2 of 3 replicas fit",
+            UNSCHEDULABLE_MESSAGE,
+            "Smallest change: Set nodeTaintsPolicy: Honor",
+        ],
     );
 
-    let (report, places) = stage.deploy("late", &[&spread("late", "")]);
-    assert_eq!(places, ["Pending", "cplane-01", "node-02"]);
+    let (report, nodes) = scenario.deploy("late", &[&spread("late", "")]);
+    assert_eq!(nodes, ["Pending", "cplane-01", "node-02"]);
     assert_mentions(column(&report["changes"], "")[0], &["nodeTaintsPolicy: Honor", "3 of 3"]);
-    let (report, _) = stage.deploy("honoring", &[&spread("honoring", "nodeTaintsPolicy: Honor")]);
+    let (report, _) =
+        scenario.deploy("honoring", &[&spread("honoring", "nodeTaintsPolicy: Honor")]);
     assert_eq!(report["replicas"]["fit"], 3);
 
-    stage.run_pod("member", &[&affinity, TOLERATION], "node-01");
+    scenario.run_pod("member", &[&affinity, TOLERATION], "node-01");
 }
 
 #[test]
 #[ignore = "needs a control plane; use tests/run"]
 fn trainers_never_share_a_gpu_node() {
     let cluster = LocalCluster::start();
-    let stage = Stage::new(
+    let scenario = Scenario::new(
         &cluster,
         &["gpu-1 gpu=true gpu=true:NoSchedule", "gpu-2 gpu=true gpu=true:NoSchedule", "worker"],
     );
     let affinity = |app| {
-        let apart = format!(
+        let anti_affinity = format!(
             "podAntiAffinity: {{{REQUIRED}: [{{topologyKey: kubernetes.io/hostname, labelSelector: {{matchLabels: {{app: {app}}}}}}}]}}"
         );
         require("{key: gpu, operator: In, values: ['true']}").replacen(
             '{',
-            &format!("{{{apart}, "),
+            &format!("{{{anti_affinity}, "),
             1,
         )
     };
-    let (report, places) = stage.deploy("trainer", &[&affinity("trainer"), &tolerate("gpu")]);
+    let (report, nodes) = scenario.deploy("trainer", &[&affinity("trainer"), &tolerate("gpu")]);
     assert_eq!(
-        (places, &report["replicas"]["placed"]),
+        (nodes, &report["replicas"]["placed"]),
         (
             ["Pending", "gpu-1", "gpu-2"].map(String::from).to_vec(),
             &json!({"gpu-1": 1, "gpu-2": 1})
         )
     );
-    let (report, places) = stage.deploy("intolerant", &[&affinity("intolerant")]);
-    assert_eq!(places, ["Pending"; 3]);
+    let (report, nodes) = scenario.deploy("intolerant", &[&affinity("intolerant")]);
+    assert_eq!(nodes, ["Pending"; 3]);
     assert_mentions(column(&report["changes"], "")[0], &["Add the toleration {key: gpu", "2 of 3"]);
 }
 
@@ -184,7 +196,7 @@ fn trainers_never_share_a_gpu_node() {
 #[ignore = "needs a control plane; use tests/run"]
 fn the_node_that_ranks_first_is_the_one_that_the_scheduler_takes() {
     let cluster = LocalCluster::start();
-    let stage = Stage::new(
+    let scenario = Scenario::new(
         &cluster,
         &[
             "a soft:PreferNoSchedule +cpu=999 +memory=999Gi",
@@ -192,20 +204,24 @@ fn the_node_that_ranks_first_is_the_one_that_the_scheduler_takes() {
             "c soft:PreferNoSchedule +cpu=999 +memory=999Gi",
         ],
     );
-    let soft = tolerate("soft");
-    let wish = |node| {
+    let toleration = tolerate("soft");
+    let prefer_node = |node| {
         format!(
             "affinity: {{nodeAffinity: {{{PREFERRED}: [{{weight: 5, preference: {{matchExpressions: [{{key: kubernetes.io/hostname, operator: In, values: [{node}]}}]}}}}]}}}}"
         )
     };
-    let about_the_others = |sign| {
+    let prefer_by_any_pod = |field| {
         format!(
-            "affinity: {{{sign}: {{{PREFERRED}: [{{weight: 5, podAffinityTerm: {{topologyKey: kubernetes.io/hostname, labelSelector: {{}}}}}}]}}}}"
+            "affinity: {{{field}: {{{PREFERRED}: [{{weight: 5, podAffinityTerm: {{topologyKey: kubernetes.io/hostname, labelSelector: {{}}}}}}]}}}}"
         )
     };
-    stage.run_pod("shy", &[], "b");
-    stage.run_pod("outweighed", &[&wish("c")], "b");
-    stage.run_pod("wishful", &[&soft, &wish("c")], "c");
-    stage.run_pod("loner", &[&soft, &about_the_others("podAntiAffinity")], "a");
-    stage.run_pod("joiner", &[&soft, &about_the_others("podAffinity")], "b");
+    scenario.run_pod("avoids-soft-taints", &[], "b");
+    scenario.run_pod("taint-outweighs-preference", &[&prefer_node("c")], "b");
+    scenario.run_pod("prefers-c", &[&toleration, &prefer_node("c")], "c");
+    scenario.run_pod(
+        "avoids-other-pods",
+        &[&toleration, &prefer_by_any_pod("podAntiAffinity")],
+        "a",
+    );
+    scenario.run_pod("joins-other-pods", &[&toleration, &prefer_by_any_pod("podAffinity")], "b");
 }

@@ -23,8 +23,11 @@ pub fn for_pod(
             spec.node_name
         )];
     }
-    let feasible =
-        filtered.ranked.iter().filter_map(|(id, _)| Some(&*cluster.host(*id)?.node)).collect_vec();
+    let feasible = filtered
+        .ranked
+        .iter()
+        .filter_map(|(id, _)| Some(&*cluster.node_info(*id)?.node))
+        .collect_vec();
     toleration_without_affinity(cluster, pending_pod, &feasible)
         .into_iter()
         .chain(affinity_without_toleration(cluster, pending_pod))
@@ -42,7 +45,7 @@ fn toleration_without_affinity(
             .any(|toleration| !toleration.key.is_empty() && toleration.tolerates(taint.exactly()))
     };
     let tolerated: BTreeSet<_> = cluster
-        .hosts()
+        .nodes()
         .flat_map(|(_, node_info)| node_info.node.blocking_taints())
         .filter(is_tolerated_by_key)
         .collect();
@@ -77,7 +80,7 @@ fn affinity_without_toleration(
             }
     };
     let wanted =
-        cluster.hosts().map(|(_, node_info)| &*node_info.node).filter(is_wanted).collect_vec();
+        cluster.nodes().map(|(_, node_info)| &*node_info.node).filter(is_wanted).collect_vec();
     let untolerated =
         |node| Node::blocking_taints(node).filter(|taint| !spec.tolerates(taint.exactly()));
     let taints: BTreeSet<_> = wanted.iter().flat_map(|node| untolerated(node)).collect();

@@ -179,7 +179,7 @@ impl NodeFit {
             filtered
                 .ranked
                 .iter()
-                .filter_map(|(id, score)| Some((cluster.host(*id)?.node.name.clone(), *score)))
+                .filter_map(|(id, score)| Some((cluster.node_info(*id)?.node.name.clone(), *score)))
         };
         Self {
             feasible: named().map(|(name, _)| name).collect(),
@@ -188,7 +188,7 @@ impl NodeFit {
             rejected: rejected_nodes::group_by_reason(
                 cluster,
                 &pending_pod.spec,
-                &filtered.refused,
+                &filtered.rejected,
                 usize::MAX,
             ),
         }
@@ -197,5 +197,7 @@ impl NodeFit {
 
 fn count_by_node(cluster: &Cluster<'_>, nodes: &[NodeId]) -> BTreeMap<String, usize> {
     let counts = itertools::Itertools::counts(nodes.iter()).into_iter();
-    counts.filter_map(|(id, count)| Some((cluster.host(*id)?.node.name.clone(), count))).collect()
+    counts
+        .filter_map(|(id, count)| Some((cluster.node_info(*id)?.node.name.clone(), count)))
+        .collect()
 }

@@ -45,7 +45,7 @@ impl PodChange {
 
     pub fn apply<'a>(&'a self, PendingPod { info, spec }: &mut PendingPod<'a>) {
         let scheduling = Rc::make_mut(&mut info.scheduling);
-        let spreads = scheduling.spread.iter_mut();
+        let spreads = scheduling.topology_spread.iter_mut();
         match self {
             Self::HonorTaints(key) => {
                 spreads.filter(|constraint| *constraint.topology_key == **key).for_each(
@@ -66,10 +66,10 @@ impl PodChange {
                 scheduling.requests.extend([(Text::from(&**resource), *amount)]);
             }
             Self::RelaxPodAntiAffinity(key) => {
-                scheduling.anti_affinity.required.retain(|term| *term.topology_key != **key)
+                scheduling.pod_anti_affinity.required.retain(|term| *term.topology_key != **key)
             }
             Self::RelaxPodAffinity(key) => {
-                scheduling.affinity.required.retain(|term| *term.topology_key != **key)
+                scheduling.pod_affinity.required.retain(|term| *term.topology_key != **key)
             }
             Self::DropHostPort(number) => {
                 scheduling.host_ports.retain(|port| port.number != *number)

@@ -87,7 +87,7 @@ enum PlacementMethod {
 /// Places one pod's replicas, one after another.
 pub struct Simulation<'a, 'c> {
     cluster: &'a Cluster<'c>,
-    cycle: SchedulingCycle<'a, 'c>,
+    cycle: SchedulingCycle<'a>,
     method: PlacementMethod,
     wanted: usize,
     /// By node ID, whether the DaemonSet's pod has been placed there.
@@ -110,7 +110,7 @@ impl<'a, 'c: 'a> Simulation<'a, 'c> {
             name => PlacementMethod::NodeName(cluster.id_of(name)),
         };
         let (wanted, has_daemon_pod) =
-            (target.wanted.unwrap_or(1), vec![false; cluster.hosts().len()]);
+            (target.wanted.unwrap_or(1), vec![false; cluster.nodes().len()]);
         Self {
             cluster,
             cycle: SchedulingCycle::new(cluster, pending_pod),
@@ -151,7 +151,7 @@ impl<'a, 'c: 'a> Simulation<'a, 'c> {
         if self.method != PlacementMethod::Scheduler {
             // The scheduler never filters all nodes for such a pod, so it has no summary to give.
             filtered.summary = None;
-            filtered.refused.retain(|(id, _)| self.has_daemon_pod.get(*id) != Some(&true));
+            filtered.rejected.retain(|(id, _)| self.has_daemon_pod.get(*id) != Some(&true));
         }
         filtered
     }
@@ -170,7 +170,7 @@ impl<'a, 'c: 'a> Simulation<'a, 'c> {
                 })
             };
             let eligible: Vec<_> =
-                self.cluster.hosts().map(|(id, _)| id).filter(|id| !is_ineligible(*id)).collect();
+                self.cluster.nodes().map(|(id, _)| id).filter(|id| !is_ineligible(*id)).collect();
             placed.extend(eligible.iter().filter_map(|id| self.place_on(*id)));
             let is_stuck = placed.len() < eligible.len() || eligible.is_empty();
             return SimulationResult {

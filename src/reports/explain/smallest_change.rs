@@ -53,7 +53,7 @@ fn candidates(
     // By resource, what each node that is short of it alone had free before any replica was placed.
     let mut available = HashMap::<_, Vec<_>>::new();
     let mut candidates = Vec::new();
-    for (id, node_info) in input.cluster.hosts() {
+    for (id, node_info) in input.cluster.nodes() {
         let failures = simulation.failures(id).collect_vec();
         if let [FilterFailure::InsufficientResources(shortages)] = &failures[..]
             && let [shortage] = &shortages[..]
@@ -63,7 +63,7 @@ fn candidates(
             available
                 .entry(shortage.resource)
                 .or_default()
-                .push(shortage.free + shortage.wanted.times(replicas));
+                .push(shortage.free + shortage.requested.times(replicas));
         }
         let honor_taints = failures.iter().filter_map(|failure| match failure {
             FilterFailure::MaxSkew { constraint, .. } => {
@@ -164,7 +164,7 @@ fn changes_for(
         FilterFailure::HostPortTaken(port, _) => vec![PodChange::DropHostPort(port.number)],
         FilterFailure::InsufficientResources(shortages) => {
             let lowered = shortages.iter().map(|shortage| {
-                let is_possible = !shortage.is_of_pods() && shortage.free > Quantity::ZERO;
+                let is_possible = !shortage.is_pod_count() && shortage.free > Quantity::ZERO;
                 is_possible.then(|| {
                     PodChange::LowerRequest(shortage.resource.to_owned(), Reverse(shortage.free))
                 })

@@ -94,7 +94,7 @@ impl PreviewReport {
             }
             let assigned_pods = node_ids.into_iter().map(|node_id| AssignedPod {
                 name: None,
-                host: node_id,
+                node_id,
                 is_terminating: false,
             });
             cluster.add_pods(pending_pod.info, assigned_pods.collect());
@@ -132,14 +132,14 @@ fn place_replicas<'p>(
     };
     let place = |pod: &PodRecord| {
         if let Some(node) = pod.node.as_deref().filter(|_| pod.owner.is_daemon_set()) {
-            let same_node = cluster.id_of(node).and_then(|id| Some((id, cluster.host(id)?)));
+            let same_node = cluster.id_of(node).and_then(|id| Some((id, cluster.node_info(id)?)));
             let tolerated = same_node
                 .filter(|(_, node_info)| spec.untolerated(&node_info.node).next().is_none());
             return tolerated
                 .map_or(Replacement::NotRecreated, |(id, node_info)| place_on(id, node_info));
         }
         let next = if stuck.is_none() { cycle.place_next() } else { None };
-        match next.and_then(|id| Some((id, cluster.host(id)?))) {
+        match next.and_then(|id| Some((id, cluster.node_info(id)?))) {
             Some((id, node_info)) => place_on(id, node_info),
             None if gives_reasons => {
                 stuck.get_or_insert_with(|| pending(cluster, spec, &cycle)).clone()
@@ -152,13 +152,9 @@ fn place_replicas<'p>(
     (pods.map(place).collect(), node_ids)
 }
 
-fn pending(
-    cluster: &Cluster<'_>,
-    spec: &PodSpec<'_>,
-    cycle: &SchedulingCycle<'_, '_>,
-) -> Replacement {
+fn pending(cluster: &Cluster<'_>, spec: &PodSpec<'_>, cycle: &SchedulingCycle<'_>) -> Replacement {
     let filtered = cycle.filter_nodes();
     let rejected =
-        rejected_nodes::group_by_reason(cluster, spec, &filtered.refused, MAX_NODES_PER_REASON);
+        rejected_nodes::group_by_reason(cluster, spec, &filtered.rejected, MAX_NODES_PER_REASON);
     Replacement::Pending { summary: filtered.summary, rejected }
 }

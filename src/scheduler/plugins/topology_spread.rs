@@ -1,0 +1,156 @@
+//! `PodTopologySpread`: with the pod added, a domain may hold at most `maxSkew` more matching pods
+//! than the emptiest one. With zones at 2, 1 and 1 and `maxSkew: 1`, the first zone is rejected.
+//!
+//! Only `DoNotSchedule` constraints filter.
+
+use super::{CandidateNode, FilterPlugin};
+use crate::api::{
+    NodeInclusionPolicy, RequiredNodeAffinity, TopologySpreadConstraint, WhenUnsatisfiable,
+};
+use crate::scheduler::topology::PerDomain;
+use crate::scheduler::{Cluster, FilterFailure, NodeId, NodeInfo, PendingPod};
+
+pub struct PodTopologySpread<'a> {
+    constraints: Vec<ConstraintCounts<'a>>,
+}
+
+impl<'a> FilterPlugin<'a> for PodTopologySpread<'a> {
+    fn new(cluster: &'a Cluster<'a>, pod: &'a PendingPod<'a>) -> Self {
+        let count = |constraint| ConstraintCounts::new(cluster, pod, constraint);
+        Self { constraints: hard_constraints(pod).map(count).collect() }
+    }
+
+    fn filter(&self, node: CandidateNode<'a>) -> impl Iterator<Item = FilterFailure<'a>> {
+        self.failures(node.id)
+    }
+
+    fn reserve(&mut self, node_id: NodeId) {
+        self.constraints.iter_mut().for_each(|counts| counts.reserve(node_id));
+    }
+}
+
+impl<'a> PodTopologySpread<'a> {
+    /// The filter, for a caller that has only the node's id.
+    pub fn failures(&self, node_id: NodeId) -> impl Iterator<Item = FilterFailure<'a>> {
+        self.constraints.iter().filter_map(move |counts| counts.failure(node_id))
+    }
+}
+
+/// How many pods one constraint selects in each domain.
+struct ConstraintCounts<'a> {
+    constraint: &'a TopologySpreadConstraint<'a>,
+    /// `None` for a domain with no eligible node.
+    matching_pods: PerDomain<Option<u32>>,
+    /// By [`NodeId`]. Pods on other nodes are not counted.
+    is_eligible: Vec<bool>,
+    /// Whether the selector matches the pending pod, which then adds one to the skew.
+    selects_self: bool,
+    /// Whether a replica is counted once it is placed.
+    counts_replicas: bool,
+    eligible_domains: usize,
+    /// The count of the emptiest eligible domain, or zero if there are fewer than `minDomains`.
+    global_minimum: u32,
+}
+
+impl<'a> ConstraintCounts<'a> {
+    fn new(
+        cluster: &Cluster<'_>,
+        pod: &'a PendingPod<'a>,
+        constraint: &'a TopologySpreadConstraint<'a>,
+    ) -> Self {
+        let labels = &pod.info.labels;
+        let selector = constraint.selector_for(labels);
+        let selects_self = selector.as_ref().is_some_and(|selector| selector.matches(labels));
+        // In kube-scheduler an empty selector matches the pending pod, but counts no assigned one.
+        let selector = selector.filter(|selector| !selector.is_empty());
+        let mut counts = Self {
+            constraint,
+            matching_pods: PerDomain::new(cluster.topology(&constraint.topology_key)),
+            is_eligible: node_eligibility(cluster, pod, constraint),
+            selects_self,
+            counts_replicas: selects_self && selector.is_some(),
+            eligible_domains: 0,
+            global_minimum: 0,
+        };
+        // An eligible domain takes part in the minimum even if it has no pods.
+        (0..cluster.nodes().len()).for_each(|node_id| counts.add(node_id, 0));
+        let selected = cluster.groups_in(pod.info.namespace).filter(|group| {
+            selector.as_ref().is_some_and(|selector| selector.matches(&group.info.labels))
+        });
+        for assigned_pod in selected.flat_map(|group| &group.assigned_pods) {
+            if !assigned_pod.is_terminating {
+                counts.add(assigned_pod.node_id, 1);
+            }
+        }
+        counts.eligible_domains = counts.matching_pods.values().iter().flatten().count();
+        counts.update_global_minimum();
+        counts
+    }
+
+    fn failure(&self, node_id: NodeId) -> Option<FilterFailure<'a>> {
+        let Self { constraint, global_minimum, eligible_domains, .. } = *self;
+        let Some(matching_pods) = self.matching_pods.at(node_id) else {
+            return Some(FilterFailure::MissingTopologyLabel(constraint));
+        };
+        let matching_pods = matching_pods.unwrap_or(0);
+        let skew = (matching_pods + u32::from(self.selects_self)).saturating_sub(global_minimum);
+        (skew > constraint.max_skew).then_some(FilterFailure::MaxSkew {
+            constraint,
+            matching_pods,
+            global_minimum,
+            eligible_domains,
+        })
+    }
+
+    fn reserve(&mut self, node_id: NodeId) {
+        let minimum = Some(self.global_minimum);
+        let was_at_minimum = self.matching_pods.at(node_id) == Some(&minimum);
+        self.add(node_id, u32::from(self.counts_replicas));
+        if was_at_minimum && !self.matching_pods.values().contains(&minimum) {
+            self.update_global_minimum();
+        }
+    }
+
+    fn add(&mut self, node_id: NodeId, pods: u32) {
+        if self.is_eligible.get(node_id) == Some(&true)
+            && let Some(count) = self.matching_pods.at_mut(node_id)
+        {
+            *count.get_or_insert(0) += pods;
+        }
+    }
+
+    fn update_global_minimum(&mut self) {
+        let has_min_domains = self.eligible_domains >= self.constraint.min_domains.unwrap_or(1);
+        let minimum = self.matching_pods.values().iter().flatten().min();
+        self.global_minimum = minimum.filter(|_| has_min_domains).copied().unwrap_or(0);
+    }
+}
+
+fn hard_constraints<'a>(
+    pod: &'a PendingPod<'a>,
+) -> impl Iterator<Item = &'a TopologySpreadConstraint<'a>> {
+    let constraints = pod.info.scheduling.topology_spread.iter();
+    constraints
+        .filter(|constraint| constraint.when_unsatisfiable == WhenUnsatisfiable::DoNotSchedule)
+}
+
+/// For each node, whether it has the topology keys of all the pod's hard constraints, and passes
+/// this constraint's `nodeAffinityPolicy` and `nodeTaintsPolicy`.
+fn node_eligibility(
+    cluster: &Cluster<'_>,
+    pod: &PendingPod<'_>,
+    constraint: &TopologySpreadConstraint<'_>,
+) -> Vec<bool> {
+    let topologies: Vec<_> = hard_constraints(pod)
+        .map(|constraint| cluster.topology(&constraint.topology_key))
+        .collect();
+    let node_affinity = RequiredNodeAffinity::of(&pod.spec);
+    let honors_affinity = constraint.node_affinity_policy != Some(NodeInclusionPolicy::Ignore);
+    let honors_taints = constraint.node_taints_policy == Some(NodeInclusionPolicy::Honor);
+    let is_eligible = |(node_id, NodeInfo { node, .. }): (NodeId, &NodeInfo)| {
+        topologies.iter().all(|topology| topology.contains(node_id))
+            && (!honors_affinity || node_affinity.matches(node))
+            && (!honors_taints || pod.spec.untolerated(node).next().is_none())
+    };
+    cluster.nodes().map(is_eligible).collect()
+}
