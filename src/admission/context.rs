@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 use super::checks::size::{self, ExceededLimit};
 use super::cluster_view::{ClusterView, LookupError};
-use super::{UserInfo, WorkloadKind};
+use super::{UserInfo, WorkloadKind, admitted_for};
 use crate::api::{ObjectName, Pod, PodResourceClaim};
 use crate::policy::{
     Condition, ConditionInput, Mode, NamePatterns, PodAttributes, Policy, Pool, ProtectedNodes,
@@ -29,8 +29,10 @@ pub struct Context<'a> {
 /// How the pod comes to be judged.
 #[derive(Clone, Copy)]
 pub enum Origin<'a> {
-    /// The pod is created or updated by this user.
+    /// The pod is created by this user.
     Pod(&'a UserInfo<'a>),
+    /// It is updated by this user.
+    Update(&'a UserInfo<'a>),
     /// It is a workload's template. A controller will create the pod, so `users` and `groups` do
     /// not match.
     Template(WorkloadKind),
@@ -38,6 +40,33 @@ pub enum Origin<'a> {
     Binding(&'a str),
     /// It runs already, and is held against the policy by a command.
     Running,
+}
+
+impl<'a> Origin<'a> {
+    /// Whoever sends the pod itself.
+    pub fn sender(self) -> Option<&'a UserInfo<'a>> {
+        match self {
+            Self::Pod(user) | Self::Update(user) => Some(user),
+            Self::Template(_) | Self::Binding(_) | Self::Running => None,
+        }
+    }
+}
+
+impl Context<'_> {
+    /// Whether a rule lets in every pod of the namespace, so that none need be read.
+    pub(super) fn allows_every_pod(&self, target: ProtectedNodes<'_>) -> bool {
+        let route = if let ProtectedNodes::Pool(pool) = target { &pool.route[..] } else { &[] };
+        let holds = |condition: &Condition| match condition {
+            Condition::Namespaces(names) => names.contains(self.namespace),
+            Condition::NamespaceSelector(selector) => self
+                .cluster
+                .namespace_labels(self.namespace)
+                .is_ok_and(|labels| selector.matches(labels)),
+            _ => false,
+        };
+        let mut rules = route.iter().chain(&target.protection().allow);
+        rules.any(|rule| rule.conditions().iter().all(holds))
+    }
 }
 
 /// A pod with the pools that it is routed to. Every check starts from one.
@@ -51,6 +80,8 @@ pub struct PodContext<'a> {
     pub pools: Vec<&'a Pool>,
     /// The pools whose routes could not be decided, because a look-up failed.
     pub undecided: Vec<(&'a Pool, LookupError)>,
+    /// The user that the pod was admitted for, where that counts beside whoever sends it now.
+    pub admitted_for: Option<UserInfo<'a>>,
     /// The resources of which it asks for more than zero.
     resources: BTreeSet<&'a str>,
 }
@@ -63,7 +94,14 @@ impl<'a> PodContext<'a> {
     ) -> Result<Self, ExceededLimit> {
         let Context { policy, cluster, namespace } = context;
         let resources: BTreeSet<_> = pod.spec.requested_resources().collect();
-        size::check(&pod.spec, &resources)?;
+        size::check_names(&pod.spec, &resources)?;
+        let is_stored = matches!(origin, Origin::Binding(_) | Origin::Running);
+        // A pod that has its node is judged by that alone, and can gain tolerations unseen.
+        let is_bound = matches!(origin, Origin::Update(_)) && !pod.spec.node_name.is_empty();
+        if !is_stored && !is_bound {
+            size::check_placement(&pod.spec)?;
+        }
+        let admitted_for = is_stored.then(|| admitted_for::read(pod)).flatten();
         let claims_devices = !pod.spec.resource_claims.is_empty()
             || resources.iter().any(|name| name.starts_with(DEVICE_CLASS_RESOURCE));
         let attributes = PodAttributes {
@@ -76,8 +114,17 @@ impl<'a> PodContext<'a> {
             index.by_route(&attributes, || cluster.namespace_labels(namespace).ok(), found)
         });
         let (pools, undecided) = (Vec::new(), Vec::new());
-        let mut context =
-            Self { policy, cluster, namespace, pod, origin, pools, undecided, resources };
+        let mut context = Self {
+            policy,
+            cluster,
+            namespace,
+            pod,
+            origin,
+            pools,
+            undecided,
+            admitted_for,
+            resources,
+        };
         for pool in candidates {
             match context.matches_any(&pool.route) {
                 Ok(true) => context.pools.push(pool),
@@ -101,14 +148,22 @@ impl<'a> PodContext<'a> {
 
     /// Whether a `route` or an `allow` rule lets the pod in.
     pub fn is_allowed(&self, target: ProtectedNodes<'_>) -> MatchResult {
+        self.is_allowed_by(target, |_| true)
+    }
+
+    /// The same, counting only the `allow` rules that `counts` accepts.
+    pub fn is_allowed_by(
+        &self,
+        target: ProtectedNodes<'_>,
+        counts: impl Fn(&Rule) -> bool,
+    ) -> MatchResult {
         if self.belongs_to(target) {
             return Ok(true);
         }
         let undecided =
             self.undecided.iter().filter(|(pool, _)| ProtectedNodes::Pool(pool) == target);
-        any(undecided
-            .map(|(_, error)| Err(error.clone()))
-            .chain([self.matches_any(&target.protection().allow)]))
+        let allow = target.protection().allow.iter().filter(|rule| counts(rule));
+        any(undecided.map(|(_, error)| Err(error.clone())).chain([self.matches_any(allow)]))
     }
 
     /// Whether it is a DaemonSet's template. A pod cannot prove that it is a DaemonSet's.
@@ -116,23 +171,26 @@ impl<'a> PodContext<'a> {
         matches!(self.origin, Origin::Template(WorkloadKind::DaemonSet))
     }
 
-    fn matches_any(&self, rules: &[Rule]) -> MatchResult {
-        any(rules.iter().map(|rule| self.matches(rule)))
+    pub fn matches_any<'r>(&self, rules: impl IntoIterator<Item = &'r Rule>) -> MatchResult {
+        any(rules.into_iter().map(|rule| self.matches(rule)))
     }
 
+    /// One user must meet both `users` and `groups`.
     fn matches(&self, rule: &Rule) -> MatchResult {
-        all(rule.conditions().iter().map(|condition| self.meets(condition)))
+        let for_user =
+            |user| all(rule.conditions().iter().map(|condition| self.meets(condition, user)));
+        let recorded = self.admitted_for.iter().map(Some);
+        any([self.origin.sender()].into_iter().chain(recorded).map(for_user))
     }
 
     /// Whether the rule would match, had the right user sent the pod.
     pub fn matches_ignoring_user(&self, rule: &Rule) -> MatchResult {
         let others =
             rule.conditions().iter().filter(|condition| condition.input() != ConditionInput::User);
-        all(others.map(|condition| self.meets(condition)))
+        all(others.map(|condition| self.meets(condition, None)))
     }
 
-    fn meets(&self, condition: &Condition) -> MatchResult {
-        let user = if let Origin::Pod(user) = self.origin { Some(user) } else { None };
+    fn meets(&self, condition: &Condition, user: Option<&UserInfo<'_>>) -> MatchResult {
         Ok(match condition {
             Condition::Namespaces(names) => names.contains(self.namespace),
             Condition::NamespaceSelector(selector) => {
@@ -142,7 +200,9 @@ impl<'a> PodContext<'a> {
             Condition::PodSelector(selector) => selector.matches(self.pod.labels()),
             Condition::Resources(names) => self.resources.iter().any(|name| names.contains(name)),
             Condition::DeviceClasses(classes) => self.claims_any(classes)?,
-            Condition::Users(names) => user.is_some_and(|user| names.contains(&user.username)),
+            Condition::Users(names) => {
+                user.is_some_and(|user| !user.username.is_empty() && names.contains(&user.username))
+            }
             Condition::Groups(names) => {
                 user.is_some_and(|user| user.groups.iter().any(|group| names.contains(group)))
             }

@@ -31,7 +31,7 @@ impl<'a> DryRun<'a> {
         }
         let origin = kind.map_or(Origin::Pod(user), Origin::Template);
         if let Ok(context) = PodContext::new(context, &dry_run.created, origin) {
-            dry_run.verdict = mutate::route_and_fence(&context);
+            dry_run.verdict = mutate::route_and_fence(&context).0;
         }
         if !dry_run.verdict.patch.is_empty() {
             let mut patched = dry_run.before();
@@ -57,6 +57,8 @@ impl<'a> DryRun<'a> {
     /// The pod as it would be stored.
     pub fn stored(&self) -> serde_json::Result<Pod<'_>> {
         let mut pod = self.created.clone();
+        // Mutation replaces any record of whom the pod was admitted for.
+        pod.metadata.annotations = None;
         if let Some(patched) = &self.patched {
             let field = |path| patched.pointer(path).unwrap_or(&Value::Null);
             pod.spec.tolerations = Vec::deserialize(field("/spec/tolerations"))?;

@@ -4,8 +4,8 @@
 use itertools::Itertools;
 use serde_json::json;
 
+use super::checks::candidates::CandidatePool;
 use super::checks::fencing::FenceObstacle;
-use super::checks::routing::CandidatePool;
 use super::checks::size::ExceededLimit;
 use super::cluster_view::{Lookup, LookupError, LookupFailure};
 use super::context::{Origin, PodContext};
@@ -13,7 +13,8 @@ use super::placement::MutatedPlacement;
 use super::violation::{Escape, Trespass, TrespassCause, Violation};
 use super::{Finding, Reason, Severity, patch};
 use crate::api::{
-    FenceError, MAX_FENCED_TERMS, MAX_SELECTOR_ENTRIES, Node, NodeAffinity, Text, Toleration,
+    ADMITTED_FOR_ANNOTATION, FenceError, MAX_SELECTOR_ENTRIES, MAX_TERMS, Node, NodeAffinity, Text,
+    Toleration,
 };
 use crate::policy::{Pool, ProtectedNodes};
 
@@ -38,16 +39,6 @@ pub fn violation(
             ),
             lookup_advice(error),
         ),
-        Violation::BindingMismatch(node, taint) => {
-            let reason = taint
-                .map_or("its nodeSelector or required affinity excludes".to_owned(), |taint| {
-                    format!("has the untolerated taint {taint}")
-                });
-            (
-                format!("{}, which {reason}.", puts_on(context, node)),
-                "Bind it to a node that it fits.".into(),
-            )
-        }
     };
     Finding { reason: violation.reason(), ..denial(severity, violation.target(), sentences) }
 }
@@ -100,6 +91,32 @@ pub fn would_fence(target: ProtectedNodes<'_>, severity: Severity) -> Finding {
         Some(target),
         (problem, "If it needs those nodes, ask a cluster admin to allow it.".into()),
     )
+}
+
+pub fn no_node_meets_selectors(origin: Origin<'_>, pools: &[CandidatePool<'_>]) -> Finding {
+    let spec = spec_path(origin);
+    let names =
+        pools.iter().map(|candidate| format!("pool \"{}\"", candidate.pool.name)).join(" or ");
+    let problem = format!(
+        "No node of {names}, where this pod must run, meets {spec}.nodeSelector and {spec}.affinity."
+    );
+    let fix = "Change them, or it stays Pending until such a node joins.";
+    let first = pools.first().map(|candidate| ProtectedNodes::Pool(candidate.pool));
+    finding(Severity::Warn, first, (problem, fix.into()))
+}
+
+pub fn forged_record(severity: Severity) -> Finding {
+    let problem = format!(
+        "metadata.annotations sets or changes {ADMITTED_FOR_ANNOTATION}, which only poolguard may write."
+    );
+    denial(severity, None, (problem, "Leave that annotation as it is.".into()))
+}
+
+/// Points at the gate, for an update that hands the pod to the scheduler.
+pub fn blame_gate(finding: &mut Finding) {
+    finding
+        .problem
+        .insert_str(0, "Removing the last of spec.schedulingGates has the pod judged anew. ");
 }
 
 /// Softens a denial, for an update that leaves a workload's template alone.
@@ -202,7 +219,7 @@ fn trespass(context: &PodContext<'_>, trespass: &Trespass<'_>) -> Sentences {
         ),
         FenceObstacle::Affinity(FenceError::TooManyTerms) => (
             format!(
-                "{enters}, and keeping it off would take more than {MAX_FENCED_TERMS} affinity terms, or {MAX_SELECTOR_ENTRIES} entries in them."
+                "{enters}, and keeping it off would take more than {MAX_TERMS} affinity terms, or {MAX_SELECTOR_ENTRIES} entries in them."
             ),
             format!("Use fewer terms or narrower tolerations, {or_ask}"),
         ),
@@ -213,10 +230,21 @@ fn trespass(context: &PodContext<'_>, trespass: &Trespass<'_>) -> Sentences {
             ),
             format!("Have the node labelled, select other nodes, {or_ask}"),
         ),
-        FenceObstacle::Named(node) => (
-            format!("{}, which is among {target}.", puts_on(context, node)),
-            format!("Choose another node, {or_ask}"),
-        ),
+        FenceObstacle::Named(node) => {
+            let advice = match (context.origin, target) {
+                (Origin::Binding(_), ProtectedNodes::Pool(pool))
+                    if pool.is_mistainted_node(node) =>
+                {
+                    "Have the node given the pool's taints"
+                }
+                (Origin::Binding(_), _) => "Replace the pod with one that keeps off it",
+                _ => "Choose another node",
+            };
+            (
+                format!("{}, which is among {target}.", puts_on(context, node)),
+                format!("{advice}, {or_ask}"),
+            )
+        }
         FenceObstacle::Unknown(error) => unknown_nodes(context, error),
     }
 }
@@ -315,7 +343,7 @@ fn pin_field(context: &PodContext<'_>) -> String {
 fn spec_path(origin: Origin<'_>) -> &'static str {
     match origin {
         Origin::Template(kind) => kind.spec_path(),
-        Origin::Pod(_) | Origin::Binding(_) | Origin::Running => "spec",
+        Origin::Pod(_) | Origin::Update(_) | Origin::Binding(_) | Origin::Running => "spec",
     }
 }
 

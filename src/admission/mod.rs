@@ -3,6 +3,7 @@
 //! [`mutate`] and [`validate`] are the two webhooks. [`DryRun`] and [`RunningPodCheck`] give the
 //! commands the same answers for manifests and for pods that run.
 
+mod admitted_for;
 mod checks;
 mod cluster_view;
 mod context;
@@ -29,5 +30,5 @@ pub use mutate::mutate;
 pub use patch::Patch;
 pub use request::{Binding, Request, RequestObject, UserInfo, Workload};
 pub use running_pod::{Misplacement, RunningPodCheck};
-pub use validate::validate;
+pub use validate::{validate, validate_scheduler_binding};
 pub use verdict::{Finding, Outcome, Reason, Severity, Verdict};

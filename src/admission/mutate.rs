@@ -5,49 +5,82 @@ use super::checks::{confinement, routing};
 use super::context::{Context, Origin, PodContext};
 use super::modes::{self, PendingMutation};
 use super::placement::{MutatedPlacement, NodePin};
-use super::{ClusterView, Request, RequestObject, Verdict, messages, patch};
+use super::{
+    ClusterView, Request, RequestObject, Severity, UserInfo, Verdict, admitted_for, messages, patch,
+};
+use crate::api::Pod;
 use crate::policy::{Mode, Policy};
 
 /// Routes and fences a new pod. It denies only when a route cannot be decided, since another
 /// webhook may still mend anything else.
 pub fn mutate(policy: &Policy, cluster: &ClusterView<'_>, request: &Request<'_>) -> Verdict {
-    let RequestObject::NewPod(pod) = &request.object else { return Verdict::default() };
-    if policy.exempts(&request.namespace) || request.user.is_kubelet_of(pod) {
-        return Verdict::default();
-    }
     let context = Context { policy, cluster, namespace: &request.namespace };
-    let Ok(context) = PodContext::new(context, pod, Origin::Pod(&request.user)) else {
-        return Verdict::default();
+    let verdict = match &request.object {
+        _ if policy.exempts(&request.namespace) => None,
+        RequestObject::NewPod(pod) if request.user.is_kubelet_of(pod) => None,
+        RequestObject::NewPod(pod) => created(context, &request.user, pod),
+        RequestObject::ChangedPod { old, new } => updated(context, &request.user, old, new),
+        RequestObject::Workload(_) | RequestObject::Binding(_) | RequestObject::Other => None,
     };
-    if !confinement::check_routes(&context, Mode::Enforce).is_empty() {
-        return Verdict {
-            findings: modes::findings(&context, PendingMutation::All),
-            ..Verdict::default()
-        };
-    }
-    route_and_fence(&context)
+    verdict.unwrap_or_default()
 }
 
-/// What mutation adds to the pod, leaving aside any route that cannot be decided.
-pub(super) fn route_and_fence(context: &PodContext<'_>) -> Verdict {
-    let pod = context.pod;
-    let mut placement = MutatedPlacement::of(context);
-    if context.is_daemon_set() {
-        // Its controller pins each pod to a node.
-        placement.pin = Some(NodePin::ByAffinity(Vec::new()));
+fn created<'a>(context: Context<'a>, user: &'a UserInfo<'a>, pod: &'a Pod<'a>) -> Option<Verdict> {
+    let context = PodContext::new(context, pod, Origin::Pod(user)).ok()?;
+    if !confinement::check_routes(&context, Mode::Enforce).is_empty() {
+        let findings = modes::findings(&context, PendingMutation::All);
+        return Some(Verdict { findings, ..Verdict::default() });
     }
-    routing::route(context, &mut placement, Mode::Enforce);
-    let routed_by_patch = patch::adds_anything(&pod.spec, &placement);
-    let fenced = fencing::fence_all(context, &mut placement, Mode::Enforce, FenceScope::Blameless);
-    let audited = context.pools.iter().filter(|pool| pool.protection.mode == Mode::Audit);
-    Verdict {
-        patch: patch::between(&pod.spec, &placement),
-        routed: context
-            .routing_pools(Mode::Enforce)
-            .filter(|_| routed_by_patch)
-            .map(|pool| pool.name.clone())
-            .collect(),
+    let (mut verdict, placement) = route_and_fence(&context);
+    if modes::strictest_severity(context.policy) > Severity::Audit {
+        // This also drops the annotation from a copy of someone else's pod, as in a restore.
+        let record = admitted_for::needed(&context, &placement);
+        verdict.patch.admitted_for(&pod.metadata, record.as_deref());
+    }
+    Some(verdict)
+}
+
+/// An update's placement is never patched. It only gets the record of who let the pod in.
+fn updated<'a>(
+    context: Context<'a>,
+    user: &'a UserInfo<'a>,
+    old: &Pod<'_>,
+    new: &'a Pod<'a>,
+) -> Option<Verdict> {
+    let context = PodContext::new(context, new, Origin::Update(user)).ok()?;
+    let record = admitted_for::needed_by_update(&context, old)?;
+    let mut verdict = Verdict::default();
+    verdict.patch.admitted_for(&new.metadata, Some(&record));
+    Some(verdict)
+}
+
+/// What mutation adds to the pod's spec, leaving aside any route that cannot be decided.
+pub(super) fn route_and_fence<'a>(context: &PodContext<'a>) -> (Verdict, MutatedPlacement<'a>) {
+    let spec = &context.pod.spec;
+    let routed_in = |mode| {
+        let mut placement = MutatedPlacement::of(context);
+        if context.is_daemon_set() {
+            // Its controller pins each pod to a node, which is not known here.
+            placement.pin = Some(NodePin::ByAffinity(Vec::new()));
+        }
+        (routing::route(context, &mut placement, mode), placement)
+    };
+    let (mut routed, mut placement) = routed_in(Mode::Enforce);
+    if !patch::adds_anything(spec, &placement) {
+        routed.clear();
+    }
+    let fenced = match placement.pin {
+        None => fencing::fence_all(context, &mut placement, Mode::Enforce, FenceScope::Blameless),
+        Some(_) => fencing::fence_pinned(context, &mut placement),
+    };
+    let has_audited_pool = context.pools.iter().any(|pool| pool.protection.mode == Mode::Audit);
+    let would_route = if has_audited_pool { routed_in(Mode::Audit).0 } else { Vec::new() };
+    let audited = would_route.into_iter().filter(|pool| pool.protection.mode == Mode::Audit);
+    let verdict = Verdict {
+        patch: patch::between(spec, &placement),
+        routed: routed.into_iter().map(|pool| pool.name.clone()).collect(),
         fenced: fenced.into_iter().map(|target| target.name().to_owned()).collect(),
-        findings: audited.map(|pool| messages::would_route(pool)).collect(),
-    }
+        findings: audited.map(messages::would_route).collect(),
+    };
+    (verdict, placement)
 }

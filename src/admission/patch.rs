@@ -1,11 +1,14 @@
 //! Writes what mutation adds as a JSON patch that touches nothing else in the pod.
 
 use serde::Serialize;
-use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
+use serde_json::{Value, json};
 
 use super::placement::MutatedPlacement;
-use crate::api::{Affinity, ExtendedTerm, NodeAffinity, NodeSelector, PodSpec};
+use crate::api::{
+    ADMITTED_FOR_ANNOTATION, Affinity, ExtendedTerm, NodeAffinity, NodeSelector, PodMetadata,
+    PodSpec,
+};
 
 const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
 const PREFERRED: &str = "preferredDuringSchedulingIgnoredDuringExecution";
@@ -46,7 +49,7 @@ pub fn between(spec: &PodSpec<'_>, placement: &MutatedPlacement<'_>) -> Patch {
 pub fn adds_anything(spec: &PodSpec<'_>, placement: &MutatedPlacement<'_>) -> bool {
     placement.tolerations.len() > spec.tolerations.len()
         || !placement.retimed.is_empty()
-        || placement.preference.is_some()
+        || !placement.preferences.is_empty()
         || narrows(placement)
 }
 
@@ -63,6 +66,22 @@ pub fn narrows(placement: &MutatedPlacement<'_>) -> bool {
 }
 
 impl Patch {
+    /// Sets or removes the annotation that says whom the pod was admitted for.
+    pub(super) fn admitted_for(&mut self, metadata: &PodMetadata<'_>, wanted: Option<&str>) {
+        if metadata.admitted_for() == wanted {
+            return;
+        }
+        let annotations = "/metadata/annotations";
+        let path = format!("{annotations}/{}", ADMITTED_FOR_ANNOTATION.replace('/', "~1"));
+        let add =
+            |path, value: Value| PatchOperation::Add { path, value: to_raw_value(&value).ok() };
+        self.0.push(match (wanted, &metadata.annotations) {
+            (None, _) => PatchOperation::Remove { path },
+            (Some(value), Some(_)) => add(path, value.into()),
+            (Some(value), None) => add(annotations.into(), json!({ADMITTED_FOR_ANNOTATION: value})),
+        });
+    }
+
     fn tolerations(&mut self, spec: &PodSpec<'_>, placement: &MutatedPlacement<'_>) {
         for &(index, seconds) in &placement.retimed {
             let path = ["tolerations", &index.to_string(), "tolerationSeconds"];
@@ -82,8 +101,7 @@ impl Patch {
     fn affinity(&mut self, spec: &PodSpec<'_>, placement: &MutatedPlacement<'_>) {
         let Some(written) = spec.node_affinity() else {
             let required = narrows(placement).then(|| required_terms(placement));
-            let node_affinity =
-                NodeAffinity { required, preferred: Vec::from_iter(placement.preference.clone()) };
+            let node_affinity = NodeAffinity { required, preferred: placement.preferences.clone() };
             match spec.affinity {
                 _ if node_affinity == NodeAffinity::default() => {}
                 Some(_) => self.add(&["affinity", "nodeAffinity"], node_affinity),
@@ -98,11 +116,11 @@ impl Patch {
         self.append(
             &["affinity", "nodeAffinity", PREFERRED],
             &written.preferred,
-            placement.preference.as_slice(),
+            &placement.preferences,
         );
     }
 
-    /// Each term is extended in place. Where a fence has split one, its copies go at the end.
+    /// Each term is extended in place. Where one has been split, its copies go at the end.
     fn written_terms(&mut self, terms: &[ExtendedTerm<'_>]) {
         let list = ["affinity", "nodeAffinity", REQUIRED, "nodeSelectorTerms"];
         let mut previous = None;

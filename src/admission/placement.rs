@@ -13,12 +13,12 @@ pub struct MutatedPlacement<'a> {
     pub retimed: Vec<(usize, Option<i64>)>,
     /// `nodeSelector` and required affinity, with what routing and fencing have added.
     pub affinity: RequiredNodeAffinity<'a>,
-    /// The term that is added for a `Preferred` pool.
-    pub preference: Option<PreferredSchedulingTerm<'a>>,
+    /// The terms that are added for a `Preferred` pool, or to rank several `Required` ones.
+    pub preferences: Vec<PreferredSchedulingTerm<'a>>,
     pub pin: Option<NodePin<'a>>,
 }
 
-/// The nodes that a pod names. It is judged by them, and gets no affinity.
+/// The nodes that a pod names. It is judged by them.
 #[derive(Clone)]
 pub enum NodePin<'a> {
     /// By `nodeName` or a binding, which skip the scheduler and so NoSchedule taints.
@@ -50,13 +50,13 @@ impl<'a> MutatedPlacement<'a> {
             tolerations: spec.tolerations.iter().collect(),
             retimed: Vec::new(),
             affinity,
-            preference: None,
+            preferences: Vec::new(),
             pin,
         }
     }
 
     pub fn tolerates(&self, taint: TaintPattern<'_>) -> bool {
-        self.tolerations.iter().any(|toleration| toleration.tolerates(taint))
+        self.tolerations.iter().any(|toleration| toleration.may_tolerate(taint))
     }
 
     /// Whether the scheduler could choose the node, once its passing taints have lifted.

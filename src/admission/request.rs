@@ -1,8 +1,8 @@
 //! What is being asked for, and by whom.
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
-use crate::api::{Pod, Text, WorkloadKind, capped};
+use crate::api::{Pod, PodMetadata, Text, WorkloadKind, capped};
 
 /// One write to the API server.
 #[derive(Debug)]
@@ -13,12 +13,12 @@ pub struct Request<'a> {
 }
 
 /// The user that sent the write. For most pods that is a controller.
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct UserInfo<'a> {
-    #[serde(borrow)]
+    #[serde(borrow, skip_serializing_if = "str::is_empty")]
     pub username: Text<'a>,
-    #[serde(borrow, deserialize_with = "capped")]
+    #[serde(borrow, deserialize_with = "capped", skip_serializing_if = "Vec::is_empty")]
     pub groups: Vec<Text<'a>>,
 }
 
@@ -49,9 +49,17 @@ pub struct Workload<'a> {
 #[derive(Debug, Deserialize)]
 pub struct Binding<'a> {
     #[serde(borrow)]
-    metadata: Named<'a>,
+    metadata: BindingMetadata<'a>,
     #[serde(borrow)]
     target: Named<'a>,
+}
+
+#[derive(Debug, Deserialize)]
+struct BindingMetadata<'a> {
+    #[serde(borrow)]
+    name: Text<'a>,
+    #[serde(borrow, flatten)]
+    for_the_pod: PodMetadata<'a>,
 }
 
 #[derive(Debug, Deserialize)]
@@ -60,7 +68,12 @@ struct Named<'a> {
     name: Text<'a>,
 }
 
-impl Binding<'_> {
+impl<'a> Binding<'a> {
+    /// The labels and annotations that the API server will copy onto the pod.
+    pub(super) fn pod_metadata(&self) -> &PodMetadata<'a> {
+        &self.metadata.for_the_pod
+    }
+
     pub(super) fn pod(&self) -> &str {
         &self.metadata.name
     }

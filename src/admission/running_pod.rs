@@ -68,6 +68,11 @@ impl<'a> RunningPodCheck<'a> {
         found.into_iter().filter_map(misplacement).collect()
     }
 
+    /// Whether the pod records whom it was admitted for.
+    pub fn names_its_user(&self) -> bool {
+        self.0.admitted_for.is_some()
+    }
+
     /// Whether the pod matches the rule, or might if its creator were known and every look-up
     /// worked.
     pub fn may_match(&self, rule: &Rule) -> bool {

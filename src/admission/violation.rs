@@ -1,10 +1,10 @@
 //! The ways in which a pod can break a policy.
 
 use super::Reason;
+use super::checks::candidates::CandidatePool;
 use super::checks::fencing::FenceObstacle;
-use super::checks::routing::CandidatePool;
 use super::cluster_view::{Lookup, LookupError};
-use crate::api::{LabelSelector, Node, PodSpec, Taint, Toleration};
+use crate::api::{LabelSelector, Node, PodSpec, Toleration};
 use crate::policy::{Pool, ProtectedNodes};
 
 pub enum Violation<'a> {
@@ -13,8 +13,6 @@ pub enum Violation<'a> {
     Unconfined(Vec<CandidatePool<'a>>, Escape<'a>),
     /// Whether it belongs to the pool depends on a look-up that failed.
     UndecidedRoute(&'a Pool, LookupError),
-    /// It is being bound to a node with this untolerated taint, or else one that it does not select.
-    BindingMismatch(&'a Node, Option<&'a Taint>),
 }
 
 /// The pod can land on protected nodes where no rule lets it in.
@@ -57,7 +55,6 @@ impl<'a> Violation<'a> {
                 pools.first().map(|first| ProtectedNodes::Pool(first.pool))
             }
             Self::UndecidedRoute(pool, _) => Some(ProtectedNodes::Pool(pool)),
-            Self::BindingMismatch(..) => None,
         }
     }
 
@@ -72,7 +69,6 @@ impl<'a> Violation<'a> {
             }) => Reason::MissingFact,
             Self::Trespass(_) => Reason::Trespass,
             Self::Unconfined(..) => Reason::Confinement,
-            Self::BindingMismatch(..) => Reason::Other,
         }
     }
 
@@ -90,9 +86,14 @@ impl<'a> Violation<'a> {
     /// side, so a pod that trespassed on paper already may not have been able to land until now.
     pub fn is_worse_than_in(&self, old: &PodSpec<'_>) -> bool {
         let is_new = |toleration: &Toleration<'_>| {
-            !old.tolerations.iter().any(|before| before.covers(toleration))
+            !old.tolerations.iter().any(|before| before == toleration || before.covers(toleration))
         };
         matches!(self, Self::Trespass(trespass) if trespass.tolerations.iter().any(|(_, toleration)| is_new(toleration)))
+    }
+
+    /// Whether a new pod would get a fence in its place.
+    pub fn lacks_only_a_fence(&self) -> bool {
+        matches!(self, Self::Trespass(Trespass { cause: TrespassCause::Unfenced, .. }))
     }
 
     /// Whether it depends on a missing claim, which a Helm release may be about to create.

@@ -10,6 +10,7 @@ mod node_affinity;
 mod object;
 mod pod;
 mod pod_affinity;
+mod pod_metadata;
 mod pod_selector;
 mod quantity;
 mod required_node_affinity;
@@ -36,11 +37,11 @@ pub use node_affinity::{
 pub use object::{ObjectName, PartialObject};
 pub use pod::{Pod, PodResourceClaim, PodSpec};
 pub use pod_affinity::{PodAffinity, PodAffinityTerm};
+pub use pod_metadata::{ADMITTED_FOR_ANNOTATION, PodAnnotations, PodMetadata};
 pub use pod_selector::PodSelector;
 pub use quantity::{Quantity, QuantitySyntaxError};
 pub use required_node_affinity::{
-    ExtendedTerm, FenceError, HOSTNAME_LABEL, MAX_FENCED_TERMS, MAX_SELECTOR_ENTRIES,
-    RequiredNodeAffinity,
+    ExtendedTerm, FenceError, HOSTNAME_LABEL, MAX_SELECTOR_ENTRIES, MAX_TERMS, RequiredNodeAffinity,
 };
 pub use requirement::{Operator, Requirement};
 pub use resource_claim::{DeviceClasses, ResourceClaimSpec, ResourceClaimTemplateSpec};

@@ -6,7 +6,7 @@ use super::deserialize::{object, within_a_mebibyte};
 use super::node_affinity::NAME_FIELD;
 use super::resources::ResourceRequirements;
 use super::{
-    Affinity, Labels, Node, NodeAffinity, NodeSelector, NodeSelectorTerm, Operator,
+    Affinity, Labels, Node, NodeAffinity, NodeSelector, NodeSelectorTerm, Operator, PodMetadata,
     PreferredSchedulingTerm, Quantity, Requirement, Taint, TaintPattern, Text, Toleration, capped,
     nullable,
 };
@@ -15,29 +15,14 @@ use super::{
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 pub struct Pod<'a> {
     #[serde(borrow, default, deserialize_with = "nullable")]
-    metadata: Metadata<'a>,
+    pub metadata: PodMetadata<'a>,
     #[serde(borrow, deserialize_with = "object")]
     pub spec: PodSpec<'a>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
-#[serde(default)]
-struct Metadata<'a> {
-    #[serde(borrow, deserialize_with = "nullable")]
-    labels: Labels<'a>,
-    #[serde(borrow, deserialize_with = "nullable")]
-    annotations: Annotations<'a>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
-struct Annotations<'a> {
-    #[serde(borrow, rename = "kubernetes.io/config.mirror")]
-    mirror: Option<Text<'a>>,
-}
-
 impl<'a> Pod<'a> {
     pub fn new(labels: Labels<'a>, spec: PodSpec<'a>) -> Self {
-        Self { metadata: Metadata { labels, ..Metadata::default() }, spec }
+        Self { metadata: PodMetadata { labels, annotations: None }, spec }
     }
 
     /// `metadata.labels`.
@@ -47,7 +32,7 @@ impl<'a> Pod<'a> {
 
     /// Whether it says that it mirrors a static pod. Anyone can say so.
     pub fn claims_to_be_a_mirror(&self) -> bool {
-        self.metadata.annotations.mirror.is_some()
+        self.metadata.annotations.as_ref().is_some_and(|annotations| annotations.mirror.is_some())
     }
 }
 
@@ -67,6 +52,8 @@ pub struct PodSpec<'a> {
     pub runtime_class_name: Text<'a>,
     #[serde(borrow, default, deserialize_with = "capped")]
     pub resource_claims: Vec<PodResourceClaim<'a>>,
+    #[serde(default, deserialize_with = "capped")]
+    scheduling_gates: Vec<SchedulingGate>,
     #[serde(default, deserialize_with = "nullable")]
     pub host_network: bool,
     #[serde(borrow, default)]
@@ -81,10 +68,16 @@ pub struct PodSpec<'a> {
     resources: ResourceRequirements<'a>,
 }
 
-/// One entry of `spec.resourceClaims`.
+/// Only how many there are matters to admission.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+struct SchedulingGate {}
+
+/// One entry of `spec.resourceClaims`, or of `status.resourceClaimStatuses`.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct PodResourceClaim<'a> {
+    #[serde(borrow, default)]
+    pub name: Text<'a>,
     #[serde(borrow)]
     pub resource_claim_name: Option<Text<'a>>,
     #[serde(borrow)]
@@ -104,6 +97,11 @@ impl<'a> PodSpec<'a> {
             .into_iter()
             .find(|name| !name.is_empty())
             .map_or("default", |name| name)
+    }
+
+    /// Whether the scheduler must leave it alone for now.
+    pub fn is_gated(&self) -> bool {
+        !self.scheduling_gates.is_empty()
     }
 
     /// `affinity.nodeAffinity`.

@@ -13,8 +13,8 @@ use super::requirement::can_hold_together;
 use super::selector::holds;
 use super::{LabelSelector, Labels, Node, NodeSelectorTerm, Operator, PodSpec, Requirement, Text};
 
-/// Excluding a selector of several labels splits each term into as many, so fences multiply.
-pub const MAX_FENCED_TERMS: usize = 256;
+/// Fences and routes to several pools split terms, so their number multiplies.
+pub const MAX_TERMS: usize = 256;
 /// Terms, requirements and values together: room to name each node of the largest cluster.
 pub const MAX_SELECTOR_ENTRIES: usize = 20_000;
 
@@ -31,7 +31,7 @@ pub struct RequiredNodeAffinity<'a> {
 /// One of the ORed terms: the pod's own, if it has any, with the requirements added to it.
 #[derive(Clone, Debug)]
 pub struct ExtendedTerm<'a> {
-    /// The pod's term and its index. Several share one that a fence has split.
+    /// The pod's term and its index. Several share one that has been split.
     pub origin: Option<(usize, &'a NodeSelectorTerm<'a>)>,
     pub added: Vec<&'a Requirement<'a>>,
     /// Whether any node could match. A closed term is kept, so that indices stay true.
@@ -82,9 +82,21 @@ impl<'a> RequiredNodeAffinity<'a> {
 
     /// Whether some possible node matches the pod, and all that do match the selector.
     pub fn is_within(&self, nodes: &LabelSelector) -> bool {
-        let can_fail =
-            |negation| self.open_terms().any(|term| term.allows_one(negation, self.node_selector));
-        self.open_terms().next().is_some() && !nodes.negations().iter().any(can_fail)
+        self.enclosing(&[nodes]).is_some()
+    }
+
+    /// If each open term lies within one of the selectors, the positions of those: for each term,
+    /// the first. `None` too if no possible node matches the pod.
+    pub fn enclosing(&self, selectors: &[&LabelSelector]) -> Option<Vec<usize>> {
+        let mut positions = Vec::new();
+        for term in self.open_terms() {
+            let position =
+                selectors.iter().position(|nodes| term.is_within(nodes, self.node_selector))?;
+            if !positions.contains(&position) {
+                positions.push(position);
+            }
+        }
+        Some(positions).filter(|positions| !positions.is_empty())
     }
 
     /// The nodes that the pod names, if every term asks for `metadata.name`.
@@ -107,65 +119,83 @@ impl<'a> RequiredNodeAffinity<'a> {
     }
 
     /// Its `nodeSelector` entries, terms, requirements and values, counted together.
-    fn entries(&self) -> usize {
+    pub fn entries(&self) -> usize {
         self.node_selector.len() + self.terms.iter().map(|term| term.entries).sum::<usize>()
     }
 
-    /// ANDs the selector into each term, unless that would take too many entries.
-    pub fn confine(&mut self, nodes: &'a LabelSelector) {
-        let each: usize = nodes.requirements().iter().map(Requirement::entries).sum();
-        if self.entries() + each * self.open_terms().count() > MAX_SELECTOR_ENTRIES {
-            return;
-        }
-        for term in self.terms.iter_mut().filter(|term| term.is_open) {
-            let stays_open = term.allows(nodes.requirements(), self.node_selector);
-            let missing: Vec<_> = (nodes.requirements().iter().zip(nodes.negations()))
-                .filter(|(_, negation)| term.allows_one(negation, self.node_selector))
-                .map(|(requirement, _)| requirement)
-                .collect();
-            term.entries += missing.iter().map(|requirement| requirement.entries()).sum::<usize>();
-            term.added.extend(missing);
-            term.is_open = stays_open;
-        }
+    /// The affinity that also keeps the pod to nodes that match one of the selectors. With `a` and
+    /// `b`, a term T becomes `T and a`, or `T and b`. `None` if that would be too large.
+    pub fn within(&self, selectors: &[&'a LabelSelector]) -> Option<Self> {
+        let Self { node_selector, .. } = self;
+        self.replace_terms(|term, terms| {
+            if selectors.iter().any(|nodes| term.is_within(nodes, node_selector)) {
+                return terms.push(term.clone());
+            }
+            let is_open =
+                |nodes: &&&LabelSelector| term.allows(nodes.requirements(), node_selector);
+            let confined = |nodes: &'a LabelSelector, is_open| {
+                let pairs = nodes.requirements().iter().zip(nodes.negations());
+                let missing =
+                    pairs.filter(|(_, negation)| term.allows_one(negation, node_selector));
+                term.and(missing.map(|(requirement, _)| requirement), is_open)
+            };
+            let before = terms.len();
+            terms.extend(selectors.iter().filter(is_open).map(|nodes| confined(nodes, true)));
+            if terms.len() == before {
+                // The term lies wholly outside them, so it is closed.
+                terms.extend(selectors.first().map(|nodes| confined(nodes, false)));
+            }
+        })
     }
 
     /// The affinity that also keeps the pod off the selected nodes. To be outside `a=1, b=1` is to
     /// fail one of the two, so a term T becomes `T and a!=1`, or `T and b!=1`.
     pub fn without(&self, nodes: &'a LabelSelector) -> Result<Self, FenceError> {
-        let (mut terms, mut entries) = (Vec::with_capacity(self.terms.len()), self.entries());
-        for term in &self.terms {
-            if !term.is_open || !term.allows(nodes.requirements(), self.node_selector) {
-                terms.push(term.clone());
-                continue;
+        let Self { node_selector, .. } = self;
+        let fenced = self.replace_terms(|term, terms| {
+            if !term.allows(nodes.requirements(), node_selector) {
+                return terms.push(term.clone());
             }
             let before = terms.len();
             let ways_out = nodes
                 .negations()
                 .iter()
-                .filter(|negation| term.allows_one(negation, self.node_selector));
-            terms.extend(ways_out.map(|negation| term.and(negation, true)));
+                .filter(|negation| term.allows_one(negation, node_selector));
+            terms.extend(ways_out.map(|negation| term.and([negation], true)));
             if terms.len() == before {
                 // The term lies wholly inside the selector, so it is closed.
-                terms.extend(nodes.negations().first().map(|negation| term.and(negation, false)));
+                terms.extend(nodes.negations().first().map(|negation| term.and([negation], false)));
             }
-            entries += terms
-                .get(before..)
-                .unwrap_or_default()
-                .iter()
-                .map(|term| term.entries)
-                .sum::<usize>();
-            entries = entries.saturating_sub(term.entries);
-            if terms.len() > MAX_FENCED_TERMS.max(self.terms.len())
-                || entries >= MAX_SELECTOR_ENTRIES
-            {
-                return Err(FenceError::TooManyTerms);
-            }
-        }
-        let fenced = Self { node_selector: self.node_selector, terms };
+        });
+        let fenced = fenced.ok_or(FenceError::TooManyTerms)?;
         if fenced.open_terms().next().is_none() {
             return Err(FenceError::NoNodeLeft);
         }
         Ok(fenced)
+    }
+
+    /// Has `replace` append what each open term becomes. `None` once the result is over a limit.
+    fn replace_terms(
+        &self,
+        replace: impl Fn(&ExtendedTerm<'a>, &mut Vec<ExtendedTerm<'a>>),
+    ) -> Option<Self> {
+        let (mut terms, mut entries) =
+            (Vec::with_capacity(self.terms.len()), self.node_selector.len());
+        for term in &self.terms {
+            let before = terms.len();
+            if term.is_open {
+                replace(term, &mut terms);
+            } else {
+                terms.push(term.clone());
+            }
+            // A term that the pod did not write counts too, once it is written.
+            let size = |term: &ExtendedTerm<'_>| term.entries + usize::from(term.origin.is_none());
+            entries += terms.iter().skip(before).map(size).sum::<usize>();
+            if terms.len() > MAX_TERMS.max(self.terms.len()) || entries > MAX_SELECTOR_ENTRIES {
+                return None;
+            }
+        }
+        Some(Self { node_selector: self.node_selector, terms })
     }
 
     fn open_terms(&self) -> impl Iterator<Item = &ExtendedTerm<'a>> {
@@ -198,9 +228,17 @@ impl<'a> ExtendedTerm<'a> {
         term
     }
 
-    fn and(&self, requirement: &'a Requirement<'a>, is_open: bool) -> Self {
-        let added = self.added.iter().copied().chain([requirement]).collect();
-        Self { origin: self.origin, added, is_open, entries: self.entries + requirement.entries() }
+    fn and(&self, more: impl IntoIterator<Item = &'a Requirement<'a>>, is_open: bool) -> Self {
+        let mut term = Self { is_open, ..self.clone() };
+        for requirement in more {
+            term.added.push(requirement);
+            term.entries += requirement.entries();
+        }
+        term
+    }
+
+    fn is_within(&self, nodes: &LabelSelector, node_selector: &Labels<'_>) -> bool {
+        !nodes.negations().iter().any(|negation| self.allows_one(negation, node_selector))
     }
 
     fn labels(&self) -> impl Iterator<Item = &Requirement<'a>> + Clone {

@@ -16,7 +16,7 @@ pub enum TolerationOperator {
     Exists,
     Gt,
     Lt,
-    /// An operator that this version does not know. It matches no taint.
+    /// An operator that this version does not know. See [`Toleration::may_tolerate`].
     #[serde(other)]
     Unknown,
 }
@@ -69,9 +69,13 @@ impl Toleration<'_> {
 
     /// Whether it matches at least one taint of the pattern.
     pub fn tolerates(&self, taint: TaintPattern<'_>) -> bool {
-        (self.key.is_empty() || *self.key == *taint.key)
-            && self.effect.is_none_or(|effect| taint.has_effect(effect))
-            && self.accepts(taint.value)
+        self.has_key_and_effect_of(taint) && self.accepts(taint.value)
+    }
+
+    /// The same, but an unknown operator matches any value, since a newer scheduler may know it.
+    pub fn may_tolerate(&self, taint: TaintPattern<'_>) -> bool {
+        self.has_key_and_effect_of(taint)
+            && (self.operator == TolerationOperator::Unknown || self.accepts(taint.value))
     }
 
     /// Whether it matches every taint that `other` does.
@@ -81,6 +85,7 @@ impl Toleration<'_> {
             && match other.operator {
                 TolerationOperator::Equal => self.accepts(Some(&other.value)),
                 _ if self.operator == TolerationOperator::Exists => true,
+                TolerationOperator::Unknown => false,
                 operator => self.operator == operator && self.value == other.value,
             }
     }
@@ -94,6 +99,11 @@ impl Toleration<'_> {
             effect: self.effect,
             toleration_seconds: self.toleration_seconds,
         }
+    }
+
+    fn has_key_and_effect_of(&self, taint: TaintPattern<'_>) -> bool {
+        (self.key.is_empty() || *self.key == *taint.key)
+            && self.effect.is_none_or(|effect| taint.has_effect(effect))
     }
 
     fn accepts(&self, value: Option<&str>) -> bool {

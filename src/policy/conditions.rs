@@ -31,7 +31,7 @@ pub enum ConditionInput {
     PodField,
     /// Something that the pod asks for, which a quota can limit.
     ResourceRequest,
-    /// Whoever sends the pod. A stored pod does not say who that was.
+    /// Whoever sends the pod. `admission::admitted_for` records that on the pod.
     User,
 }
 

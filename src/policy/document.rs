@@ -99,6 +99,9 @@ pub struct Pool {
     /// For Preferred. The default is 100.
     #[schemars(with = "Option<u8>", range(min = 1, max = 100))]
     pub weight: Option<Spanned<i32>>,
+    /// Routed pods prefer this pool, and may use their later Required pools when it is full.
+    #[schemars(with = "Option<bool>")]
+    pub spill: Option<Spanned<bool>>,
     /// More tolerations for routed pods.
     #[serde(default, deserialize_with = "nullable")]
     #[schemars(with = "Option<Vec<Toleration>>")]
@@ -107,6 +110,8 @@ pub struct Pool {
     pub mode: Option<Mode>,
     /// What happens to an outsider that could land here. The default is Deny.
     pub on_trespass: Option<OnTrespass>,
+    /// false stops the controller from adding the pool's missing taints to its nodes.
+    pub keep_taints: Option<bool>,
 }
 
 #[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]

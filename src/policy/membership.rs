@@ -8,7 +8,9 @@
 //! | Labels, but not all the taints | a mistainted node | yes | yes |
 //! | Taints that no pool's labels explain | an unlabelled node | no | yes |
 
-use super::{ControlPlane, OnTrespass, Policy, Pool, ProtectedNodes, is_control_plane_key};
+use super::{
+    ControlPlane, OnTrespass, Policy, Pool, PoolTaint, ProtectedNodes, is_control_plane_key,
+};
 use crate::api::{Node, Taint};
 
 /// A node's blocking taints that belong to none of the pools whose labels it has.
@@ -30,6 +32,23 @@ impl Policy {
         UnexplainedTaints(
             node.blocking_taints().filter(|taint| !by_labels(taint) && !by_rule(taint)).collect(),
         )
+    }
+
+    /// The reserved pools and the control plane that keep outsiders off the node. `is_allowed` is as
+    /// for [`Self::unexplained_taints`].
+    pub fn protecting(
+        &self,
+        node: &Node,
+        is_allowed: impl Fn(&Pool) -> bool,
+    ) -> impl Iterator<Item = ProtectedNodes<'_>> {
+        let unexplained = self.unexplained_taints(node, is_allowed);
+        let near = self.pools_found(|index, found| index.by_node(node, found));
+        let pools = near
+            .into_iter()
+            .filter(move |pool| pool.is_reserved() && pool.protects(node, &unexplained));
+        let control_plane =
+            self.control_plane.iter().filter(|control_plane| control_plane.protects(node));
+        pools.map(ProtectedNodes::Pool).chain(control_plane.map(ProtectedNodes::ControlPlane))
     }
 }
 
@@ -53,6 +72,21 @@ impl Pool {
     /// Whether outsiders are kept off the node for this pool's sake, if the pool is reserved.
     pub fn protects(&self, node: &Node, unexplained: &UnexplainedTaints<'_>) -> bool {
         self.selects(node) || self.is_unlabelled_node(node, unexplained)
+    }
+
+    /// Whether the controller has given the node a `NoSchedule` substitute for each taint it lacks.
+    pub fn is_kept_by_substitutes(&self, node: &Node) -> bool {
+        let is_there = |listed: &PoolTaint| {
+            listed.has_substitute_on(node)
+                || node.taints.iter().any(|taint| listed.pattern().describes(taint))
+        };
+        self.keeps_taints
+            && self
+                .protection
+                .taints
+                .iter()
+                .filter(|listed| listed.taint.effect.blocks())
+                .all(is_there)
     }
 
     /// Whether the taint is one of the pool's blocking taints.

@@ -46,6 +46,11 @@ pub struct Policy {
     exempt: NamePatterns,
     /// The modes in use, strictest first.
     modes: Vec<Mode>,
+    /// The `allow` rules' `users` and `groups`, all together.
+    pub named_users: NamePatterns,
+    pub named_groups: NamePatterns,
+    /// Whether any pod can have a `Required` pool.
+    pub confines_pods: bool,
 }
 
 impl Policy {

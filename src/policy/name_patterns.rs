@@ -28,6 +28,10 @@ impl NamePatterns {
         }
     }
 
+    pub(super) fn extend(&mut self, other: &Self) {
+        other.entries().for_each(|pattern| self.insert(&pattern));
+    }
+
     /// The names that are not globs.
     pub fn exact(&self) -> impl Iterator<Item = &str> {
         self.exact.iter().map(String::as_str)

@@ -21,6 +21,12 @@ pub struct Pool {
     pub protection: Protection,
     pub route: Vec<Rule>,
     pub placement: Placement,
+    /// Whether its pods may also use their later `Required` pools.
+    pub spills: bool,
+    /// Whether the controller adds its missing taints to its nodes.
+    pub keeps_taints: bool,
+    /// For the `NoSchedule` taints that the controller adds where a `NoExecute` one would evict.
+    pub substitute_tolerations: Vec<Toleration<'static>>,
     pub extra_tolerations: Vec<Toleration<'static>>,
     /// Whether one of its rules matches every pod.
     pub is_open: bool,
@@ -33,13 +39,15 @@ impl Pool {
         !self.is_open && (has_blocking_taint || self.protection.on_trespass == OnTrespass::Fence)
     }
 
+    /// The tolerations that let a routed pod onto its nodes.
+    pub fn taint_tolerations(&self) -> impl Iterator<Item = &Toleration<'static>> {
+        let listed = self.protection.taints.iter().map(|listed| &listed.toleration);
+        listed.chain(&self.substitute_tolerations)
+    }
+
     /// Every toleration that a routed pod gets.
     pub fn tolerations(&self) -> impl Iterator<Item = &Toleration<'static>> {
-        self.protection
-            .taints
-            .iter()
-            .map(|listed| &listed.toleration)
-            .chain(&self.extra_tolerations)
+        self.taint_tolerations().chain(&self.extra_tolerations)
     }
 }
 

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{ControlPlane, Pool, Rule};
-use crate::api::{Taint, TaintPattern, Toleration};
+use crate::api::{Node, Taint, TaintEffect, TaintPattern, Toleration};
 
 /// How far poolguard acts on what it finds. Ordered from the mildest.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize, JsonSchema)]
@@ -41,6 +41,19 @@ pub struct PoolTaint {
 impl PoolTaint {
     pub(super) fn new(taint: Taint) -> Self {
         Self { toleration: Toleration::of(&taint), taint }
+    }
+
+    /// For a `NoExecute` taint, the same as `NoSchedule`, which keeps pods off and evicts none.
+    pub fn substitute(&self) -> Option<Taint> {
+        (self.taint.effect == TaintEffect::NoExecute)
+            .then(|| Taint { effect: TaintEffect::NoSchedule, ..self.taint.clone() })
+    }
+
+    /// Whether the node has that substitute.
+    pub fn has_substitute_on(&self, node: &Node) -> bool {
+        let substitute = TaintPattern { effect: Some(TaintEffect::NoSchedule), ..self.pattern() };
+        self.taint.effect == TaintEffect::NoExecute
+            && node.taints.iter().any(|taint| substitute.describes(taint))
     }
 
     /// The taints that it stands for.

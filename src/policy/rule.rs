@@ -49,6 +49,17 @@ impl Rule {
             && self.namespaces().is_none_or(NamePatterns::is_everything)
     }
 
+    /// Whether it takes some namespaces, or some of their service accounts, whatever their pods say.
+    pub fn dedicates_a_namespace(&self) -> bool {
+        let is_identity = |condition: &Condition| match condition.input() {
+            ConditionInput::Namespace | ConditionInput::ServiceAccount => true,
+            ConditionInput::PodField | ConditionInput::ResourceRequest | ConditionInput::User => {
+                false
+            }
+        };
+        !self.applies_in_every_namespace() && self.conditions.iter().all(is_identity)
+    }
+
     /// Whether it says `namespaces: ["*"]` and nothing else.
     pub fn matches_every_pod(&self) -> bool {
         matches!(self.conditions(), [Condition::Namespaces(names)] if names.is_everything())

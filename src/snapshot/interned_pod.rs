@@ -12,12 +12,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use super::{ParseError, parse};
-use crate::api::{Labels, Pod, SchedulingSpec, Text, nullable};
+use crate::api::{Labels, Pod, PodMetadata, SchedulingSpec, Text, nullable};
 
-/// A pod's labels and spec, each as shared JSON that is parsed on demand.
+/// A pod's metadata and spec, each as shared JSON that is parsed on demand.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct InternedPod {
-    labels: Rc<str>,
+    metadata: Rc<str>,
     spec: Rc<str>,
     /// Where the spec is in its object, for errors.
     path: &'static str,
@@ -26,7 +26,7 @@ pub struct InternedPod {
 impl InternedPod {
     /// The pod as admission reads it.
     pub fn pod(&self) -> Result<Pod<'_>, ParseError> {
-        Ok(Pod::new(self.labels()?, parse(self.path, &self.spec)?))
+        Ok(Pod { metadata: self.metadata()?, spec: parse(self.path, &self.spec)? })
     }
 
     /// What only the scheduler reads of it.
@@ -36,7 +36,11 @@ impl InternedPod {
 
     /// `metadata.labels`.
     pub fn labels(&self) -> Result<Labels<'_>, ParseError> {
-        parse("metadata.labels", &self.labels)
+        Ok(self.metadata()?.labels)
+    }
+
+    fn metadata(&self) -> Result<PodMetadata<'_>, ParseError> {
+        parse("metadata", &self.metadata)
     }
 
     /// A cheap key that is equal for pods of one snapshot that have equal specs.
@@ -44,9 +48,9 @@ impl InternedPod {
         self.spec.as_ptr().addr()
     }
 
-    /// A cheap key that is equal for pods of one snapshot that have equal labels and specs.
+    /// A cheap key that is equal for pods of one snapshot that have equal metadata and specs.
     pub fn identity(&self) -> (usize, usize) {
-        (self.labels.as_ptr().addr(), self.spec_identity())
+        (self.metadata.as_ptr().addr(), self.spec_identity())
     }
 }
 
@@ -67,13 +71,13 @@ impl Interner {
     /// Stores a pod. `path` says where its spec is in its object.
     pub fn intern_pod(
         &mut self,
-        labels: RawField<'_>,
+        metadata: &StoredMetadata<'_>,
         mut spec: StoredPodSpec<'_>,
         path: &'static str,
     ) -> Result<InternedPod, ParseError> {
         spec.volumes.retain(|volume| volume.persistent_volume_claim.is_some());
         Ok(InternedPod {
-            labels: self.intern_json(labels.map_or("{}", RawValue::get)),
+            metadata: self.intern_json(&serde_json::to_string(metadata)?),
             spec: self.intern_json(&serde_json::to_string(&spec)?),
             path,
         })
@@ -103,6 +107,19 @@ macro_rules! stored_struct {
             $($parsed)*
         }
     };
+}
+
+/// The labels, and the one annotation that a stored pod is judged by.
+#[derive(Serialize)]
+pub(super) struct StoredMetadata<'a> {
+    pub labels: RawField<'a>,
+    pub annotations: Option<StoredAnnotations<'a>>,
+}
+
+#[derive(Serialize)]
+pub(super) struct StoredAnnotations<'a> {
+    #[serde(rename = "poolguard.dev/admitted-for")]
+    pub admitted_for: RawField<'a>,
 }
 
 stored_struct!(StoredPodSpec, "struct Spec" {

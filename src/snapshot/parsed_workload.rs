@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use super::controller_settings::{ControllerFields, ControllerSettings, RetryLimit, Strategy};
-use super::interned_pod::{Interner, RawField, StoredPodSpec};
+use super::interned_pod::{Interner, RawField, StoredAnnotations, StoredMetadata, StoredPodSpec};
 use super::{
     InternedPod, ObjectKind, Owner, ParseError, PodRecord, Reference, WorkloadRecord, parse,
     parse_with,
@@ -18,8 +18,8 @@ use crate::api::{Text, WorkloadKind, nullable, object};
 /// A pod or a workload that still borrows from its JSON.
 pub(super) struct ParsedWorkload<'a> {
     metadata: RecordMetadata<'a>,
-    /// The labels and the spec are the pod's, or those of the workload's template.
-    labels: RawField<'a>,
+    /// This and the spec are the pod's, or those of the workload's template.
+    pod_metadata: StoredMetadata<'a>,
     spec: StoredPodSpec<'a>,
     kind: ObjectKind,
     pub controller_settings: ControllerSettings,
@@ -46,7 +46,7 @@ struct RecordMetadata<'a> {
     generate_name: Text<'a>,
     namespace: Text<'a>,
     labels: RawField<'a>,
-    annotations: Option<RevisionAnnotation<'a>>,
+    annotations: Option<RecordAnnotations<'a>>,
     owner_references: Option<Vec<OwnerReference<'a>>>,
     deletion_timestamp: Option<IgnoredAny>,
 }
@@ -105,9 +105,22 @@ struct MapOnly<T>(#[serde(deserialize_with = "object")] T);
 
 #[derive(Deserialize)]
 #[serde(expecting = "struct Annotations")]
-struct RevisionAnnotation<'a> {
+struct RecordAnnotations<'a> {
     #[serde(borrow, default, rename = "deployment.kubernetes.io/revision")]
     revision: Text<'a>,
+    #[serde(borrow, default, rename = "poolguard.dev/admitted-for")]
+    admitted_for: RawField<'a>,
+}
+
+impl<'a> RecordMetadata<'a> {
+    fn stored(&self) -> StoredMetadata<'a> {
+        let annotations = self.annotations.as_ref();
+        StoredMetadata {
+            labels: self.labels,
+            annotations: annotations
+                .map(|all| StoredAnnotations { admitted_for: all.admitted_for }),
+        }
+    }
 }
 
 impl RecordStatus<'_> {
@@ -126,10 +139,10 @@ impl<'a> ParsedWorkload<'a> {
     pub fn read(kind: ObjectKind, json: &'a str) -> Result<Self, ParseError> {
         let Some(workload) = kind.workload() else {
             let ObjectSections { metadata, spec, status } = parse("", json)?;
-            let (labels, is_finished) = (metadata.labels, status.is_finished());
+            let (pod_metadata, is_finished) = (metadata.stored(), status.is_finished());
             return Ok(Self {
                 metadata,
-                labels,
+                pod_metadata,
                 spec,
                 kind,
                 controller_settings: ControllerSettings::default(),
@@ -163,7 +176,7 @@ impl<'a> ParsedWorkload<'a> {
         Ok(Self {
             controller_settings: fields.settings(workload, revision),
             metadata,
-            labels: template.metadata.labels,
+            pod_metadata: template.metadata.stored(),
             spec: template.spec,
             kind,
             is_finished: status.is_finished(),
@@ -229,7 +242,7 @@ impl<'a> ParsedWorkload<'a> {
     /// The pod or the template, as it is written.
     pub fn into_interned(self, interner: &mut Interner) -> Result<InternedPod, ParseError> {
         let path = self.kind.workload().map_or("spec", WorkloadKind::spec_path);
-        interner.intern_pod(self.labels, self.spec, path)
+        interner.intern_pod(&self.pod_metadata, self.spec, path)
     }
 
     /// The owner that is marked as its controller.

@@ -19,7 +19,7 @@ use serde_json::json;
 
 use crate::support::eventually;
 use crate::support::local_cluster::{Kubectl, LocalCluster};
-use crate::support::objects::{PREFERRED, TOLERATE_ALL, pod};
+use crate::support::objects::{CONTROL_PLANE, PREFERRED, pod, tolerate};
 use crate::support::process::Server;
 
 const NODES: [&str; 11] = [
@@ -71,7 +71,12 @@ fn cluster_with_poolguard(policy: &str, nodes: &[&str]) -> (LocalCluster, Server
     server.wait_until_ready();
     cluster.admin().feed("create -f -", local_webhooks(&server)).ok();
     eventually("the webhooks", || {
-        cluster.admin().dry_run(&pod(&[TOLERATE_ALL])).stderr.contains("denied").then_some(())
+        cluster
+            .admin()
+            .dry_run(&pod(&[&tolerate(CONTROL_PLANE)]))
+            .stderr
+            .contains("denied")
+            .then_some(())
     });
     (cluster, server)
 }

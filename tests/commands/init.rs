@@ -63,10 +63,8 @@ fn k3s_with_an_open_server() {
 fn rke2_with_its_own_taint() {
     let (_, policy) = init(&distributions::rke2(), &[]);
     assert_eq!(policy["controlPlane"]["taints"], json!(["CriticalAddonsOnly=true:NoExecute"]));
-    assert_eq!(
-        column(&policy["controlPlane"]["allow"], "/namespaces/0"),
-        ["cattle-system", "monitoring"]
-    );
+    // node-exporter tolerates only NoSchedule taints, so it needs no rule.
+    assert_eq!(column(&policy["controlPlane"]["allow"], "/namespaces/0"), ["cattle-system"]);
 }
 
 #[test]

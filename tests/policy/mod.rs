@@ -149,6 +149,7 @@ fn mistakes_in_a_pool_are_refused_with_line_cause_and_fix() {
             "other than \"*\"",
         ),
         ("route: [{resources: [gpu]}]", "not a resource name", "such as nvidia.com/gpu"),
+        ("spill: true\n  placement: Preferred", "spill does nothing", "Remove one"),
         ("weight: 5", "does nothing", "placement: Preferred"),
         ("weight: 101\n  placement: Preferred", "out of range", "1 to 100"),
         ("tolerations: [{operator: Exists}]", "no key", "Name the taint"),

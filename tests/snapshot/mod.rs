@@ -199,6 +199,14 @@ fn a_daemon_sets_pod_loses_its_node_affinity_once_it_is_scheduled() {
     );
 }
 
+#[test]
+fn the_record_of_whom_a_pod_was_admitted_for_is_stored() {
+    let mut marked = without(every_field_pod(), "/spec", "nodeName");
+    marked["metadata"]["annotations"]["poolguard.dev/admitted-for"] =
+        r#"{"groups":["sre"]}"#.into();
+    assert_same_views(&as_pod_record(&marked).interned, &marked);
+}
+
 /// On purpose: the annotation counts only in a request from a kubelet, which no command makes.
 #[test]
 fn the_mirror_annotation_is_not_stored() {

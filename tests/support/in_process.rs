@@ -78,6 +78,13 @@ impl InProcessWebhook {
         AdmissionResult { object: object.clone(), mutation: Verdict::default(), validation }
     }
 
+    /// A binding that a trusted scheduler sends.
+    pub fn bind_as_scheduler(&self, namespace: &str, binding: &Value) -> AdmissionResult {
+        let validation =
+            self.judge(admission::validate_scheduler_binding, &review(namespace, binding, None));
+        AdmissionResult { object: binding.clone(), mutation: Verdict::default(), validation }
+    }
+
     pub fn admit(&self, mut review: Value) -> AdmissionResult {
         let mutation = self.judge(admission::mutate, &review);
         mutation.patch.apply(&mut review["request"]["object"]).expect("the patch applies");

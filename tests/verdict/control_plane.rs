@@ -1,7 +1,7 @@
 use poolguard::admission::Severity;
 use serde_json::json;
 
-use super::KUBEADM;
+use super::{KUBEADM, cluster};
 use crate::support::in_process::InProcessWebhook;
 use crate::support::objects::*;
 
@@ -148,7 +148,8 @@ fn an_allowed_service_account_counts_only_in_its_namespace() {
 fn an_allowed_caller_brings_bare_pods_only() {
     for rule in ["{groups: [tenants]}", "{users: [ten*]}"] {
         let webhook = InProcessWebhook::new(&format!("controlPlane: {{allow: [{rule}]}}"));
-        webhook.create("shop", &pod(&[TOLERATE_ALL])).untouched();
+        let bare = pod(&[TOLERATE_ALL]);
+        assert_eq!(webhook.create("shop", &bare).admitted()["spec"], bare["spec"]);
         webhook
             .create("shop", &workload("Job", &pod(&[TOLERATE_ALL])))
             .denied(&["control-plane nodes"]);
@@ -167,4 +168,53 @@ fn only_a_nodes_own_kubelet_brings_a_mirror_pod() {
     from("system:node:cp").untouched();
     from("system:node:worker").denied(&["control-plane nodes"]);
     from("tenant").denied(&["control-plane nodes"]);
+}
+
+#[test]
+fn a_keyless_toleration_is_no_trespass_if_it_fits_no_control_plane_node() {
+    let common =
+        pod(&["tolerations: [{operator: Exists, effect: NoExecute, tolerationSeconds: 300}]"]);
+    let with_nodes = |nodes: &[&str]| InProcessWebhook::new("").with_nodes(nodes);
+    with_nodes(&[KUBEADM]).create("shop", &common).untouched();
+    with_nodes(&["worker"]).create("shop", &pod(&[TOLERATE_ALL])).untouched();
+    let etcd = "rke node-role.kubernetes.io/etcd=true node-role.kubernetes.io/etcd=true:NoExecute";
+    for webhook in [with_nodes(&[etcd]), InProcessWebhook::new("")] {
+        webhook.create("shop", &common).denied(&["control-plane nodes"]);
+    }
+    cluster().create("shop", &common).denied(&["pool \"payments\""]);
+}
+
+#[test]
+fn a_cluster_with_no_control_plane_node_gets_no_node_role_affinity() {
+    let tolerating = pod(&[&tolerate(CONTROL_PLANE)]);
+    let webhook = || InProcessWebhook::new("controlPlane: {onTrespass: Fence}");
+    assert_eq!(
+        webhook().with_nodes(&[KUBEADM]).create("shop", &tolerating).mutation.fenced,
+        ["controlPlane"]
+    );
+    let hosted = webhook().with_nodes(&["worker"]);
+    hosted.create("shop", &tolerating).untouched();
+    hosted.create("shop", &pod(&[&tolerate(CONTROL_PLANE), &pin("worker")])).untouched();
+}
+
+#[test]
+fn an_unknown_operator_tolerates_its_key() {
+    let like =
+        |key| pod(&[&format!("tolerations: [{{key: {key}, operator: Like, value: other}}]")]);
+    cluster()
+        .create("shop", &like(CONTROL_PLANE))
+        .denied(&["spec.tolerations[0]", "control-plane nodes"]);
+    cluster().create("shop", &like("dedicated")).denied(&["pool \"payments\""]);
+    cluster().create("shop", &like("unrelated")).untouched();
+}
+
+#[test]
+fn a_pod_that_is_pinned_to_a_worker_is_fenced_off_what_it_tolerates() {
+    let pinned =
+        cluster().create("shop", &pod(&[&tolerate(CONTROL_PLANE), &pin("worker")])).admitted();
+    assert_eq!(
+        required_terms(&pinned)[0]["matchExpressions"],
+        json!([{"key": CONTROL_PLANE, "operator": "DoesNotExist"}])
+    );
+    cluster().create("shop", &pinned).untouched();
 }

@@ -1,6 +1,8 @@
 //! The rules, case by case, with no server or cluster.
 
+mod admitted_for;
 mod bindings;
+mod candidates;
 mod control_plane;
 mod lookups;
 mod modes;

@@ -61,5 +61,9 @@ fn a_pool_in_audit_is_never_a_candidate() {
     let webhook = InProcessWebhook::new(&format!("mode: Audit{POOLS}  mode: Enforce"));
     let routed = webhook.create("payments", &pod(&[ONE_GPU])).admitted();
     assert_eq!(required_terms(&routed)[0]["matchExpressions"][0]["key"], "team");
-    assert_eq!(routed["spec"]["tolerations"].as_array().unwrap().len(), 1);
+    let tolerations = routed["spec"]["tolerations"].as_array().unwrap();
+    assert!(
+        tolerations.iter().all(|toleration| toleration["key"] == "dedicated"),
+        "{tolerations:?}"
+    );
 }

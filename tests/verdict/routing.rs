@@ -118,16 +118,17 @@ fn a_pod_that_selects_or_rules_out_a_pool_goes_to_the_second() {
 }
 
 #[test]
-fn a_pool_whose_nodes_all_fail_the_pod_gives_way_only_to_one_that_fits() {
+fn a_preferred_pool_whose_nodes_all_fail_the_pod_gives_way_only_to_one_that_fits() {
+    let policy = TWO_POOLS.replace("route:", "placement: Preferred, route:");
     for (nodes, wanted) in [
         (["a1 a=y zone=west", "b1 b=y zone=east"], "b"),
         (["a1 a=y zone=west", "b1 b=y zone=west"], "a"),
         (["other", "b1 b=y zone=east"], "a"),
     ] {
-        let webhook = InProcessWebhook::new(TWO_POOLS).with_nodes(&nodes);
+        let webhook = InProcessWebhook::new(&policy).with_nodes(&nodes);
         assert_eq!(
-            first_key(&webhook.create("team", &pod(&["nodeSelector: {zone: east}"])).admitted()),
-            wanted
+            webhook.create("team", &pod(&["nodeSelector: {zone: east}"])).mutation.routed,
+            [wanted]
         );
     }
 }
@@ -212,11 +213,8 @@ fn a_member_cannot_leave_its_pool() {
             .create("payments", &pod(&[pinned]))
             .denied(&[field, "node \"worker\", outside pool \"payments\""]);
     }
-    let at_home = pod(&[&pin("payments-1")]);
-    assert_eq!(
-        required_terms(&cluster().create("payments", &at_home).admitted()),
-        required_terms(&at_home)
-    );
+    let at_home = cluster().create("payments", &pod(&[&pin("payments-1")])).admitted();
+    assert_eq!(first_key(&at_home), "team");
 }
 
 #[test]

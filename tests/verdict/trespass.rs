@@ -83,7 +83,7 @@ fn naming_a_pools_node_is_denied() {
     cluster()
         .create("shop", &pod(&[&pin("gpu-1"), TOLERATE_ALL]))
         .denied(&["spec.affinity puts this pod on node \"gpu-1\""]);
-    cluster().create("shop", &pod(&[&pin("worker"), TOLERATE_ALL])).untouched();
+    cluster().create("shop", &pod(&[&pin("worker"), TOLERATE_ALL])).admitted();
 }
 
 #[test]

@@ -66,3 +66,34 @@ fn a_running_pod_cannot_drop_the_label_that_let_it_in() {
         "Keep the labels",
     ]);
 }
+
+#[test]
+fn a_running_pod_cannot_hide_a_change_of_pool_behind_its_size() {
+    let policy = "pools: [{name: a, nodes: {matchLabels: {a: b}}, taints: ['a:NoSchedule'], \
+                  route: [{namespaces: [shop], podSelector: {matchLabels: {app: app}}}]}]";
+    let webhook = crate::support::in_process::InProcessWebhook::new(policy)
+        .with_nodes(&["member a=b a:NoSchedule"]);
+    let many = |entry: fn(usize) -> serde_json::Value| json!(Vec::from_iter((0..1_001).map(entry)));
+    for (field, entries, reason) in [
+        ("tolerations", many(|n| json!({"key": format!("k{n}")})), "pool \"a\""),
+        ("resourceClaims", many(|n| json!({"name": format!("c{n}")})), "limit of 1000"),
+    ] {
+        let mut old = pod(&["nodeName: member"]);
+        old["spec"][field] = entries;
+        let mut new = old.clone();
+        new["metadata"]["labels"]["more"] = "yes".into();
+        webhook.update("shop", &old, &new).untouched();
+        new["metadata"]["labels"].take();
+        webhook.update("shop", &old, &new).denied(&[reason]);
+    }
+}
+
+#[test]
+fn only_the_last_gate_has_a_pod_judged_in_full() {
+    let gated =
+        |gates: &str| pod(&[&tolerate(CONTROL_PLANE), &format!("schedulingGates: [{gates}]")]);
+    cluster().update("shop", &gated("{name: a}, {name: b}"), &gated("{name: b}")).untouched();
+    cluster()
+        .update("shop", &gated("{name: b}"), &gated(""))
+        .denied(&["spec.schedulingGates", "control-plane nodes"]);
+}

@@ -1,9 +1,9 @@
-//! A pod with `Required` pools may run only in those. This is the second guarantee. It follows that
+//! A pod with `Required` pools may run only in its candidates among them. This is the second guarantee. It follows that
 //! a pod is refused while it is unknown which pools are its own.
 //!
 //! Reads `nodeSelector`, required node affinity and `nodeName`.
 
-use super::routing::{self, CandidatePool};
+use super::candidates::{self, CandidatePool};
 use crate::admission::context::PodContext;
 use crate::admission::placement::MutatedPlacement;
 use crate::admission::violation::{Escape, Violation};
@@ -29,7 +29,7 @@ pub fn check<'a>(
     placement: &MutatedPlacement<'a>,
     mode: Mode,
 ) -> Option<Violation<'a>> {
-    let pools = routing::required_pools(context, mode);
+    let pools = candidates::required(context, mode);
     if !pools.iter().any(|required| required.pool.protection.mode >= mode) {
         return None;
     }
@@ -56,7 +56,7 @@ fn escape<'a>(
                 .then_some(Escape::Named(node)),
             Err(error) => Some(Escape::Unknown(error)),
         }),
-        None if pools.iter().any(|required| placement.affinity.is_within(required.nodes)) => None,
+        None if placement.affinity.enclosing(&CandidatePool::selectors(pools)).is_some() => None,
         None if pools.iter().any(|required| placement.affinity.overlaps(required.nodes)) => {
             Some(Escape::Loose)
         }

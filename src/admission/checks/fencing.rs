@@ -4,7 +4,7 @@
 //! Say pools `a100` and `t4` share the taint `nvidia.com/gpu`. A pod routed to `t4` is given that
 //! toleration, and so reaches `a100` too. Its author did nothing wrong, so the pod gets `pool NotIn
 //! [a100]` and is admitted. A fence works by labels, so it cannot hold against a node that lacks
-//! them, or for a pod that names its node.
+//! them, or for a pod with `nodeName`.
 //!
 //! Reads `tolerations`, the resources that containers name, and required node affinity.
 
@@ -13,7 +13,7 @@ use itertools::Itertools;
 use super::reach::{self, AccessPath, Destination, Reach};
 use crate::admission::cluster_view::LookupError;
 use crate::admission::context::PodContext;
-use crate::admission::placement::MutatedPlacement;
+use crate::admission::placement::{MutatedPlacement, NodePin};
 use crate::api::{
     FenceError, LabelSelector, Node, RequiredNodeAffinity, TaintEffect, TaintPattern,
 };
@@ -57,6 +57,7 @@ pub fn fence_all<'a>(
     for target in Reach::of(context, placement).candidate_targets(mode) {
         let paths = Reach::of(context, placement).paths(target);
         if !paths.is_empty()
+            && (scope == FenceScope::Everyone || !is_needless(context, target))
             && context.is_allowed(target) == Ok(false)
             && let Ok(affinity) = fence(context, &placement.affinity, target, &paths, scope)
         {
@@ -65,6 +66,46 @@ pub fn fence_all<'a>(
         }
     }
     fenced
+}
+
+/// Fences a pod that names its nodes by affinity off whatever it could reach if one of them were
+/// relabelled while it waits. It is judged by what those nodes are now, so blame plays no part, and
+/// a fence that would exclude one of them is left out.
+pub fn fence_pinned<'a>(
+    context: &PodContext<'a>,
+    placement: &mut MutatedPlacement<'a>,
+) -> Vec<ProtectedNodes<'a>> {
+    let Some(NodePin::ByAffinity(names)) = &placement.pin else { return Vec::new() };
+    let named: Vec<_> = names.iter().filter_map(|name| context.cluster.node(name).ok()).collect();
+    if named.is_empty() {
+        return Vec::new();
+    }
+    let unpinned = MutatedPlacement { pin: None, ..placement.clone() };
+    let reach = Reach::of(context, &unpinned);
+    let mut fenced = reach.candidate_targets(Mode::Enforce);
+    fenced.retain(|&target| {
+        if is_needless(context, target) || context.is_allowed(target) != Ok(false) {
+            return false;
+        }
+        let mut is_fenced = false;
+        for nodes in labels(&reach.paths(target)) {
+            if placement.affinity.overlaps(nodes)
+                && !named.iter().any(|node| nodes.matches(&node.labels))
+                && let Ok(affinity) = placement.affinity.without(nodes)
+            {
+                (placement.affinity, is_fenced) = (affinity, true);
+            }
+        }
+        is_fenced
+    });
+    fenced
+}
+
+/// A cluster that shows no control-plane node gets no fence around it, since Karpenter provisions for
+/// no pod whose affinity names a `node-role` label. If one joins, the binding is denied.
+pub fn is_needless(context: &PodContext<'_>, target: ProtectedNodes<'_>) -> bool {
+    matches!(target, ProtectedNodes::ControlPlane(_))
+        && matches!(context.cluster.node_index(), Ok(Some(nodes)) if nodes.control_plane().len() == 0)
 }
 
 /// The affinity that closes all these access paths, or why none does.

@@ -3,9 +3,10 @@
 //! Each takes a `mode`, and treats the pools in that mode or a stricter one as enforced.
 //! `admission::modes` says why.
 
-pub mod binding;
+pub mod candidates;
 pub mod confinement;
 pub mod fencing;
+pub mod present_nodes;
 pub mod reach;
 pub mod routing;
 pub mod size;

@@ -1,119 +1,142 @@
-//! A pod gets the tolerations of all its pools, and the affinity of one.
+//! A pod gets the tolerations of all its pools, and the affinity of its first candidate that its
+//! selectors do not contradict. Where that pool may never take it, it gets the OR of them all.
 //!
-//! Reads `tolerations`, `nodeSelector` and node affinity.
+//! Reads `tolerations`, `nodeSelector`, node affinity and `schedulingGates`.
 
+use super::candidates::{self, CandidatePool};
+use super::present_nodes;
 use crate::admission::context::PodContext;
 use crate::admission::defaults::is_default;
-use crate::admission::placement::MutatedPlacement;
-use crate::api::{
-    LabelSelector, NodeSelectorTerm, PreferredSchedulingTerm, RequiredNodeAffinity, TaintPattern,
-    Toleration,
-};
+use crate::admission::placement::{MutatedPlacement, NodePin};
+use crate::api::{NodeSelectorTerm, PreferredSchedulingTerm, TaintPattern, Toleration};
 use crate::policy::{Mode, Placement, Pool};
 
-/// A pool with labels, which a pod can be given affinity for.
-#[derive(Clone, Copy, PartialEq)]
-pub struct CandidatePool<'a> {
-    pub pool: &'a Pool,
-    pub nodes: &'a LabelSelector,
-}
-
-impl<'a> CandidatePool<'a> {
-    /// `None` for a pool that only adds tolerations.
-    pub fn of(pool: &'a Pool) -> Option<Self> {
-        Some(Self { pool, nodes: pool.nodes.as_ref()? })
-    }
-}
-
-/// Adds the tolerations and the affinity that the pod's pools give it.
-pub fn route<'a>(context: &PodContext<'a>, placement: &mut MutatedPlacement<'a>, mode: Mode) {
-    tolerate_and_confine(context, placement, mode);
+/// Adds the tolerations and the affinity that the pod's pools give it. Returns the pools in that
+/// affinity, or all of the pod's if it gets none.
+pub fn route<'a>(
+    context: &PodContext<'a>,
+    placement: &mut MutatedPlacement<'a>,
+    mode: Mode,
+) -> Vec<&'a Pool> {
+    tolerate_taints(context, placement, mode);
     for extra in context.routing_pools(mode).flat_map(|pool| &pool.extra_tolerations) {
         retime_defaults(context, placement, extra);
         placement.tolerate(extra);
     }
+    let chosen = add_affinity(context, placement, mode);
+    if chosen.is_empty() {
+        return context.routing_pools(mode).collect();
+    }
+    chosen.into_iter().map(|candidate| candidate.pool).collect()
 }
 
-/// The part of routing that decides which nodes the pod fits: taints and affinity.
-pub fn tolerate_and_confine<'a>(
+/// Adds the tolerations for the pools' taints alone.
+pub fn tolerate_taints<'a>(
     context: &PodContext<'a>,
     placement: &mut MutatedPlacement<'a>,
     mode: Mode,
 ) {
-    for listed in context.routing_pools(mode).flat_map(|pool| &pool.protection.taints) {
-        placement.tolerate(&listed.toleration);
+    for toleration in context.routing_pools(mode).flat_map(Pool::taint_tolerations) {
+        placement.tolerate(toleration);
     }
-    if placement.pin.is_some() {
-        return;
-    }
-    let required = required_pools(context, mode);
+}
+
+/// Adds the node affinity alone, and returns the pools in it.
+pub fn add_affinity<'a>(
+    context: &PodContext<'a>,
+    placement: &mut MutatedPlacement<'a>,
+    mode: Mode,
+) -> Vec<CandidatePool<'a>> {
+    let required = candidates::required(context, mode.min(Mode::Warn));
     if required.is_empty() {
-        prefer(context, placement, &candidates(context, mode).collect::<Vec<_>>());
-    } else if !required.iter().any(|candidate| placement.affinity.is_within(candidate.nodes))
-        && let Some(chosen) = choose(context, &placement.affinity, &required)
-    {
-        placement.affinity.confine(chosen.nodes);
+        return Vec::from_iter(prefer(context, placement, mode));
     }
+    // A pool in `Warn` holds the pod if it can. If not, the pod must still be kept to the enforced ones.
+    confine(context, placement, required)
+        .or_else(|| confine(context, placement, candidates::required(context, mode)))
+        .unwrap_or_default()
 }
 
-/// The pod's `Required` pools. It must be kept to one of them.
-pub fn required_pools<'a>(context: &PodContext<'a>, mode: Mode) -> Vec<CandidatePool<'a>> {
-    candidates(context, mode)
-        .filter(|candidate| candidate.pool.placement == Placement::Required)
-        .collect()
+/// Keeps the pod to some of the candidates, and returns those. `None` if it rules them all out.
+fn confine<'a>(
+    context: &PodContext<'a>,
+    placement: &mut MutatedPlacement<'a>,
+    mut open: Vec<CandidatePool<'a>>,
+) -> Option<Vec<CandidatePool<'a>>> {
+    if let Some(pin) = &placement.pin {
+        let named = || pin.names().iter().filter_map(|name| context.cluster.node(name).ok());
+        open.retain(|candidate| named().any(|node| candidate.pool.selects(node)));
+        if let NodePin::Direct(_) = pin {
+            return Some(open).filter(|open| !open.is_empty());
+        }
+    }
+    if let Some(positions) = placement.affinity.enclosing(&CandidatePool::selectors(&open)) {
+        return positions.into_iter().map(|position| open.get(position).copied()).collect();
+    }
+    open.retain(|candidate| placement.affinity.overlaps(candidate.nodes));
+    let first = *open.first()?;
+    let needs_them_all = open.len() > 1
+        && (first.pool.spills
+            || context.pod.spec.is_gated()
+            || placement.pin.is_some()
+            || present_nodes::select_away_from(context, &placement.affinity, first));
+    if needs_them_all
+        && let Some(affinity) = placement.affinity.within(&CandidatePool::selectors(&open))
+    {
+        placement.affinity = affinity;
+        placement.preferences = ranked(&open);
+        return Some(open);
+    }
+    placement.affinity = placement.affinity.within(&[first.nodes])?;
+    Some(vec![first])
 }
 
-fn candidates<'a>(context: &PodContext<'a>, mode: Mode) -> impl Iterator<Item = CandidatePool<'a>> {
-    context.routing_pools(mode).filter_map(CandidatePool::of)
+/// Preferred terms for the candidates in their order, with weights as far apart as can be.
+fn ranked<'a>(candidates: &[CandidatePool<'a>]) -> Vec<PreferredSchedulingTerm<'a>> {
+    let steps = i32::try_from(candidates.len()).unwrap_or(i32::MAX).max(2) - 1;
+    let term = |(rank, candidate): (i32, &CandidatePool<'a>)| {
+        preference(*candidate, 100 - 99 * rank / steps)
+    };
+    (0..).zip(candidates).map(term).collect()
 }
 
-/// Adds a preferred term for one `Preferred` pool, unless the pod has one from an earlier pass.
+fn preference(candidate: CandidatePool<'_>, weight: i32) -> PreferredSchedulingTerm<'_> {
+    let preference = NodeSelectorTerm::new(candidate.nodes.requirements().to_vec());
+    PreferredSchedulingTerm { weight, preference }
+}
+
+/// Adds a preferred term for one `Preferred` pool, unless the pod has one from an earlier pass: the
+/// first that has no nodes yet or one that its selectors meet, or else the first that they do not contradict.
 fn prefer<'a>(
     context: &PodContext<'a>,
     placement: &mut MutatedPlacement<'a>,
-    candidates: &[CandidatePool<'a>],
-) {
+    mode: Mode,
+) -> Option<CandidatePool<'a>> {
+    if placement.pin.is_some() {
+        return None;
+    }
     let written = context.pod.spec.preferred_terms();
     let is_there = |candidate: &CandidatePool<'_>| {
         written
             .iter()
             .any(|term| term.preference.match_expressions == candidate.nodes.requirements())
     };
-    if !candidates.iter().any(is_there)
-        && let Some(CandidatePool { pool, nodes }) =
-            choose(context, &placement.affinity, candidates)
-        && let Placement::Preferred { weight } = pool.placement
-    {
-        placement.preference = Some(PreferredSchedulingTerm {
-            weight,
-            preference: NodeSelectorTerm::new(nodes.requirements().to_vec()),
-        });
+    if let Some(candidate) = candidates::with_labels(context, mode).find(is_there) {
+        return Some(candidate);
     }
-}
-
-/// The first candidate that the pod's selectors do not rule out. A pool whose nodes all fail them
-/// gives way to a later one that fits. A pool with no nodes does not, since it may scale up from
-/// zero.
-fn choose<'a>(
-    context: &PodContext<'a>,
-    affinity: &RequiredNodeAffinity<'_>,
-    candidates: &[CandidatePool<'a>],
-) -> Option<CandidatePool<'a>> {
-    let open: Vec<_> =
-        candidates.iter().copied().filter(|candidate| affinity.overlaps(candidate.nodes)).collect();
-    let by_real_nodes = || {
-        let node_index = context.cluster.node_index().ok()??;
-        let first_fit = open.iter().position(|candidate| {
-            node_index.members(candidate.pool).any(|node| affinity.matches(node))
-        })?;
-        let first_empty = open
-            .iter()
-            .take(first_fit)
-            .position(|candidate| node_index.members(candidate.pool).next().is_none());
-        first_empty.or(Some(first_fit))
+    let open: Vec<_> = candidates::with_labels(context, mode)
+        .filter(|candidate| placement.affinity.overlaps(candidate.nodes))
+        .collect();
+    let is_usable = |candidate: &&CandidatePool<'_>| {
+        open.len() == 1
+            || !present_nodes::exist_in(context, **candidate)
+            || !present_nodes::select_away_from(context, &placement.affinity, **candidate)
     };
-    let position = if open.len() > 1 { by_real_nodes() } else { None };
-    open.get(position.unwrap_or(0)).copied()
+    let chosen = *open.iter().find(is_usable).or(open.first())?;
+    if let Placement::Preferred { weight } = chosen.pool.placement {
+        placement.preferences = vec![preference(chosen, weight)];
+    }
+    Some(chosen)
 }
 
 /// Gives the API server's default tolerations the pool's `tolerationSeconds`. Eviction goes by the

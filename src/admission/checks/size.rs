@@ -21,12 +21,8 @@ pub struct ExceededLimit {
     pub limit: usize,
 }
 
-pub fn check(spec: &PodSpec<'_>, resources: &BTreeSet<&str>) -> Result<(), ExceededLimit> {
-    let entries = spec.node_selector.len()
-        + spec.required_terms().iter().map(NodeSelectorTerm::entries).sum::<usize>();
-    let at_most = |limit, count, field, unit| {
-        if count <= limit { Ok(()) } else { Err(ExceededLimit { field, unit, limit }) }
-    };
+/// The limits on what a policy's rules read.
+pub fn check_names(spec: &PodSpec<'_>, resources: &BTreeSet<&str>) -> Result<(), ExceededLimit> {
     let name_bytes =
         resources.iter().map(|name| name.len()).sum::<usize>() + spec.service_account().len();
     at_most(
@@ -35,17 +31,32 @@ pub fn check(spec: &PodSpec<'_>, resources: &BTreeSet<&str>) -> Result<(), Excee
         "containers",
         "bytes of resource names, with the service account's",
     )?;
-    at_most(MAX_TOLERATIONS, spec.tolerations.len(), "tolerations", "entries")?;
-    at_most(
-        MAX_SELECTOR_ENTRIES,
-        entries,
-        "affinity",
-        "required terms, requirements and values, with nodeSelector",
-    )?;
     at_most(
         MAX_RESOURCES,
         resources.len() + spec.resource_claims.len(),
         "containers",
         "resource names and claims",
     )
+}
+
+/// The limits on what decides which nodes the pod can reach.
+pub fn check_placement(spec: &PodSpec<'_>) -> Result<(), ExceededLimit> {
+    let entries = spec.node_selector.len()
+        + spec.required_terms().iter().map(NodeSelectorTerm::entries).sum::<usize>();
+    at_most(MAX_TOLERATIONS, spec.tolerations.len(), "tolerations", "entries")?;
+    at_most(
+        MAX_SELECTOR_ENTRIES,
+        entries,
+        "affinity",
+        "required terms, requirements and values, with nodeSelector",
+    )
+}
+
+fn at_most(
+    limit: usize,
+    count: usize,
+    field: &'static str,
+    unit: &'static str,
+) -> Result<(), ExceededLimit> {
+    if count <= limit { Ok(()) } else { Err(ExceededLimit { field, unit, limit }) }
 }

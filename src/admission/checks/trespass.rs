@@ -28,6 +28,9 @@ pub fn check<'a>(
             }
             Err(error) => TrespassCause::Undecided(error),
         };
+        if matches!(cause, TrespassCause::Unfenced) && fencing::is_needless(context, target) {
+            return None;
+        }
         let is_blamed = matches!(cause, TrespassCause::Unfenceable(FenceObstacle::Blame));
         let taints = paths.iter().flat_map(|path| path.taints.iter().copied());
         let taints: Vec<_> = taints
@@ -37,7 +40,9 @@ pub fn check<'a>(
         Some(Violation::Trespass(Trespass {
             target,
             tolerations: tolerations
-                .filter(|(_, toleration)| taints.iter().any(|taint| toleration.tolerates(*taint)))
+                .filter(|(_, toleration)| {
+                    taints.iter().any(|taint| toleration.may_tolerate(*taint))
+                })
                 .collect(),
             labels: fencing::labels(&paths).collect(),
             cause,

@@ -9,6 +9,8 @@
 //! 2. It reaches protected nodes where it is not allowed. `reach` over-approximates what it
 //!    reaches, and takes away only what `allow` rules surely cover.
 //!
+//! Besides, a pod that brings or changes the record of whom it was admitted for is always sent.
+//!
 //! Whatever CEL cannot see, and any part that grows too long, is replaced by a test that calls for
 //! more pods. `tests/install/match_conditions.rs` compares the outcomes with and without these
 //! conditions on a real API server.
@@ -22,7 +24,7 @@ use indexmap::IndexMap;
 pub use cel::Cel;
 
 use super::NodeIndex;
-use crate::api::{Operator, Requirement};
+use crate::api::{ADMITTED_FOR_ANNOTATION, Operator, Requirement};
 use crate::policy::{Mode, Policy, Rule};
 
 /// CEL's parser stops at 100,000 characters, and a condition holds up to three parts of this size.
@@ -37,8 +39,15 @@ pub struct MatchConditions {
     pub pods: PodConditions,
     /// Further pods, in namespaces whose labels meet a requirement. CEL cannot see those labels.
     pub pods_by_namespace_label: Vec<(Requirement<'static>, PodConditions)>,
+    /// Pods that may need a record of whom they were admitted for. This entry fails open, since a
+    /// `users` or `groups` rule must work in an outage.
+    pub admitted_for: Cel,
+    /// Whether any node can be protected, so that a scheduler's binding can be denied.
+    protects_nodes: bool,
     /// Workloads, which fail open and so delay nothing in an outage.
     pub workloads: Cel,
+    /// Whether no pod outside the exempt namespaces is skipped.
+    pub sends_every_pod: bool,
     /// Whether every mode is `Audit`, so that no answer can change anything.
     pub only_audits: bool,
 }
@@ -78,18 +87,25 @@ impl MatchConditions {
             // A pod that the main entry sends must not be sent twice.
             (
                 requirement,
-                PodConditions::new(
+                PodConditions::by_label(
                     &not_exempt,
                     Cel::all([routed, may_be_affected.clone().not()]),
-                    Cel::Constant(false),
                 ),
             )
         });
         Self {
+            sends_every_pod: may_be_affected == Cel::Constant(true),
             pods_by_namespace_label: labelled
                 .filter(|(_, conditions)| conditions.mutate != Cel::Constant(false))
                 .collect(),
             pods: PodConditions::new(&not_exempt, may_be_affected, relabelled),
+            admitted_for: Cel::all([
+                within_limit(rule::may_be_sent_by_named_user(policy), || Cel::Constant(true)),
+                not_exempt.clone(),
+                Cel::any([is_new(), is_moved()]),
+                within_limit(reach::may_reach(policy, node_index), || Cel::Constant(true)),
+            ]),
+            protects_nodes: policy.protected_nodes().next().is_some(),
             workloads: not_exempt,
             only_audits: policy.modes() == [Mode::Audit],
         }
@@ -97,9 +113,16 @@ impl MatchConditions {
 
     /// Bindings, except those of schedulers that are trusted to honour taints and affinity.
     pub fn bindings(&self, schedulers: &[String]) -> Cel {
-        let is_trusted =
-            Cel::is_one_of("request.userInfo.username", schedulers.iter().map(String::as_str));
-        Cel::all([is_trusted.not(), self.workloads.clone()])
+        Cel::all([is_sent_by(schedulers).not(), self.workloads.clone()])
+    }
+
+    /// The bindings of those schedulers.
+    pub fn scheduler_bindings(&self, schedulers: &[String]) -> Cel {
+        Cel::all([
+            Cel::Constant(self.protects_nodes),
+            is_sent_by(schedulers),
+            self.workloads.clone(),
+        ])
     }
 
     /// Writes to the object of this name.
@@ -110,20 +133,43 @@ impl MatchConditions {
 
 impl PodConditions {
     fn new(not_exempt: &Cel, may_be_affected: Cel, relabelled: Cel) -> Self {
-        // A bound pod is judged by its node, whatever else changes.
-        let changed = ["tolerations", "affinity", "nodeSelector"]
-            .map(|field| Cel::new(format!("object.spec.?{field} != oldObject.spec.?{field}")));
-        let is_moved = Cel::all([Cel::new("!has(object.spec.nodeName)"), Cel::any(changed)]);
-        let is_new = Cel::new("request.operation == 'CREATE'");
+        let record = |object| {
+            format!("{object}.metadata.?annotations[?{}]", cel::literal(ADMITTED_FOR_ANNOTATION))
+        };
+        let has_record = Cel::new(format!("{}.hasValue()", record("object")));
+        let changes_record = Cel::new(format!("{} != {}", record("object"), record("oldObject")));
+        let may_be_affected = Cel::any([may_be_affected, has_record]);
         let validate = Cel::any([
-            Cel::all([Cel::any([is_new.clone(), is_moved]), may_be_affected.clone()]),
-            Cel::all([is_new.not(), relabelled]),
+            Cel::all([Cel::any([is_new(), is_moved()]), may_be_affected.clone()]),
+            Cel::all([is_new().not(), Cel::any([relabelled, changes_record])]),
         ]);
         Self {
             mutate: Cel::all([not_exempt.clone(), may_be_affected]),
             validate: Cel::all([not_exempt.clone(), validate]),
         }
     }
+
+    /// For an entry beside the main one, which sends all else that an update can need.
+    fn by_label(not_exempt: &Cel, may_be_routed: Cel) -> Self {
+        let mutate = Cel::all([not_exempt.clone(), may_be_routed]);
+        Self { validate: Cel::all([Cel::any([is_new(), is_moved()]), mutate.clone()]), mutate }
+    }
+}
+
+fn is_new() -> Cel {
+    Cel::new("request.operation == 'CREATE'")
+}
+
+/// Whether an update changes where the scheduler may put the pod. A bound pod is judged by its
+/// node, whatever else changes.
+fn is_moved() -> Cel {
+    let changed = ["tolerations", "affinity", "nodeSelector", "schedulingGates"]
+        .map(|field| Cel::new(format!("object.spec.?{field} != oldObject.spec.?{field}")));
+    Cel::all([Cel::new("!has(object.spec.nodeName)"), Cel::any(changed)])
+}
+
+fn is_sent_by(users: &[String]) -> Cel {
+    Cel::is_one_of("request.userInfo.username", users.iter().map(String::as_str))
 }
 
 type RulesByLabel<'p> = Vec<(Requirement<'static>, Vec<&'p Rule>)>;

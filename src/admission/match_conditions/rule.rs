@@ -7,7 +7,7 @@
 use super::cel::{Cel, literal};
 use crate::admission::context::DEVICE_CLASS_RESOURCE;
 use crate::api::{Operator, Requirement};
-use crate::policy::{Condition, NamePatterns, Rule};
+use crate::policy::{Condition, NamePatterns, Policy, Rule};
 
 pub const NAMESPACE: &str = "request.namespace";
 const SERVICE_ACCOUNT: &str = "object.spec.?serviceAccountName.orValue('default')";
@@ -36,6 +36,11 @@ pub fn surely_matches_any(rules: &[Rule]) -> Cel {
     any_rule(rules, |condition| match approximate(condition) {
         Approximation::Exact(under) | Approximation::Between { under, .. } => under,
     })
+}
+
+/// True of every request whose sender a `users` or `groups` rule names.
+pub fn may_be_sent_by_named_user(policy: &Policy) -> Cel {
+    Cel::any([is_user(&policy.named_users), is_in_group(&policy.named_groups)])
 }
 
 /// True of every update to a pod that can change whether the rule matches it.
@@ -83,9 +88,17 @@ fn approximate(condition: &Condition) -> Approximation {
             let over = Cel::any([Cel::new("has(object.spec.resourceClaims)"), requests(implied)]);
             Between { over, under: never }
         }
-        Condition::Users(names) => Exact(Cel::is_named(USERNAME, [names])),
-        Condition::Groups(names) => Exact(Cel::exists(GROUPS, "g", Cel::is_named("g", [names]))),
+        Condition::Users(names) => Exact(is_user(names)),
+        Condition::Groups(names) => Exact(is_in_group(names)),
     }
+}
+
+fn is_user(names: &NamePatterns) -> Cel {
+    Cel::is_named(USERNAME, [names])
+}
+
+fn is_in_group(names: &NamePatterns) -> Cel {
+    Cel::exists(GROUPS, "g", Cel::is_named("g", [names]))
 }
 
 /// ORs the rules. Those that ask only for a namespace are the bulk of a large policy, so they

@@ -4,9 +4,12 @@ mod binding;
 pub(super) mod pod;
 pub(super) mod workload;
 
+use binding::Binder;
+
+use super::checks::present_nodes;
 use super::context::{Context, Origin, PodContext};
 use super::modes::strictest_severity;
-use super::{ClusterView, Finding, Request, RequestObject, Verdict, messages};
+use super::{ClusterView, Finding, Request, RequestObject, Severity, Verdict, messages};
 use crate::api::Pod;
 use crate::policy::Policy;
 
@@ -19,14 +22,34 @@ pub fn validate(policy: &Policy, cluster: &ClusterView<'_>, request: &Request<'_
         RequestObject::NewPod(pod) => pod::created(context, &request.user, pod),
         RequestObject::ChangedPod { old, new } => pod::updated(context, &request.user, old, new),
         RequestObject::Workload(workload) => workload::written(context, workload),
-        RequestObject::Binding(binding) => {
-            binding::created(context, binding).unwrap_or_else(|error| {
-                vec![messages::binding_lookup_failed(&error, strictest_severity(policy))]
-            })
-        }
+        RequestObject::Binding(binding) => binding::created(context, binding, Binder::Other),
         RequestObject::Other => Vec::new(),
     };
     Verdict { findings, ..Verdict::default() }
+}
+
+/// Judges a binding that a trusted scheduler sends. Anything else is judged as by [`validate`].
+pub fn validate_scheduler_binding(
+    policy: &Policy,
+    cluster: &ClusterView<'_>,
+    request: &Request<'_>,
+) -> Verdict {
+    match &request.object {
+        RequestObject::Binding(binding) if !policy.exempts(&request.namespace) => {
+            let context = Context { policy, cluster, namespace: &request.namespace };
+            let findings = binding::created(context, binding, Binder::TrustedScheduler);
+            Verdict { findings, ..Verdict::default() }
+        }
+        _ => validate(policy, cluster, request),
+    }
+}
+
+/// Adds a warning if the pod is admitted but no node of its pools can take it.
+fn warn_of_unmet_selectors(context: &PodContext<'_>, found: &mut Vec<Finding>) {
+    if found.iter().all(|finding| finding.severity != Severity::Deny) {
+        let pools = present_nodes::candidates_that_all_fail(context);
+        found.extend(pools.map(|pools| messages::no_node_meets_selectors(context.origin, &pools)));
+    }
 }
 
 /// Runs `validate`, unless the pod is over a size limit. Then that is the only finding.
@@ -34,10 +57,10 @@ fn with_pod_context<'a>(
     context: Context<'a>,
     pod: &'a Pod<'a>,
     origin: Origin<'a>,
-    validate: impl FnOnce(&PodContext<'a>) -> Vec<Finding>,
+    validate: impl FnOnce(&mut PodContext<'a>) -> Vec<Finding>,
 ) -> Vec<Finding> {
     match PodContext::new(context, pod, origin) {
-        Ok(context) => validate(&context),
+        Ok(mut context) => validate(&mut context),
         Err(exceeded_limit) => {
             vec![messages::exceeded_limit(
                 origin,

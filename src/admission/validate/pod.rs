@@ -1,53 +1,101 @@
 //! Validates a pod that is created or updated.
 
-use super::with_pod_context;
+use super::{warn_of_unmet_selectors, with_pod_context};
 use crate::admission::context::{Context, Origin, PodContext};
-use crate::admission::modes::{self, PendingMutation};
+use crate::admission::modes::{self, PendingMutation, strictest_severity};
 use crate::admission::placement::MutatedPlacement;
-use crate::admission::{Finding, UserInfo, checks, messages};
+use crate::admission::violation::Violation;
+use crate::admission::{Finding, UserInfo, admitted_for, checks, messages};
 use crate::api::Pod;
+use crate::policy::{Condition, Mode, Policy, Rule};
 
 pub fn created<'a>(context: Context<'a>, user: &'a UserInfo<'a>, pod: &'a Pod<'a>) -> Vec<Finding> {
     with_pod_context(context, pod, Origin::Pod(user), |context| {
-        modes::findings(context, PendingMutation::Withheld)
+        let mut found = modes::findings(context, PendingMutation::Withheld);
+        let needed = || admitted_for::needed(context, &MutatedPlacement::of(context));
+        found.extend(check_record(context, None, needed));
+        warn_of_unmet_selectors(context, &mut found);
+        found
     })
 }
 
 /// Reports only what the update adds, so that a pod which is older than the policy can still be
-/// relabelled or lose a finalizer.
+/// relabelled or lose a finalizer. An update that removes the last scheduling gate is judged in full.
 pub fn updated<'a>(
     context: Context<'a>,
     user: &'a UserInfo<'a>,
     old: &'a Pod<'a>,
     new: &'a Pod<'a>,
 ) -> Vec<Finding> {
-    if old.spec == new.spec && old.labels() == new.labels() {
+    let old_record = old.metadata.admitted_for();
+    let keeps_its_spec = old.spec == new.spec;
+    let origin = Origin::Update(user);
+    if keeps_its_spec
+        && old_record == new.metadata.admitted_for()
+        && (old.labels() == new.labels() || !changes_a_pod_selector(context.policy, old, new))
+    {
         return Vec::new();
     }
-    let before = PodContext::new(context, old, Origin::Pod(user));
-    if before.is_err() && old.spec == new.spec {
-        return Vec::new();
-    }
-    let mut found = with_pod_context(context, new, Origin::Pod(user), |context| {
-        let in_use = context.policy.modes().iter().copied();
-        let old_violations: Vec<_> = (before.iter())
-            .flat_map(|before| {
-                in_use.clone().map(move |mode| {
-                    (mode, checks::violations(before, &MutatedPlacement::of(before), mode))
-                })
-            })
-            .collect();
-        modes::findings_where(context, PendingMutation::None, |mode, violation| {
-            let mut earlier = old_violations
-                .iter()
-                .filter(|(found_in, _)| *found_in == mode)
-                .flat_map(|(_, found)| found);
-            !earlier.any(|earlier| earlier.is_like(violation))
-                || violation.is_worse_than_in(&old.spec)
-        })
-    });
-    if old.spec == new.spec {
-        found.iter_mut().for_each(messages::blame_labels);
-    }
-    found
+    let before = PodContext::new(context, old, origin).ok();
+    with_pod_context(context, new, origin, |context| {
+        let forged =
+            check_record(context, old_record, || admitted_for::needed_by_update(context, old));
+        let old_violations: Vec<_> = before.iter().flat_map(violations_by_mode).collect();
+        let is_added = |mode, violation: &Violation<'_>| {
+            let was_there = |(found_in, earlier): &(Mode, Violation<'_>)| {
+                *found_in == mode && earlier.is_like(violation)
+            };
+            !old_violations.iter().any(was_there) || violation.is_worse_than_in(&old.spec)
+        };
+        let mut found = modes::findings_where(context, PendingMutation::None, is_added);
+        if keeps_its_spec {
+            found.iter_mut().for_each(messages::blame_labels);
+        }
+        if old.spec.is_gated() && !new.spec.is_gated() {
+            context.admitted_for = admitted_for::read(old);
+            // Neither a fence nor a claim's template can be put back, and the binding is judged.
+            let mut older =
+                modes::findings_where(context, PendingMutation::None, |mode, violation| {
+                    !is_added(mode, violation)
+                        && !violation.lacks_only_a_fence()
+                        && !violation.awaits_a_claim()
+                });
+            older.iter_mut().for_each(messages::blame_gate);
+            found.extend(older);
+        }
+        found.extend(forged);
+        found
+    })
+}
+
+/// The finding, if the record of whom the pod was admitted for is neither the stored one nor the
+/// one that mutation writes.
+fn check_record(
+    context: &PodContext<'_>,
+    stored: Option<&str>,
+    needed: impl FnOnce() -> Option<String>,
+) -> Option<Finding> {
+    let record = context.pod.metadata.admitted_for();
+    let is_true = record == stored || record.is_some() && record == needed().as_deref();
+    (!is_true).then(|| messages::forged_record(strictest_severity(context.policy)))
+}
+
+fn violations_by_mode<'a>(context: &PodContext<'a>) -> Vec<(Mode, Violation<'a>)> {
+    let placement = MutatedPlacement::of(context);
+    let in_mode = |&mode| {
+        checks::violations(context, &placement, mode)
+            .into_iter()
+            .map(move |violation| (mode, violation))
+    };
+    context.policy.modes().iter().flat_map(in_mode).collect()
+}
+
+/// Whether a route's `podSelector` matches only one of the two. If none does, they have the same
+/// pools, and even a pod that is too large to judge may be relabelled.
+fn changes_a_pod_selector(policy: &Policy, old: &Pod<'_>, new: &Pod<'_>) -> bool {
+    let mut conditions =
+        policy.pools.iter().flat_map(|pool| &pool.route).flat_map(Rule::conditions);
+    conditions.any(|condition| {
+        matches!(condition, Condition::PodSelector(selector) if selector.matches(old.labels()) != selector.matches(new.labels()))
+    })
 }

@@ -3,7 +3,7 @@
 
 use std::borrow::Cow;
 
-use super::with_pod_context;
+use super::{warn_of_unmet_selectors, with_pod_context};
 use crate::admission::checks::fencing::{self, FenceScope};
 use crate::admission::checks::{self, routing};
 use crate::admission::context::{Context, Origin, PodContext};
@@ -32,12 +32,14 @@ pub fn template<'a>(context: Context<'a>, kind: WorkloadKind, pod: &'a Pod<'a>) 
     let origin = Origin::Template(kind);
     if kind == WorkloadKind::DaemonSet {
         // Its controller picks nodes from the template alone, before anything is added to a pod.
-        return with_pod_context(context, pod, origin, daemon_set);
+        return with_pod_context(context, pod, origin, |context| daemon_set(context));
     }
     let mut pod = Cow::Borrowed(pod);
     let error = defaults::add_runtime_class(context.cluster, &mut pod).err();
     let mut found = with_pod_context(context, &pod, origin, |context| {
-        modes::findings(context, PendingMutation::All)
+        let mut found = modes::findings(context, PendingMutation::All);
+        warn_of_unmet_selectors(context, &mut found);
+        found
     });
     let severity = strictest_severity(context.policy).min(Severity::Warn);
     found
@@ -52,7 +54,8 @@ fn daemon_set(context: &PodContext<'_>) -> Vec<Finding> {
     let mode =
         context.policy.modes().iter().copied().find(|mode| Some(Severity::from(*mode)) == worst);
     let mut mended = MutatedPlacement::of(context);
-    routing::tolerate_and_confine(context, &mut mended, mode.unwrap_or(Mode::Enforce));
+    routing::tolerate_taints(context, &mut mended, mode.unwrap_or(Mode::Enforce));
+    routing::add_affinity(context, &mut mended, mode.unwrap_or(Mode::Enforce));
     if let Some(mode) = mode {
         fencing::fence_all(context, &mut mended, mode, FenceScope::Everyone);
         if patch::narrows(&mended)

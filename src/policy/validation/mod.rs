@@ -10,7 +10,10 @@ use std::collections::BTreeSet;
 use serde_saphyr::Spanned;
 
 use super::document::Document;
-use super::{ControlPlane, Policy, PoolIndex, Problem, Protection};
+use super::{
+    Condition, ControlPlane, NamePatterns, Placement, Policy, Pool, PoolIndex, Problem, Protection,
+    Rule,
+};
 
 /// The problems found so far. Each check carries on after one, so that all are reported together.
 #[derive(Default)]
@@ -47,8 +50,24 @@ pub fn policy(document: Document) -> Result<Policy, Vec<Problem>> {
         .iter()
         .map(|pool| &pool.protection)
         .chain(control_plane.iter().map(|control_plane| &control_plane.protection));
-    let modes: BTreeSet<_> = protections.map(|protection| protection.mode).chain([mode]).collect();
+    let modes: BTreeSet<_> =
+        protections.clone().map(|protection| protection.mode).chain([mode]).collect();
+    let (mut named_users, mut named_groups) = (NamePatterns::default(), NamePatterns::default());
+    for condition in protections.flat_map(|protection| &protection.allow).flat_map(Rule::conditions)
+    {
+        match condition {
+            Condition::Users(names) => named_users.extend(names),
+            Condition::Groups(names) => named_groups.extend(names),
+            _ => {}
+        }
+    }
+    let confines = |pool: &Pool| {
+        pool.placement == Placement::Required && pool.nodes.is_some() && !pool.route.is_empty()
+    };
     Ok(Policy {
+        named_users,
+        named_groups,
+        confines_pods: pools.iter().any(confines),
         mode,
         control_plane,
         index: PoolIndex::new(&pools),

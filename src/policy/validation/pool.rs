@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 
 use super::{Problems, rule, selector, taint};
-use crate::api::{Text, names};
-use crate::policy::{Mode, Placement, Pool, ProtectedNodes, Protection, Rule, document};
+use crate::api::{Text, Toleration, names};
+use crate::policy::{Mode, Placement, Pool, PoolTaint, ProtectedNodes, Protection, Rule, document};
 
 const WEIGHTS: std::ops::RangeInclusive<i32> = 1..=100;
 
@@ -58,11 +58,20 @@ fn pool(index: usize, written: &document::Pool, mode: Mode, problems: &mut Probl
             );
         }
     }
+    let placement = placement(written, problems);
+    let keeps_taints = written.nodes.is_some() && written.keep_taints != Some(false);
+    let substitutes = protection.taints.iter().filter_map(PoolTaint::substitute);
     Pool {
         index,
         name: written.name.value.clone(),
         nodes: written.nodes.as_ref().map(|nodes| selector::selector(nodes, problems)),
-        placement: placement(written, problems),
+        placement,
+        spills: spills(written, placement, problems),
+        keeps_taints,
+        substitute_tolerations: substitutes
+            .filter(|_| keeps_taints)
+            .map(|taint| Toleration::of(&taint))
+            .collect(),
         extra_tolerations: taint::tolerations(&written.tolerations, &protection.taints, problems),
         protection,
         route,
@@ -93,4 +102,17 @@ fn placement(written: &document::Pool, problems: &mut Problems) -> Placement {
     Placement::Preferred {
         weight: written.weight.as_ref().map_or(*WEIGHTS.end(), |weight| weight.value),
     }
+}
+
+fn spills(written: &document::Pool, placement: Placement, problems: &mut Problems) -> bool {
+    let Some(spill) = written.spill.as_ref().filter(|spill| spill.value) else { return false };
+    if written.nodes.is_none() {
+        problems.report(spill, "spill needs nodes to prefer. Add nodes, or remove spill");
+    } else if placement != Placement::Required {
+        problems.report(
+            spill,
+            "spill does nothing on a Preferred pool, whose pods may already run elsewhere. Remove one of the two",
+        );
+    }
+    true
 }

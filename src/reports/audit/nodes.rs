@@ -33,7 +33,11 @@ pub fn findings(policy: &Policy, snapshot: &ClusterSnapshot) -> Vec<AuditFinding
 }
 
 fn missing_taint(pool: &Pool, node_index: &NodeIndex) -> Option<AuditFinding> {
-    let nodes = node_index.mistainted_nodes(pool).collect_vec();
+    // The controller's substitute for a NoExecute taint keeps outsiders off just as well.
+    let nodes = node_index
+        .mistainted_nodes(pool)
+        .filter(|node| !pool.is_kept_by_substitutes(node))
+        .collect_vec();
     let lacks = |node: &Node, pattern: TaintPattern<'_>| {
         !node.taints.iter().any(|taint| pattern.describes(taint))
     };

@@ -1,5 +1,10 @@
 //! Distributions taint their control planes differently, so a pod reaches the control plane if it
 //! tolerates any one of the usual or listed taints, or all those of a real control-plane node.
+//!
+//! A toleration with no key shows no wish to go there. So where the nodes are known, it counts for
+//! the usual taints only if the pod gets past those of a real control-plane node.
+
+use std::cell::LazyCell;
 
 use super::{AccessPath, Destination, Reach, blocking_taints};
 use crate::admission::cluster_view::{ControlPlaneNode, NodeIndex};
@@ -16,12 +21,24 @@ impl<'a> Reach<'_, 'a> {
         let known = node_index.as_ref().ok().copied().flatten();
         let mut paths = Vec::new();
         if !(self.context.is_daemon_set() && avoids_known_roles(affinity, control_plane, known)) {
+            let any_key_counts = LazyCell::new(|| {
+                known.is_none_or(|nodes| {
+                    nodes.control_plane().any(|real| self.passes_node(control_plane, real))
+                })
+            });
+            let tolerates_usual = |taint: &TaintPattern<'_>| {
+                self.placement.tolerations.iter().any(|toleration| {
+                    toleration.may_tolerate(*taint)
+                        && (!toleration.key.is_empty() || *any_key_counts)
+                })
+            };
             for role in &control_plane.roles {
                 let Some(role_taint) = role.taint else { continue };
-                let taints = control_plane.protection.blocking_taints().chain([role_taint]);
-                let open = taints.filter(|taint| {
-                    self.placement.tolerates(*taint) && affinity.overlaps(&role.nodes)
-                });
+                let listed = control_plane.protection.blocking_taints();
+                let open = listed
+                    .filter(|taint| self.placement.tolerates(*taint))
+                    .chain(Some(role_taint).filter(tolerates_usual))
+                    .filter(|_| affinity.overlaps(&role.nodes));
                 paths.extend(open.map(|taint| AccessPath {
                     taints: vec![taint],
                     to: Destination::Labelled(&role.nodes),
@@ -31,10 +48,7 @@ impl<'a> Reach<'_, 'a> {
         for real @ ControlPlaneNode { node, .. } in
             known.into_iter().flat_map(NodeIndex::control_plane)
         {
-            if self.passes(blocking_taints(node))
-                && control_plane.protects(node)
-                && may_select(affinity, real)
-            {
+            if self.passes_node(control_plane, real) && may_select(affinity, real) {
                 let role = control_plane.roles_of(node).next();
                 let to = role.map_or(Destination::Unlabelled(node), |role| {
                     Destination::Labelled(&role.nodes)
@@ -57,6 +71,11 @@ impl<'a> Reach<'_, 'a> {
             }
         }
         paths
+    }
+
+    /// Whether the node is protected, and its taints do not keep the pod off.
+    fn passes_node(&self, control_plane: &ControlPlane, real: &ControlPlaneNode) -> bool {
+        self.passes(blocking_taints(&real.node)) && control_plane.protects(&real.node)
     }
 }
 

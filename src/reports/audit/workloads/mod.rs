@@ -148,14 +148,12 @@ impl<'a> WorkloadAuditor<'a> {
         let (Misplacement::Inside(target), None) = (misplacement, self.workload.workload) else {
             return String::new();
         };
-        let rule = target
-            .protection()
-            .allow
-            .iter()
-            .find(|rule| rule.reads(ConditionInput::User) && check.may_match(rule));
+        let rule = target.protection().allow.iter().find(|rule| {
+            rule.reads(ConditionInput::User) && !check.names_its_user() && check.may_match(rule)
+        });
         rule.map(|rule| {
             format!(
-                " The rule on line {} may have, but a pod does not say who created it.",
+                " The rule on line {} may have, but this pod does not say who created it.",
                 rule.line
             )
         })
