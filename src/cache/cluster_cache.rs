@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::time::Duration;
 
 use kube::Client;
 use parking_lot::{RwLock, RwLockUpgradableReadGuard};
@@ -95,8 +96,13 @@ impl ClusterCache {
     ///
     /// `decide` does no I/O: the view records each object that it asked for and did not find. Those
     /// are fetched and `decide` runs again, until it misses nothing new. For example, a pod in a
-    /// namespace that the watch has yet to deliver takes two runs.
-    pub async fn evaluate<T>(&self, decide: impl Fn(&Policy, &ClusterView<'_>) -> T) -> T {
+    /// namespace that the watch has yet to deliver takes two runs. `lookup_time` bounds all the
+    /// fetching together.
+    pub async fn evaluate<T>(
+        &self,
+        lookup_time: Duration,
+        decide: impl Fn(&Policy, &ClusterView<'_>) -> T,
+    ) -> T {
         let Some(client) = &self.client else {
             return decide(&self.state.read().policy, &ClusterView::default());
         };
@@ -113,7 +119,7 @@ impl ClusterCache {
                 }
                 misses
             };
-            lookups.fetch(client, self, missing).await;
+            lookups.fetch(client, self, missing, lookup_time).await;
         }
     }
 }

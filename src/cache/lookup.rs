@@ -21,8 +21,6 @@ use crate::api::{
 };
 use crate::metrics::METRICS;
 
-/// For all the look-ups of one review, so that it answers well within the API server's timeout.
-const MAX_TIME: Duration = Duration::from_secs(2);
 /// A real pod names one node and a few claims.
 const MAX_PER_REVIEW: usize = 32;
 /// Keeps a flood of pods that name missing objects from becoming a flood on the API server.
@@ -50,13 +48,14 @@ impl ReviewLookups {
         client: &Client,
         cache: &ClusterCache,
         lookups: BTreeSet<Lookup>,
+        total_time: Duration,
     ) {
         let mut untried: Vec<_> = lookups.difference(&self.tried).cloned().collect();
         let budget = MAX_PER_REVIEW.saturating_sub(self.tried.len()).min(untried.len());
         self.tried.extend(lookups);
         self.unanswered.extend(untried.split_off(budget));
 
-        let deadline = *self.deadline.get_or_insert_with(|| Instant::now() + MAX_TIME);
+        let deadline = *self.deadline.get_or_insert_with(|| Instant::now() + total_time);
         let replies = join_all(
             untried.iter().map(|lookup| timeout_at(deadline, look_up(client, cache, lookup))),
         )

@@ -8,6 +8,7 @@ use anyhow::{Context, Result};
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::{Api, ResourceExt};
 
+use super::http::webhook::Endpoint;
 use super::polled_files::PolledFiles;
 use crate::admission::Outcome;
 use crate::cache::{ClusterCache, ObjectWatch, PolicyRevision};
@@ -154,7 +155,8 @@ pub fn parse_config_map(config_map: &ConfigMap) -> Result<Policy> {
 
 /// Drops the metrics of a pool that the policy no longer has, so that series do not pile up.
 fn remove_decision_series(pool: &str) {
-    for (webhook, outcome) in itertools::iproduct!(["mutate", "validate"], Outcome::ALL) {
+    for (webhook, outcome) in itertools::iproduct!(Endpoint::ALL.map(Endpoint::name), Outcome::ALL)
+    {
         METRICS.decisions.remove(&DecisionLabels {
             webhook,
             outcome: outcome.name(),

@@ -3,7 +3,7 @@
 
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use axum::Router;
 use axum::body::Body;
@@ -21,23 +21,38 @@ use crate::server::policy_edit;
 use crate::server::review::{self, Review, ReviewError, ReviewIdentity};
 
 #[derive(Clone, Copy)]
-enum Endpoint {
+pub enum Endpoint {
     Mutate,
     Validate,
+    ValidateSchedulerBinding,
     ValidatePolicy,
 }
 
 impl Endpoint {
-    fn name(self) -> &'static str {
+    pub const ALL: [Self; 4] =
+        [Self::Mutate, Self::Validate, Self::ValidateSchedulerBinding, Self::ValidatePolicy];
+
+    /// Its path, and its `webhook` label in metrics.
+    pub fn name(self) -> &'static str {
         match self {
             Self::Mutate => "mutate",
             Self::Validate => "validate",
+            Self::ValidateSchedulerBinding => "validate-scheduler-binding",
             Self::ValidatePolicy => "validate-policy",
+        }
+    }
+
+    /// For all the look-ups of one review, so that it is answered within the API server's timeout.
+    fn lookup_time(self) -> Duration {
+        match self {
+            // That entry waits 2 s, and then admits the binding unjudged.
+            Self::ValidateSchedulerBinding => Duration::from_millis(1_500),
+            Self::Mutate | Self::Validate | Self::ValidatePolicy => Duration::from_secs(2),
         }
     }
 }
 
-/// Serves `/mutate`, `/validate` and `/validate-policy`.
+/// Serves each endpoint under its name.
 pub fn router(cache: Arc<ClusterCache>) -> Router {
     let add_route = |router: Router<Arc<ClusterCache>>, endpoint: Endpoint| {
         router.route(
@@ -45,10 +60,7 @@ pub fn router(cache: Arc<ClusterCache>) -> Router {
             post(move |State(cache), body| respond(cache, endpoint, body)),
         )
     };
-    [Endpoint::Mutate, Endpoint::Validate, Endpoint::ValidatePolicy]
-        .into_iter()
-        .fold(Router::new(), add_route)
-        .with_state(cache)
+    Endpoint::ALL.into_iter().fold(Router::new(), add_route).with_state(cache)
 }
 
 /// Answers with a verdict, or with a refusal if the review cannot be read or deciding it panics.
@@ -91,6 +103,7 @@ async fn decide<'b>(
     let admit: fn(&Policy, &ClusterView<'_>, &Request<'_>) -> Verdict = match endpoint {
         Endpoint::Mutate => admission::mutate,
         Endpoint::Validate => admission::validate,
+        Endpoint::ValidateSchedulerBinding => admission::validate_scheduler_binding,
         Endpoint::ValidatePolicy => return policy_edit::validate(body),
     };
     // Parsing is inside the closure, so a review that waits for a look-up holds only its bytes.
@@ -98,7 +111,7 @@ async fn decide<'b>(
     let parse_and_admit = |policy: &Policy, cluster: &ClusterView<'_>| {
         Review::parse(body).map(|review| (review.identity, admit(policy, cluster, &review.request)))
     };
-    cache.evaluate(parse_and_admit).await
+    cache.evaluate(endpoint.lookup_time(), parse_and_admit).await
 }
 
 fn record_verdict(endpoint: Endpoint, identity: &ReviewIdentity<'_>, verdict: &Verdict) {

@@ -2,7 +2,7 @@
 //!
 //! The manifests ship each entry without rules. The server sets its rules and its match condition, and
 //! adds copies of it for two things that a condition cannot express: a namespace's labels, and
-//! failing open while the policy only audits.
+//! failing open for some requests.
 
 use indexmap::IndexMap;
 use k8s_openapi::ByteString;
@@ -18,11 +18,13 @@ use crate::api::{Requirement, WorkloadKind};
 
 /// The group and version of pods and ConfigMaps.
 const CORE_V1: (&str, &str) = ("", "v1");
+const WRITES: &[&str] = &["CREATE", "UPDATE"];
 /// Ends the name of each of poolguard's entries.
 const NAME_SUFFIX: &str = ".poolguard.dev";
 /// These start the names of the copies that the server adds.
 const BY_LABEL_PREFIX: &str = "by-label-";
 const AUDIT_PREFIX: &str = "audit.";
+const ADMITTED_FOR_PREFIX: &str = "admitted-for.";
 const FAILURE_POLICY: &str = "failurePolicy";
 /// The name of the one match condition that the server owns. Any others are left alone.
 const CONDITION_NAME: &str = "poolguard.dev/policy";
@@ -34,8 +36,10 @@ enum ShippedEntry {
     Route,
     /// Validates pods.
     Pods,
-    /// Validates bindings of a pod to a node.
+    /// Validates bindings of a pod to a node, except those of trusted schedulers.
     Bindings,
+    /// Validates those, and fails open.
+    SchedulerBindings,
     /// Validates the pod templates of workloads.
     Workloads,
     /// Validates the policy's ConfigMap.
@@ -49,6 +53,7 @@ impl ShippedEntry {
             "route" => Some(Self::Route),
             "pods" => Some(Self::Pods),
             "bindings" => Some(Self::Bindings),
+            "scheduler-bindings" => Some(Self::SchedulerBindings),
             "workloads" => Some(Self::Workloads),
             "policy" => Some(Self::Policy),
             _ => None,
@@ -90,6 +95,14 @@ impl WebhookEntry {
             Some(existing) => *existing = desired,
             None => self.match_conditions.push(desired),
         }
+    }
+
+    /// A copy of the mutating entry that fails open, for the pods that a user's own rule may let in.
+    fn for_admitted_for(&self, condition: &Cel) -> Self {
+        let mut copy = Self { name: format!("{ADMITTED_FOR_PREFIX}{}", self.name), ..self.clone() };
+        copy.set_filter(vec![rule(WRITES, CORE_V1, &["pods"])], condition);
+        copy.other_fields.insert(FAILURE_POLICY.into(), "Ignore".into());
+        copy
     }
 
     /// Sets the filter of an entry for pods. Returns a copy for each namespace label that the policy
@@ -138,7 +151,7 @@ pub fn set_rules(
     conditions: &MatchConditions,
     webhooks: &Webhooks,
 ) {
-    const WRITES: &[&str] = &["CREATE", "UPDATE"];
+    let binding_rules = || vec![rule(&["CREATE"], CORE_V1, &["pods/binding", "bindings"])];
     let mut copies = Vec::new();
     // Rules with no caBundle, which cert-manager has yet to inject, would fail every call.
     for entry in entries
@@ -148,14 +161,25 @@ pub fn set_rules(
         let Some(shipped) = ShippedEntry::named(&entry.name) else { continue };
         match shipped {
             ShippedEntry::Route => {
-                copies.extend(entry.set_pod_filter(&["CREATE"], conditions, |pods| &pods.mutate))
+                copies.extend(entry.set_pod_filter(&["CREATE"], conditions, |pods| &pods.mutate));
+                if conditions.admitted_for != Cel::Constant(false) && !conditions.only_audits {
+                    copies.push(entry.for_admitted_for(&conditions.admitted_for));
+                }
             }
             ShippedEntry::Pods => {
                 copies.extend(entry.set_pod_filter(WRITES, conditions, |pods| &pods.validate))
             }
             ShippedEntry::Bindings => {
-                let rules = vec![rule(&["CREATE"], CORE_V1, &["pods/binding", "bindings"])];
-                entry.set_filter(rules, &conditions.bindings(&webhooks.trusted_schedulers));
+                entry.set_filter(
+                    binding_rules(),
+                    &conditions.bindings(&webhooks.trusted_schedulers),
+                );
+            }
+            ShippedEntry::SchedulerBindings => {
+                entry.set_filter(
+                    binding_rules(),
+                    &conditions.scheduler_bindings(&webhooks.trusted_schedulers),
+                );
             }
             ShippedEntry::Workloads => {
                 entry.set_filter(workload_rules(WRITES), &conditions.workloads)
@@ -186,7 +210,9 @@ pub fn set_rules(
             .position(|copy| copy.name == entry.name)
             .map(|index| copies.remove(index));
         desired.map(|desired| *entry = desired).is_some()
-            || ![BY_LABEL_PREFIX, AUDIT_PREFIX].iter().any(|prefix| entry.name.starts_with(prefix))
+            || ![BY_LABEL_PREFIX, AUDIT_PREFIX, ADMITTED_FOR_PREFIX]
+                .iter()
+                .any(|prefix| entry.name.starts_with(prefix))
     });
     entries.extend(copies);
 }
