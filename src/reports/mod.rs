@@ -6,6 +6,7 @@ pub mod check;
 pub mod explain;
 pub mod formatting;
 pub mod init;
+pub mod outage;
 pub mod preview;
 pub mod rejected_nodes;
 mod scheduler_input;

@@ -201,3 +201,26 @@ fn having_nothing_to_check_is_not_a_pass() {
     dir.run("check empty").failed(&["empty holds no .yaml"]);
     dir.run("check gone.yaml").failed(&["cannot read gone.yaml"]);
 }
+
+#[test]
+fn a_policy_is_told_which_pods_an_outage_would_hold_up() {
+    let spot = "pools: [{name: spot, nodes: {matchLabels: {spot: 'y'}}, onTrespass: Fence, route: [{namespaces: [ci]}]";
+    for (policy, wanted) in [
+        (
+            format!("{spot}}}]"),
+            &["every pod", "pool \"spot\"", "Giving the pool a taint ends this"][..],
+        ),
+        (
+            format!("{spot}, taints: ['spot:NoSchedule']}}]"),
+            &["only some pods", "route may match (spot)", "nodeName"],
+        ),
+        (format!("mode: Audit\n{spot}}}]"), &["no pod", "only audits"]),
+    ] {
+        let folder = tempfile::tempdir().unwrap();
+        std::fs::write(folder.path().join("policy.yaml"), crate::support::policy_text(&policy))
+            .unwrap();
+        let output =
+            crate::support::command::run_in(folder.path(), "check --policy policy.yaml", "").ok();
+        crate::support::assert_mentions(&output, wanted);
+    }
+}

@@ -17,6 +17,7 @@ use crate::api::ObjectKind;
 use crate::policy::{Policy, PolicyError};
 use crate::reports::check::{CheckedManifest, Decision, check};
 use crate::reports::formatting::count;
+use crate::reports::outage;
 use crate::snapshot::ClusterSnapshot;
 use crate::snapshot::files::Entry;
 
@@ -62,7 +63,7 @@ struct CheckReport {
     workloads: Vec<Located<CheckedManifest>>,
     errors: Vec<Located<DocumentError>>,
     summary: CheckSummary,
-    notes: Vec<&'static str>,
+    notes: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -93,10 +94,13 @@ pub fn run(arguments: &CheckArguments) -> Result<(OutputBuffer, ExitStatus)> {
     let mut report = CheckReport::default();
     match (arguments.policy.load(), arguments.paths.is_empty()) {
         (policy, false) => report.check_manifests(arguments, &Arc::new(policy?))?,
-        (Ok(_), true) => ensure!(
-            arguments.policy.policy.is_some(),
-            "there is nothing to check. Name manifests, - for standard input, or a --policy"
-        ),
+        (Ok(policy), true) => {
+            ensure!(
+                arguments.policy.policy.is_some(),
+                "there is nothing to check. Name manifests, - for standard input, or a --policy"
+            );
+            report.notes = outage::held_up_pods(&Arc::new(policy));
+        }
         (Err(error), true) => {
             let PolicyError { origin, problems } = error.downcast()?;
             for problem in problems {
@@ -154,7 +158,7 @@ impl CheckReport {
         if snapshot.hosts.is_empty()
             && self.workloads.iter().any(|workload| workload.found.has_tolerations)
         {
-            self.notes.push("No nodes were given, so tolerations are judged by the policy alone. Real nodes' taints can change a verdict; add them with --snapshot.");
+            self.notes.push("No nodes were given, so tolerations are judged by the policy alone. Real nodes' taints can change a verdict; add them with --snapshot.".into());
         }
         Ok(())
     }
@@ -189,6 +193,9 @@ impl CheckReport {
         if is_policy_only {
             if self.errors.is_empty() {
                 out.line(GOOD, "The policy is valid.");
+            }
+            for note in &self.notes {
+                out.line(PLAIN, note);
             }
             return out;
         }

@@ -1,0 +1,73 @@
+//! Which pods cannot be created while no replica answers, as far as the policy alone says.
+
+use std::sync::Arc;
+
+use itertools::Itertools;
+
+use super::formatting::short_list;
+use crate::admission::NodeIndex;
+use crate::admission::match_conditions::MatchConditions;
+use crate::policy::{OnTrespass, Policy, Rule};
+
+/// One sentence for each cause, those that hold up every pod first.
+pub fn held_up_pods(policy: &Arc<Policy>) -> Vec<String> {
+    let conditions = MatchConditions::new(policy, &NodeIndex::new(policy.clone()));
+    if conditions.only_audits {
+        return vec![
+            "An outage of poolguard would hold up no pod, since this policy only audits.".into(),
+        ];
+    }
+    let every_pod = "An outage of poolguard would hold up every pod outside the exempt namespaces";
+    let mut notes = Vec::new();
+    for pool in &policy.pools {
+        let name = &pool.name;
+        if pool.is_reserved() && pool.protection.blocking_taints().next().is_none() {
+            let unless = if pool.protection.allow.is_empty() {
+                ""
+            } else {
+                ", unless its allow rules cover the pod without a namespaceSelector"
+            };
+            notes.push(format!(
+                "{every_pod}, since pool \"{name}\" has a Fence and no taint{unless}. Giving the pool a taint ends this."
+            ));
+        } else if pool.route.iter().any(Rule::matches_every_pod) {
+            notes.push(format!("{every_pod}, since pool \"{name}\" routes them all."));
+        }
+    }
+    if notes.is_empty() && conditions.sends_every_pod {
+        notes.push(format!(
+            "{every_pod}, since its routes are too many for the API server to test."
+        ));
+    }
+    if notes.is_empty() {
+        notes.push(some_pods(policy));
+    }
+    if policy
+        .control_plane
+        .as_ref()
+        .is_some_and(|nodes| nodes.protection.on_trespass == OnTrespass::Fence)
+    {
+        notes.push(format!(
+            "{every_pod} if a control-plane node has no taint, since controlPlane has a Fence. Tainting such nodes ends this."
+        ));
+    }
+    notes
+}
+
+fn some_pods(policy: &Policy) -> String {
+    let routing = policy
+        .pools
+        .iter()
+        .filter(|pool| !pool.route.is_empty())
+        .map(|pool| &pool.name)
+        .collect_vec();
+    let routed = (!routing.is_empty())
+        .then(|| format!("those that a route may match ({})", short_list(routing)));
+    let reaching = policy.protected_nodes().next().map(|_| {
+        "those that set nodeName or tolerate a protected taint or every taint, unless an allow rule covers them".to_owned()
+    });
+    match routed.into_iter().chain(reaching).join(", and ") {
+        pods if pods.is_empty() => "An outage of poolguard would hold up no pod.".into(),
+        pods => format!("An outage of poolguard would hold up only some pods: {pods}."),
+    }
+}
