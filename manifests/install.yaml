@@ -6,7 +6,7 @@ metadata:
   name: poolguard
   labels:
     app.kubernetes.io/name: poolguard
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 # The highest that is not reserved for the system.
 value: 1000000000
 description: For the poolguard admission webhook.
@@ -17,7 +17,7 @@ metadata:
   name: "poolguard"
   labels:
     app.kubernetes.io/name: poolguard
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
     pod-security.kubernetes.io/enforce: restricted
     pod-security.kubernetes.io/warn: restricted
 ---
@@ -28,7 +28,7 @@ metadata:
   namespace: "poolguard"
   labels:
     app.kubernetes.io/name: poolguard
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   maxUnavailable: 1
   unhealthyPodEvictionPolicy: AlwaysAllow
@@ -39,11 +39,20 @@ spec:
 apiVersion: v1
 kind: ServiceAccount
 metadata:
+  name: poolguard-controller
+  namespace: "poolguard"
+  labels:
+    app.kubernetes.io/name: poolguard
+    app.kubernetes.io/version: "0.2.0"
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
   name: poolguard
   namespace: "poolguard"
   labels:
     app.kubernetes.io/name: poolguard
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 ---
 apiVersion: v1
 kind: Secret
@@ -53,7 +62,7 @@ metadata:
   namespace: "poolguard"
   labels:
     app.kubernetes.io/name: poolguard
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 type: Opaque
 ---
 apiVersion: v1
@@ -63,10 +72,10 @@ metadata:
   namespace: "poolguard"
   labels:
     app.kubernetes.io/name: poolguard
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
   annotations:
     # A policy that comes with a new image may have keys that the running replicas do not know.
-    poolguard.dev/image: "poolguard:0.1.0"
+    poolguard.dev/image: "poolguard:0.2.0"
 data:
   policy.yaml: |
     # Guards the control plane, and gives GPU pods their vendor's usual toleration. Reserves no pool.
@@ -91,10 +100,29 @@ data:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
+  name: poolguard-controller
+  labels:
+    app.kubernetes.io/name: poolguard
+    app.kubernetes.io/version: "0.2.0"
+rules:
+- apiGroups: [""]
+  resources: [nodes]
+  verbs: [list, watch, patch]
+# To see whether a NoExecute taint would evict.
+- apiGroups: [""]
+  resources: [pods]
+  verbs: [list]
+- apiGroups: [events.k8s.io]
+  resources: [events]
+  verbs: [create, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
   name: poolguard
   labels:
     app.kubernetes.io/name: poolguard
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 rules:
 - apiGroups: [""]
   resources: [nodes, namespaces]
@@ -117,13 +145,38 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
+  name: poolguard-controller
+  labels:
+    app.kubernetes.io/name: poolguard
+    app.kubernetes.io/version: "0.2.0"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: poolguard-controller}
+subjects:
+- {kind: ServiceAccount, name: poolguard-controller, namespace: "poolguard"}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
   name: poolguard
   labels:
     app.kubernetes.io/name: poolguard
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: poolguard}
 subjects:
 - {kind: ServiceAccount, name: poolguard, namespace: "poolguard"}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: poolguard-controller
+  namespace: "poolguard"
+  labels:
+    app.kubernetes.io/name: poolguard
+    app.kubernetes.io/version: "0.2.0"
+rules:
+- apiGroups: [""]
+  resources: [configmaps]
+  resourceNames: [poolguard]
+  verbs: [list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -132,7 +185,7 @@ metadata:
   namespace: "poolguard"
   labels:
     app.kubernetes.io/name: poolguard
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 rules:
 - apiGroups: [""]
   resources: [configmaps]
@@ -147,11 +200,23 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
+  name: poolguard-controller
+  namespace: "poolguard"
+  labels:
+    app.kubernetes.io/name: poolguard
+    app.kubernetes.io/version: "0.2.0"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: poolguard-controller}
+subjects:
+- {kind: ServiceAccount, name: poolguard-controller, namespace: "poolguard"}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
   name: poolguard
   namespace: "poolguard"
   labels:
     app.kubernetes.io/name: poolguard
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: poolguard}
 subjects:
 - {kind: ServiceAccount, name: poolguard, namespace: "poolguard"}
@@ -163,7 +228,7 @@ metadata:
   namespace: "poolguard"
   labels:
     app.kubernetes.io/name: poolguard
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   selector:
     app.kubernetes.io/name: poolguard
@@ -174,11 +239,69 @@ spec:
 apiVersion: apps/v1
 kind: Deployment
 metadata:
+  name: poolguard-controller
+  namespace: "poolguard"
+  labels:
+    app.kubernetes.io/name: poolguard
+    app.kubernetes.io/version: "0.2.0"
+spec:
+  replicas: 1
+  # Two at once could each taint one of the last two untainted nodes.
+  strategy: {type: Recreate}
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: poolguard-controller
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: poolguard-controller
+        app.kubernetes.io/version: "0.2.0"
+    spec:
+      serviceAccountName: poolguard-controller
+      priorityClassName: "poolguard"
+      nodeSelector:
+        kubernetes.io/os: linux
+      securityContext:
+        runAsNonRoot: true
+        seccompProfile: {type: RuntimeDefault}
+      containers:
+      - name: controller
+        image: "poolguard:0.2.0"
+        imagePullPolicy: IfNotPresent
+        readinessProbe:
+          httpGet: {path: /readyz, port: admin}
+          periodSeconds: 2
+          timeoutSeconds: 2
+        livenessProbe:
+          httpGet: {path: /healthz, port: admin}
+          timeoutSeconds: 5
+        securityContext:
+          allowPrivilegeEscalation: false
+          readOnlyRootFilesystem: true
+          capabilities: {drop: [ALL]}
+        args:
+        - controller
+        - --admin-listen=0.0.0.0:8080
+        - --namespace=poolguard
+        - --policy-configmap=poolguard
+        ports:
+        - {name: admin, containerPort: 8080}
+        resources:
+          limits:
+            cpu: "1"
+            memory: 256Mi
+          requests:
+            cpu: 10m
+            memory: 32Mi
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
   name: poolguard
   namespace: "poolguard"
   labels:
     app.kubernetes.io/name: poolguard
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   replicas: 2
   strategy:
@@ -190,14 +313,17 @@ spec:
     metadata:
       labels:
         app.kubernetes.io/name: poolguard
-        app.kubernetes.io/version: "0.1.0"
+        app.kubernetes.io/version: "0.2.0"
     spec:
       serviceAccountName: poolguard
       priorityClassName: "poolguard"
-      # The drain, and then the requests in flight.
-      terminationGracePeriodSeconds: 30
       nodeSelector:
         kubernetes.io/os: linux
+      securityContext:
+        runAsNonRoot: true
+        seccompProfile: {type: RuntimeDefault}
+      # The drain, and then the requests in flight.
+      terminationGracePeriodSeconds: 30
       topologySpreadConstraints:
       - topologyKey: kubernetes.io/hostname
         whenUnsatisfiable: DoNotSchedule
@@ -215,13 +341,21 @@ spec:
         labelSelector:
           matchLabels:
             app.kubernetes.io/name: poolguard
-      securityContext:
-        runAsNonRoot: true
-        seccompProfile: {type: RuntimeDefault}
       containers:
       - name: poolguard
-        image: "poolguard:0.1.0"
+        image: "poolguard:0.2.0"
         imagePullPolicy: IfNotPresent
+        readinessProbe:
+          httpGet: {path: /readyz, port: admin}
+          periodSeconds: 2
+          timeoutSeconds: 2
+        livenessProbe:
+          httpGet: {path: /healthz, port: admin}
+          timeoutSeconds: 5
+        securityContext:
+          allowPrivilegeEscalation: false
+          readOnlyRootFilesystem: true
+          capabilities: {drop: [ALL]}
         args:
         - serve
         - --listen=0.0.0.0:8443
@@ -236,13 +370,6 @@ spec:
         ports:
         - {name: webhook, containerPort: 8443}
         - {name: admin, containerPort: 8080}
-        readinessProbe:
-          httpGet: {path: /readyz, port: admin}
-          periodSeconds: 2
-          timeoutSeconds: 2
-        livenessProbe:
-          httpGet: {path: /healthz, port: admin}
-          timeoutSeconds: 5
         resources:
           limits:
             cpu: "2"
@@ -250,10 +377,6 @@ spec:
           requests:
             cpu: 50m
             memory: 64Mi
-        securityContext:
-          allowPrivilegeEscalation: false
-          readOnlyRootFilesystem: true
-          capabilities: {drop: [ALL]}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
@@ -261,7 +384,7 @@ metadata:
   name: poolguard
   labels:
     app.kubernetes.io/name: poolguard
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 # With no rules these match nothing. The server adds rules, matchConditions and caBundle once it answers.
 webhooks:
 - name: route.poolguard.dev
@@ -288,7 +411,7 @@ metadata:
   name: poolguard
   labels:
     app.kubernetes.io/name: poolguard
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 webhooks:
 - name: pods.poolguard.dev
   clientConfig:
@@ -315,6 +438,22 @@ webhooks:
       port: 8443
   failurePolicy: Fail
   timeoutSeconds: 5
+  sideEffects: None
+  admissionReviewVersions: [v1]
+  namespaceSelector:
+    matchExpressions:
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values: [kube-system, "poolguard"]
+- name: scheduler-bindings.poolguard.dev
+  clientConfig:
+    service:
+      name: poolguard
+      namespace: "poolguard"
+      path: /validate-scheduler-binding
+      port: 8443
+  failurePolicy: Ignore
+  timeoutSeconds: 2
   sideEffects: None
   admissionReviewVersions: [v1]
   namespaceSelector:

@@ -8,6 +8,7 @@ pub mod admission;
 pub mod api;
 pub mod cache;
 pub mod cli;
+pub mod controller;
 mod metrics;
 pub mod policy;
 pub mod reports;

@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use prometheus_client::encoding::EncodeLabelSet;
+use prometheus_client::encoding::{EncodeLabelSet, text};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
@@ -26,6 +26,13 @@ pub struct DecisionLabels {
 }
 
 /// Every metric. The help texts in `Metrics::new` say what each one measures.
+/// Which of the two long-running commands a process is. Each exports only the metrics that it sets.
+#[derive(Clone, Copy)]
+pub enum Program {
+    Webhook,
+    Controller,
+}
+
 pub struct Metrics {
     pub decisions: Family<DecisionLabels, Counter>,
     pub review_duration: Family<Label, Histogram, fn() -> Histogram>,
@@ -39,13 +46,19 @@ pub struct Metrics {
     pub watch_errors: Family<Label, Counter>,
     pub lookups: Family<Label, Counter>,
     pub connections_shed: Counter,
-    registry: Registry,
+    pub taints_added: Family<[(&'static str, String); 1], Counter>,
+    pub taint_errors: Counter,
+    pub nodes_missing_taints: Gauge,
+    shared: Registry,
+    webhook: Registry,
+    controller: Registry,
 }
 
 impl Metrics {
     fn new() -> Self {
-        let mut registry = Registry::with_prefix("poolguard");
-        registry.register(
+        let [mut shared, mut webhook, mut controller] =
+            [(); 3].map(|()| Registry::with_prefix("poolguard"));
+        shared.register(
             "build",
             "The running binary",
             Info::new([("version", env!("CARGO_PKG_VERSION"))]),
@@ -53,68 +66,86 @@ impl Metrics {
         let new_histogram: fn() -> Histogram =
             || Histogram::new(exponential_buckets(25e-6, 4.0, 10));
         let review_duration = Family::new_with_constructor(new_histogram);
-        registry.register(
+        webhook.register(
             "review_duration_seconds",
             "Time from a review's last byte to its answer",
             review_duration.clone(),
         );
         Self {
-            decisions: register(&mut registry, "decisions", "What was done to requests, by pool"),
+            decisions: register(&mut webhook, "decisions", "What was done to requests, by pool"),
             review_duration,
             policy_valid: register(
-                &mut registry,
+                &mut shared,
                 "policy_valid",
                 "Whether the latest policy is the one in force",
             ),
             policy_revision: register(
-                &mut registry,
+                &mut shared,
                 "policy_revision",
                 "The resourceVersion of the ConfigMap in force",
             ),
             policy_errors: register(
-                &mut registry,
+                &mut shared,
                 "policy_errors",
                 "Policies that could not be loaded",
             ),
             certificate_expiry: register(
-                &mut registry,
+                &mut webhook,
                 "certificate_expiry_timestamp_seconds",
                 "When the served certificate expires",
             ),
             certificate_errors: register(
-                &mut registry,
+                &mut webhook,
                 "certificate_errors",
                 "Failures to load or renew the certificate",
             ),
             registration_in_sync: register(
-                &mut registry,
+                &mut webhook,
                 "registration_in_sync",
                 "Whether the webhook configurations fit the policy and certificate",
             ),
             watch_synced: register(
-                &mut registry,
+                &mut shared,
                 "watch_synced",
                 "Whether a resource has been listed",
             ),
             watch_errors: register(
-                &mut registry,
+                &mut shared,
                 "watch_errors",
                 "Failures to list or watch a resource",
             ),
-            lookups: register(&mut registry, "lookups", "Reads from the API server for one review"),
+            lookups: register(&mut webhook, "lookups", "Reads from the API server for one review"),
             connections_shed: register(
-                &mut registry,
+                &mut shared,
                 "connections_shed",
                 "Connections closed to make room for new ones",
             ),
-            registry,
+            taints_added: register(
+                &mut controller,
+                "taints_added",
+                "Taints that were added to a pool's nodes",
+            ),
+            taint_errors: register(&mut controller, "taint_errors", "Failures to taint a node"),
+            nodes_missing_taints: register(
+                &mut controller,
+                "nodes_missing_taints",
+                "Nodes that the controller has yet to taint, or cannot",
+            ),
+            shared,
+            webhook,
+            controller,
         }
     }
 
-    /// Every metric, in the OpenMetrics text format.
-    pub fn encode(&self) -> Result<String, std::fmt::Error> {
-        let mut text = String::new();
-        prometheus_client::encoding::text::encode(&mut text, &self.registry).map(|()| text)
+    /// The program's metrics, in the OpenMetrics text format.
+    pub fn encode(&self, program: Program) -> Result<String, std::fmt::Error> {
+        let mut page = String::new();
+        text::encode_registry(&mut page, &self.shared)?;
+        let registry = match program {
+            Program::Webhook => &self.webhook,
+            Program::Controller => &self.controller,
+        };
+        text::encode(&mut page, registry).map(|()| page)
     }
 }
 

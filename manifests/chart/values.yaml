@@ -19,11 +19,11 @@ policy: |
     allow:
     - namespaces: ["*"]
 
-# No image is published. Build one from the Dockerfile and push it.
 # Where poolguard runs, which is exempt from the policy. The default is the release's namespace if
 # "poolguard" is in its name, and otherwise poolguard. The chart makes it unless it is the release's.
 namespace: ""
 
+# No image is published. Build one from the Dockerfile and push it.
 image:
   repository: poolguard
   # The chart's appVersion if empty.
@@ -40,7 +40,7 @@ ipv6: false
 timeoutSeconds: 5
 # How long a stopping replica goes on answering, while it leaves the Service.
 drainSeconds: 10
-# Users whose bindings are never checked.
+# Users whose bindings fail open, and are judged only where they lead onto a protected node.
 trustedSchedulers: [system:kube-scheduler]
 
 resources:
@@ -53,6 +53,13 @@ nodeSelector:
 tolerations: []
 podAnnotations: {}
 
+# Adds the pools' missing taints to their nodes. It shares the four values above with the webhook.
+controller:
+  enabled: true
+  resources:
+    requests: {cpu: 10m, memory: 32Mi}
+    limits: {cpu: "1", memory: 256Mi}
+
 # A PEM bundle. If set, the API server must present a client certificate from it.
 clientCA: ""
 
@@ -60,7 +67,7 @@ clientCA: ""
 certManager:
   enabled: false
 
-# A ServiceMonitor and alerts for the Prometheus operator.
+# A ServiceMonitor, a PodMonitor for the controller, and alerts, for the Prometheus operator.
 serviceMonitor:
   enabled: false
   labels: {}

@@ -10,3 +10,5 @@ mod watch_status;
 
 pub use cluster_cache::{ClusterCache, PolicyRevision};
 pub use object_watch::ObjectWatch;
+pub(crate) use watch::events_of;
+pub(crate) use watch_status::WatchStatus;

@@ -3,8 +3,8 @@
 use std::pin::pin;
 use std::sync::Arc;
 
-use futures::StreamExt;
 use futures::future::join_all;
+use futures::{Stream, StreamExt};
 use kube::runtime::watcher::{Config, Error, Event, watcher};
 use kube::{Api, Client};
 use tokio::sync::SetOnce;
@@ -41,12 +41,16 @@ pub async fn watch_all_kinds(client: Client, cache: Arc<ClusterCache>) {
     );
 }
 
+/// Lists and then watches every object of one kind.
+pub fn events_of<K: WatchedKind>(
+    client: Client,
+) -> impl Stream<Item = Result<Event<PartialObject<K>>, Error>> {
+    watcher(Api::all(client), Config::default().page_size(PAGE_SIZE))
+}
+
 /// Applies one kind's events to the cache, and sets `listed` after its first listing.
 async fn watch_kind<K: WatchedKind>(client: &Client, cache: &ClusterCache, listed: &SetOnce<()>) {
-    let mut events = pin!(watcher(
-        Api::<PartialObject<K>>::all(client.clone()),
-        Config::default().page_size(PAGE_SIZE)
-    ));
+    let mut events = pin!(events_of::<K>(client.clone()));
     let watch_status = WatchStatus::new(<K::Full as k8s_openapi::Resource>::URL_PATH_SEGMENT);
     let mark_listed = || {
         watch_status.report_listed();

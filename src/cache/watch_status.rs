@@ -9,7 +9,7 @@ use crate::metrics::{Label, METRICS};
 const RETRY_AFTER: Duration = Duration::from_secs(2);
 
 /// The metrics of one watch, by its `resource` label.
-pub(super) struct WatchStatus(Label);
+pub struct WatchStatus(Label);
 
 impl WatchStatus {
     /// Creates the resource's series, so that they are exported from the start.

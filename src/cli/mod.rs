@@ -2,12 +2,14 @@
 
 mod audit;
 mod check;
+mod controller;
 mod explain;
 mod init;
 mod input;
 mod log;
 mod output;
 mod preview;
+mod process;
 mod serve;
 
 use std::io::{self, Write};
@@ -36,6 +38,8 @@ struct CommandLine {
 enum Command {
     /// Run the admission webhook
     Serve(serve::ServeArguments),
+    /// Keep the pools' nodes tainted
+    Controller(process::ProcessArguments),
     /// Show what admission would do to manifests, with no cluster
     Check(check::CheckArguments),
     /// Print a policy that fits a cluster as it is
@@ -95,6 +99,9 @@ pub fn run() -> ExitCode {
 fn dispatch(chosen: Command) -> Result<ExitStatus> {
     let (out, status) = match chosen {
         Command::Serve(arguments) => return serve::run(arguments).map(|()| ExitStatus::Fine),
+        Command::Controller(arguments) => {
+            return controller::run(&arguments).map(|()| ExitStatus::Fine);
+        }
         Command::Check(arguments) => check::run(&arguments)?,
         Command::Init(arguments) => init::run(&arguments)?,
         Command::Audit(arguments) => audit::run(&arguments)?,

@@ -27,11 +27,11 @@ pub struct Lifecycle {
 }
 
 impl Lifecycle {
-    pub(super) fn waiting_for(steps: impl IntoIterator<Item = StartupStep>) -> Self {
+    pub(crate) fn waiting_for(steps: impl IntoIterator<Item = StartupStep>) -> Self {
         Self { pending_steps: Mutex::new(steps.into_iter().collect()), ..Self::default() }
     }
 
-    pub(super) fn complete(&self, step: StartupStep) {
+    pub(crate) fn complete(&self, step: StartupStep) {
         let mut pending_steps = self.pending_steps.lock();
         if pending_steps.remove(&step) && pending_steps.is_empty() {
             tracing::info!("ready");

@@ -7,6 +7,7 @@ mod policy_loader;
 mod polled_files;
 mod reconcile;
 pub mod review;
+mod signals;
 pub mod tls;
 mod version;
 
@@ -14,19 +15,20 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
-use tokio::net::TcpListener;
-use tokio::signal::unix::{Signal, SignalKind, signal};
+use anyhow::Result;
+use tokio::signal::unix::SignalKind;
 
 pub use lifecycle::Lifecycle;
 pub use policy_loader::PolicyLocation;
 pub use reconcile::{Install, Webhooks};
 
 use crate::cache::ClusterCache;
-use http::{Listener, admin, webhook};
-use lifecycle::StartupStep;
-use policy_loader::PolicyLoader;
+use crate::metrics::Program;
+use http::{Listener, admin, bind, webhook};
+pub(crate) use lifecycle::StartupStep;
+pub(crate) use policy_loader::PolicyLoader;
 use reconcile::Reconciler;
+pub(crate) use signals::Signals;
 use tls::TlsFiles;
 
 /// How to run the server.
@@ -49,10 +51,7 @@ pub struct Settings {
 pub async fn run(settings: Settings) -> Result<()> {
     let mut policy_loader = PolicyLoader::open(settings.policy, settings.own_namespace)?;
     let tls = settings.tls_files.load_and_watch()?;
-    let mut signals = Signals {
-        terminate: signal(SignalKind::terminate())?,
-        interrupt: signal(SignalKind::interrupt())?,
-    };
+    let mut signals = Signals::listen()?;
     let webhook_socket = bind(settings.listen, "--listen").await?;
     let admin_socket = bind(settings.admin_listen, "--admin-listen").await?;
     tracing::info!(listen = %webhook_socket.local_addr()?, admin_listen = %admin_socket.local_addr()?, version = version::CURRENT, "listening");
@@ -69,14 +68,7 @@ pub async fn run(settings: Settings) -> Result<()> {
             .chain(certificate_step)
             .chain(registration_step),
     ));
-    tokio::spawn(
-        Listener {
-            router: admin::router(lifecycle.clone()),
-            tls: None,
-            lifecycle: lifecycle.clone(),
-        }
-        .serve(admin_socket),
-    );
+    tokio::spawn(admin::serve(admin_socket, lifecycle.clone(), Program::Webhook));
 
     let (policy, revision) = tokio::select! {
         first = policy_loader.next_valid() => first,
@@ -125,26 +117,5 @@ async fn reconcile_once_synced(
     lifecycle.complete(StartupStep::Watches);
     if let Some(reconciler) = reconciler {
         reconciler.run().await;
-    }
-}
-
-async fn bind(address: SocketAddr, flag: &str) -> Result<TcpListener> {
-    TcpListener::bind(address)
-        .await
-        .with_context(|| format!("cannot listen on {address}; choose another address with {flag}"))
-}
-
-/// The signals that stop the server.
-struct Signals {
-    terminate: Signal,
-    interrupt: Signal,
-}
-
-impl Signals {
-    async fn next(&mut self) -> SignalKind {
-        tokio::select! {
-            _ = self.terminate.recv() => SignalKind::terminate(),
-            _ = self.interrupt.recv() => SignalKind::interrupt(),
-        }
     }
 }

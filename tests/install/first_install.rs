@@ -15,7 +15,7 @@ fn an_install_blocks_nothing_until_it_serves_and_leaves_nothing_behind() {
     let (admin, shop) = (install.admin(), install.cluster.tenant("shop", json!({})));
     shop.dry_run(&pod(&[TOLERATE_ALL])).ok();
     let replica_nodes = crate::support::eventually("two pods", || {
-        let nodes = admin.run("get pods -o jsonpath={.items[*].spec.nodeName}").ok();
+        let nodes = admin.run("get pods -l app.kubernetes.io/name=poolguard -o jsonpath={.items[*].spec.nodeName}").ok();
         Some(itertools::sorted(nodes.split_whitespace().map(String::from)).collect::<Vec<_>>())
             .filter(|nodes| nodes.len() == 2)
     });

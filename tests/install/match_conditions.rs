@@ -89,7 +89,7 @@ fn outcome(answer: &ApiResponse) -> Value {
 
 /// Sends labelled pods to a second server, through configurations with no conditions.
 fn add_unfiltered(install: &Installation) -> Server {
-    let kubeconfig = install.service_account_kubeconfig();
+    let kubeconfig = install.service_account_kubeconfig("poolguard");
     let server = Server::start(
         None,
         &[

@@ -3,10 +3,12 @@
 
 mod certificates;
 mod chart;
+mod controller;
 mod first_install;
 mod match_conditions;
 mod policy_changes;
 mod relay;
+mod waiting_pods;
 
 use std::fs;
 use std::path::PathBuf;
@@ -119,51 +121,58 @@ impl Installation {
         until("the policy's revision", || self.configurations().iter().all(is_current));
     }
 
-    fn service_account_kubeconfig(&self) -> PathBuf {
-        let path = self.cluster.kubeconfig.with_file_name("poolguard");
+    fn service_account_kubeconfig(&self, name: &str) -> PathBuf {
+        let path = self.cluster.kubeconfig.with_file_name(name);
         if !path.exists() {
             let cluster = json!({"server": format!("https://127.0.0.1:{}", self.api_server_relay.port), "certificate-authority": "pki/apiserver.crt"});
             let config = json!({
                 "current-context": "a",
                 "contexts": [{"name": "a", "context": {"cluster": "a", "user": "a"}}],
                 "clusters": [{"name": "a", "cluster": cluster}],
-                "users": [{"name": "a", "user": {"token": self.admin().run("create token poolguard").ok().trim()}}],
+                "users": [{"name": "a", "user": {"token": self.admin().run(&format!("create token {name}")).ok().trim()}}],
             });
             fs::write(&path, config.to_string()).unwrap();
         }
         path
     }
 
+    /// Runs a Deployment's pod as a local process, with its arguments and its service account.
+    fn launch_deployment(&self, name: &str, extra_flags: &[&str]) -> Server {
+        let pod =
+            self.admin().get(&format!("deployment {name}"))["spec"]["template"]["spec"].take();
+        let kubeconfig =
+            self.service_account_kubeconfig(pod["serviceAccountName"].as_str().unwrap());
+        let shipped =
+            pod["containers"][0]["args"].as_array().unwrap().iter().filter_map(Value::as_str);
+        let added = ["--kubeconfig", kubeconfig.to_str().unwrap()]
+            .into_iter()
+            .chain(extra_flags.iter().copied());
+        Server::run(None, &shipped.chain(added).collect::<Vec<_>>())
+    }
+
     /// Starts this many replicas at once, and does not wait for them to be ready.
     fn launch(&self, count: usize, extra_flags: &[&str]) -> Vec<Server> {
-        let (deployment, kubeconfig) =
-            (self.admin().get("deployment poolguard"), self.service_account_kubeconfig());
-        let shipped_args =
-            deployment["spec"]["template"]["spec"]["containers"][0]["args"].as_array().unwrap();
-        let mut flags: Vec<_> =
-            shipped_args[1..].iter().map(|flag| flag.as_str().unwrap()).collect();
-        flags.extend(
-            ["--kubeconfig", kubeconfig.to_str().unwrap(), "--drain-seconds=3"]
-                .iter()
-                .chain(extra_flags),
-        );
+        self.service_account_kubeconfig("poolguard");
+        let flags = [&["--drain-seconds=3"], extra_flags].concat();
         std::thread::scope(|scope| {
-            let starting: Vec<_> =
-                (0..count).map(|_| scope.spawn(|| Server::start(None, &flags))).collect();
+            let starting: Vec<_> = (0..count)
+                .map(|_| scope.spawn(|| self.launch_deployment("poolguard", &flags)))
+                .collect();
             starting.into_iter().map(|thread| thread.join().unwrap()).collect()
         })
     }
 
     /// Puts the replicas behind the Service once they are ready.
     fn serve_from(&self, replicas: &[Server]) {
+        self.serve_from_as(replicas, &self.cluster.admin());
+    }
+
+    /// The same, where the policy lets the admin in and so `user` must be the one who is denied.
+    fn serve_from_as(&self, replicas: &[Server], user: &Kubectl<'_>) {
         replicas.iter().for_each(Server::wait_until_ready);
         self.service.send_to(replicas.iter().map(|replica| &replica.address));
         until("the webhooks", || {
-            self.cluster
-                .admin()
-                .dry_run(&pod(&[TOLERATE_ALL]))
-                .stderr
-                .contains("denied the request")
+            user.dry_run(&pod(&[TOLERATE_ALL])).stderr.contains("denied the request")
         });
     }
 

@@ -6,7 +6,6 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::Arc;
 
-use itertools::Itertools;
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
@@ -37,14 +36,17 @@ pub struct Server {
 impl Server {
     /// With `None`, the built-in policy.
     pub fn start(policy: Option<&str>, flags: &[&str]) -> Self {
+        Self::run(policy, &[&["serve"], flags].concat())
+    }
+
+    /// `arguments` start with `serve` or `controller`. The controller has only an admin address.
+    pub fn run(policy: Option<&str>, arguments: &[&str]) -> Self {
         let folder = TempDir::new().unwrap();
         let mut command = poolguard(folder.path());
-        command.arg("serve").args(flags).args([
-            "--listen",
-            "127.0.0.1:0",
-            "--admin-listen",
-            "127.0.0.1:0",
-        ]);
+        command.args(arguments).arg("--admin-listen=127.0.0.1:0");
+        if arguments[0] == "serve" {
+            command.arg("--listen=127.0.0.1:0");
+        }
         if let Some(policy) = policy {
             fs::write(folder.path().join("policy.yaml"), policy).unwrap();
             command.args(["--policy", "policy.yaml"]);
@@ -67,12 +69,12 @@ impl Server {
         (server.address, server.admin_address) = eventually("the server's addresses", || {
             let log = server.log();
             assert!(server.process.try_wait().unwrap().is_none(), "the server stopped: {log}");
-            // In the text log and in the JSON log alike, they are the first two addresses.
+            // In the text log and in the JSON log alike, the admin address comes last.
             let line = log.lines().find(|line| line.contains("listening"))?;
-            line.split([' ', '=', '"'])
-                .filter(|word| word.starts_with("127.0.0.1:"))
-                .map(String::from)
-                .collect_tuple()
+            let mut addresses =
+                line.split([' ', '=', '"']).filter(|word| word.starts_with("127.0.0.1:"));
+            let admin_address = addresses.next_back()?.to_owned();
+            Some((addresses.next().unwrap_or_default().to_owned(), admin_address))
         });
         server
     }

@@ -29,16 +29,9 @@ spec:
       {{- end }}
     spec:
       serviceAccountName: poolguard
-      priorityClassName: {{ .Values.priorityClassName | default "poolguard" | quote }}
+      {{- include "poolguard.podSpec" . | nindent 6 }}
       # The drain, and then the requests in flight.
       terminationGracePeriodSeconds: {{ add .Values.drainSeconds 20 }}
-      {{- with pick .Values "nodeSelector" "tolerations" "imagePullSecrets" }}
-      {{- range $field, $value := . }}
-      {{- if $value }}
-      {{- dict $field $value | toYaml | nindent 6 }}
-      {{- end }}
-      {{- end }}
-      {{- end }}
       topologySpreadConstraints:
       {{- range $key, $otherwise := dict "kubernetes.io/hostname" "DoNotSchedule" "topology.kubernetes.io/zone" "ScheduleAnyway" }}
       - topologyKey: {{ $key }}
@@ -50,13 +43,9 @@ spec:
           matchLabels:
             {{- include "poolguard.selector" $ | nindent 12 }}
       {{- end }}
-      securityContext:
-        runAsNonRoot: true
-        seccompProfile: {type: RuntimeDefault}
       containers:
       - name: poolguard
-        image: {{ include "poolguard.image" . }}
-        imagePullPolicy: {{ .Values.image.pullPolicy }}
+        {{- include "poolguard.container" . | nindent 8 }}
         args:
         - serve
         - --listen={{ $everywhere }}:{{ .Values.port }}
@@ -81,19 +70,8 @@ spec:
         ports:
         - {name: webhook, containerPort: {{ .Values.port }}}
         - {name: admin, containerPort: 8080}
-        readinessProbe:
-          httpGet: {path: /readyz, port: admin}
-          periodSeconds: 2
-          timeoutSeconds: 2
-        livenessProbe:
-          httpGet: {path: /healthz, port: admin}
-          timeoutSeconds: 5
         resources:
           {{- toYaml .Values.resources | nindent 10 }}
-        securityContext:
-          allowPrivilegeEscalation: false
-          readOnlyRootFilesystem: true
-          capabilities: {drop: [ALL]}
       {{- if $mounts }}
         volumeMounts:
         {{- range $name, $_ := $mounts }}

@@ -14,6 +14,23 @@ spec:
       {{- include "poolguard.selector" . | nindent 6 }}
   endpoints:
   - port: admin
+{{- if include "poolguard.hasController" . }}
+---
+apiVersion: monitoring.coreos.com/v1
+kind: PodMonitor
+metadata:
+  name: poolguard-controller
+  {{- include "poolguard.metadata" . | nindent 2 }}
+    {{- with .Values.serviceMonitor.labels }}
+    {{- toYaml . | nindent 4 }}
+    {{- end }}
+spec:
+  jobLabel: app.kubernetes.io/name
+  selector:
+    matchLabels: {app.kubernetes.io/name: poolguard-controller}
+  podMetricsEndpoints:
+  - port: admin
+{{- end }}
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
@@ -51,4 +68,17 @@ spec:
       for: 10m
       labels: {severity: warning}
       annotations: {summary: "Verdicts rest on a stale view of the cluster."}
+    {{- if include "poolguard.hasController" . }}
+    {{- $controller := printf "job=\"poolguard-controller\", namespace=%s" (include "poolguard.namespace" .) }}
+    - alert: PoolguardControllerDown
+      expr: absent(poolguard_watch_synced{ {{- $controller -}}, resource="nodes"} == 1)
+      for: 10m
+      labels: {severity: warning}
+      annotations: {summary: "A pool's new nodes get no taint, so pods that the scheduler sends there stay Pending."}
+    - alert: PoolguardNodesMissingTaints
+      expr: poolguard_nodes_missing_taints{ {{- $controller -}} } > 0
+      for: 10m
+      labels: {severity: warning}
+      annotations: {summary: "The controller cannot taint some of a pool's nodes. Its log says which."}
+    {{- end }}
 {{- end }}

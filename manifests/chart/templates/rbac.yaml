@@ -45,14 +45,4 @@ rules:
   resourceNames: [poolguard-tls]
   verbs: [get, list, watch, update, create, patch]
 {{- end }}
-{{- range $kind := list "ClusterRole" "Role" }}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: {{ $kind }}Binding
-metadata:
-  name: poolguard
-  {{- include (eq $kind "Role" | ternary "poolguard.metadata" "poolguard.clusterMetadata") $ | nindent 2 }}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: poolguard}
-subjects:
-- {kind: ServiceAccount, name: poolguard, namespace: {{ include "poolguard.namespace" $ }}}
-{{- end }}
+{{- include "poolguard.roleBindings" (list . "poolguard") }}

@@ -28,4 +28,21 @@ spec:
     from: {{ toJson . }}
     {{- end }}
   {{- end }}
+{{- if include "poolguard.hasController" . }}
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: poolguard-controller
+  {{- include "poolguard.metadata" . | nindent 2 }}
+spec:
+  podSelector:
+    matchLabels: {app.kubernetes.io/name: poolguard-controller}
+  policyTypes: [Ingress]
+  ingress:
+  - ports: [{port: admin}]
+    {{- with .Values.networkPolicy.metricsFrom }}
+    from: {{ toJson . }}
+    {{- end }}
+{{- end }}
 {{- end }}

@@ -14,5 +14,6 @@ metadata:
 webhooks:
 {{ include "poolguard.webhook" (list . "pods" "/validate" "Fail" false) }}
 {{ include "poolguard.webhook" (list . "bindings" "/validate" "Fail" false) }}
+{{ include "poolguard.webhook" (list . "scheduler-bindings" "/validate-scheduler-binding" "Ignore" false 2) }}
 {{ include "poolguard.webhook" (list . "workloads" "/validate" "Ignore" false) }}
 {{ include "poolguard.webhook" (list . "policy" "/validate-policy" "Ignore" true) }}

@@ -7,17 +7,20 @@ use axum::extract::State;
 use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
 use axum::routing::get;
+use tokio::net::TcpListener;
 
-use crate::metrics::METRICS;
+use super::Listener;
+use crate::metrics::{METRICS, Program};
 use crate::server::Lifecycle;
 
 /// Serves `/healthz`, `/readyz` and `/metrics`.
-pub fn router(lifecycle: Arc<Lifecycle>) -> Router {
-    Router::new()
+pub async fn serve(socket: TcpListener, lifecycle: Arc<Lifecycle>, program: Program) {
+    let router = Router::new()
         .route("/healthz", get(async || "ok\n"))
         .route("/readyz", get(readiness))
-        .route("/metrics", get(metrics))
-        .with_state(lifecycle)
+        .route("/metrics", get(move || metrics(program)))
+        .with_state(lifecycle.clone());
+    Listener { router, tls: None, lifecycle }.serve(socket).await;
 }
 
 async fn readiness(State(lifecycle): State<Arc<Lifecycle>>) -> (StatusCode, String) {
@@ -27,8 +30,8 @@ async fn readiness(State(lifecycle): State<Arc<Lifecycle>>) -> (StatusCode, Stri
     }
 }
 
-async fn metrics() -> Result<impl IntoResponse, StatusCode> {
-    let text = METRICS.encode().map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)?;
+async fn metrics(program: Program) -> Result<impl IntoResponse, StatusCode> {
+    let text = METRICS.encode(program).map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)?;
     Ok((
         [(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")],
         text,

@@ -1,5 +1,6 @@
 //! Accepts connections, and serves HTTP/1.1 on them with or without TLS.
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
@@ -36,6 +37,13 @@ const SOCKET_BUFFER_BYTES: usize = 32 << 10;
 const HTTP_BUFFER_BYTES: usize = 32 << 10;
 /// Lets connections close when the process has run out of file descriptors.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(10);
+
+/// Opens a socket. `flag` is the one that sets its address.
+pub async fn bind(address: SocketAddr, flag: &str) -> Result<TcpListener> {
+    TcpListener::bind(address)
+        .await
+        .with_context(|| format!("cannot listen on {address}; choose another address with {flag}"))
+}
 
 /// What to serve on a socket.
 #[derive(Clone)]
