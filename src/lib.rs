@@ -15,3 +15,4 @@ pub mod reports;
 pub mod scheduler;
 pub mod server;
 pub mod snapshot;
+mod supervisor;

@@ -1,12 +1,13 @@
 //! Matches one pod against the policy's rules: which pools it is routed to, and where it is
 //! allowed.
 
+use std::cell::OnceCell;
 use std::collections::BTreeSet;
 
 use super::checks::size::{self, ExceededLimit};
 use super::cluster_view::{ClusterView, LookupError};
 use super::{UserInfo, WorkloadKind, admitted_for};
-use crate::api::{ObjectName, Pod, PodResourceClaim};
+use crate::api::{LabelSelector, ObjectName, Pod, PodResourceClaim, WorkMeter};
 use crate::policy::{
     Condition, ConditionInput, Mode, NamePatterns, PodAttributes, Policy, Pool, ProtectedNodes,
     Rule,
@@ -84,6 +85,8 @@ pub struct PodContext<'a> {
     pub admitted_for: Option<UserInfo<'a>>,
     /// The resources of which it asks for more than zero.
     resources: BTreeSet<&'a str>,
+    /// Those that it names, even for zero. Few verdicts need them.
+    named_resources: OnceCell<BTreeSet<&'a str>>,
 }
 
 impl<'a> PodContext<'a> {
@@ -103,7 +106,9 @@ impl<'a> PodContext<'a> {
         }
         let admitted_for = is_stored.then(|| admitted_for::read(pod)).flatten();
         let claims_devices = !pod.spec.resource_claims.is_empty()
-            || resources.iter().any(|name| name.starts_with(DEVICE_CLASS_RESOURCE));
+            || resources
+                .iter()
+                .any(|name| claims_by_resource(cluster, name, |_| true) != Ok(false));
         let attributes = PodAttributes {
             namespace,
             resources: &resources,
@@ -124,6 +129,7 @@ impl<'a> PodContext<'a> {
             undecided,
             admitted_for,
             resources,
+            named_resources: OnceCell::new(),
         };
         for pool in candidates {
             match context.matches_any(&pool.route) {
@@ -143,7 +149,7 @@ impl<'a> PodContext<'a> {
 
     /// Whether the pod is routed there.
     pub fn belongs_to(&self, target: ProtectedNodes<'_>) -> bool {
-        matches!(target, ProtectedNodes::Pool(pool) if self.pools.contains(&pool))
+        matches!(target, ProtectedNodes::Pool(pool) if self.pools.binary_search_by_key(&pool.index, |routed| routed.index).is_ok())
     }
 
     /// Whether a `route` or an `allow` rule lets the pod in.
@@ -160,10 +166,18 @@ impl<'a> PodContext<'a> {
         if self.belongs_to(target) {
             return Ok(true);
         }
+        self.cluster.work.spend(2 * self.undecided.len());
         let undecided =
             self.undecided.iter().filter(|(pool, _)| ProtectedNodes::Pool(pool) == target);
         let allow = target.protection().allow.iter().filter(|rule| counts(rule));
         any(undecided.map(|(_, error)| Err(error.clone())).chain([self.matches_any(allow)]))
+    }
+
+    /// Whether a container mentions the resource, whatever the amount.
+    pub fn names_resource(&self, name: &str) -> bool {
+        self.named_resources
+            .get_or_init(|| self.pod.spec.named_resources().collect())
+            .contains(name)
     }
 
     /// Whether it is a DaemonSet's template. A pod cannot prove that it is a DaemonSet's.
@@ -172,7 +186,10 @@ impl<'a> PodContext<'a> {
     }
 
     pub fn matches_any<'r>(&self, rules: impl IntoIterator<Item = &'r Rule>) -> MatchResult {
-        any(rules.into_iter().map(|rule| self.matches(rule)))
+        any(rules
+            .into_iter()
+            .take_while(|_| self.cluster.work.spend(WorkMeter::LOOKUP))
+            .map(|rule| self.matches(rule)))
     }
 
     /// One user must meet both `users` and `groups`.
@@ -191,30 +208,40 @@ impl<'a> PodContext<'a> {
     }
 
     fn meets(&self, condition: &Condition, user: Option<&UserInfo<'_>>) -> MatchResult {
+        let work = &self.cluster.work;
+        let selects = |selector: &LabelSelector, labels| {
+            work.spend(WorkMeter::LOOKUP * selector.requirements().len())
+                && selector.matches(labels)
+        };
         Ok(match condition {
-            Condition::Namespaces(names) => names.contains(self.namespace),
+            Condition::Namespaces(names) => self.is_listed(names, self.namespace),
             Condition::NamespaceSelector(selector) => {
-                selector.matches(self.cluster.namespace_labels(self.namespace)?)
+                selects(selector, self.cluster.namespace_labels(self.namespace)?)
             }
-            Condition::ServiceAccounts(names) => names.contains(self.pod.spec.service_account()),
-            Condition::PodSelector(selector) => selector.matches(self.pod.labels()),
-            Condition::Resources(names) => self.resources.iter().any(|name| names.contains(name)),
+            Condition::ServiceAccounts(names) => {
+                self.is_listed(names, self.pod.spec.service_account())
+            }
+            Condition::PodSelector(selector) => selects(selector, self.pod.labels()),
+            Condition::Resources(names) => {
+                self.resources.iter().any(|name| self.is_listed(names, name))
+            }
             Condition::DeviceClasses(classes) => self.claims_any(classes)?,
-            Condition::Users(names) => {
-                user.is_some_and(|user| !user.username.is_empty() && names.contains(&user.username))
-            }
-            Condition::Groups(names) => {
-                user.is_some_and(|user| user.groups.iter().any(|group| names.contains(group)))
-            }
+            Condition::Users(names) => user.is_some_and(|user| {
+                !user.username.is_empty() && self.is_listed(names, &user.username)
+            }),
+            Condition::Groups(names) => user
+                .is_some_and(|user| user.groups.iter().any(|group| self.is_listed(names, group))),
         })
     }
 
+    fn is_listed(&self, names: &NamePatterns, name: &str) -> bool {
+        self.cluster.work.spend(names.steps_for(name)) && names.contains(name)
+    }
+
     fn claims_any(&self, classes: &NamePatterns) -> MatchResult {
-        let mut implied =
-            self.resources.iter().filter_map(|name| name.strip_prefix(DEVICE_CLASS_RESOURCE));
-        if implied.any(|class| classes.contains(class)) {
-            return Ok(true);
-        }
+        let implied = self.resources.iter().map(|name| {
+            claims_by_resource(self.cluster, name, |class| self.is_listed(classes, class))
+        });
         let asks = |claim: &PodResourceClaim<'_>| {
             let named = |name| ObjectName::within(self.namespace, name);
             let asked = match (&claim.resource_claim_name, &claim.resource_claim_template_name) {
@@ -222,10 +249,23 @@ impl<'a> PodContext<'a> {
                 (None, Some(name)) => self.cluster.claim_template(named(name))?,
                 (None, None) => return Ok(false),
             };
-            Ok(asked.iter().any(|class| classes.contains(class)))
+            Ok(asked.iter().any(|class| self.is_listed(classes, class)))
         };
-        any(self.pod.spec.resource_claims.iter().map(asks))
+        any(implied.chain(self.pod.spec.resource_claims.iter().map(asks)))
     }
+}
+
+/// Whether asking for the resource stands for a claim on a device class that `is_wanted`.
+fn claims_by_resource(
+    cluster: &ClusterView<'_>,
+    resource: &str,
+    is_wanted: impl Fn(&str) -> bool,
+) -> MatchResult {
+    cluster.work.spend(WorkMeter::LOOKUP);
+    Ok(match resource.strip_prefix(DEVICE_CLASS_RESOURCE) {
+        Some(class) => is_wanted(class),
+        None => resource.contains('/') && cluster.device_classes_of(resource)?.any(is_wanted),
+    })
 }
 
 /// One yes settles it, whatever else is unknown.

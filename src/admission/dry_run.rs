@@ -30,9 +30,12 @@ impl<'a> DryRun<'a> {
             return Ok(dry_run);
         }
         let origin = kind.map_or(Origin::Pod(user), Origin::Template);
-        if let Ok(context) = PodContext::new(context, &dry_run.created, origin) {
-            dry_run.verdict = mutate::route_and_fence(&context).0;
-        }
+        let work = &context.cluster.work;
+        work.restart();
+        let mutated = PodContext::new(context, &dry_run.created, origin)
+            .map(|context| mutate::route_and_fence(&context).0);
+        dry_run.verdict = mutated.ok().filter(|_| !work.has_run_out()).unwrap_or_default();
+        work.restart();
         if !dry_run.verdict.patch.is_empty() {
             let mut patched = dry_run.before();
             dry_run.verdict.patch.apply(&mut patched)?;

@@ -15,6 +15,7 @@ use crate::policy::{Mode, Policy};
 /// webhook may still mend anything else.
 pub fn mutate(policy: &Policy, cluster: &ClusterView<'_>, request: &Request<'_>) -> Verdict {
     let context = Context { policy, cluster, namespace: &request.namespace };
+    cluster.work.restart();
     let verdict = match &request.object {
         _ if policy.exempts(&request.namespace) => None,
         RequestObject::NewPod(pod) if request.user.is_kubelet_of(pod) => None,
@@ -22,7 +23,8 @@ pub fn mutate(policy: &Policy, cluster: &ClusterView<'_>, request: &Request<'_>)
         RequestObject::ChangedPod { old, new } => updated(context, &request.user, old, new),
         RequestObject::Workload(_) | RequestObject::Binding(_) | RequestObject::Other => None,
     };
-    verdict.unwrap_or_default()
+    // A pod that is over a limit gets no patch, and validation says why.
+    verdict.filter(|_| !cluster.work.has_run_out()).unwrap_or_default()
 }
 
 fn created<'a>(context: Context<'a>, user: &'a UserInfo<'a>, pod: &'a Pod<'a>) -> Option<Verdict> {

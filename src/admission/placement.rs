@@ -2,7 +2,9 @@
 //! the patch is the difference between it and the pod, which is never changed.
 
 use super::context::{Origin, PodContext};
-use crate::api::{Node, PreferredSchedulingTerm, RequiredNodeAffinity, TaintPattern, Toleration};
+use crate::api::{
+    Node, PreferredSchedulingTerm, RequiredNodeAffinity, TaintPattern, Toleration, WorkMeter,
+};
 
 /// A pod's own placement fields, and what has been added to them.
 #[derive(Clone)]
@@ -16,6 +18,7 @@ pub struct MutatedPlacement<'a> {
     /// The terms that are added for a `Preferred` pool, or to rank several `Required` ones.
     pub preferences: Vec<PreferredSchedulingTerm<'a>>,
     pub pin: Option<NodePin<'a>>,
+    pub work: &'a WorkMeter,
 }
 
 /// The nodes that a pod names. It is judged by them.
@@ -40,7 +43,7 @@ impl<'a> MutatedPlacement<'a> {
     /// The pod as it was written.
     pub fn of(context: &PodContext<'a>) -> Self {
         let spec = &context.pod.spec;
-        let affinity = RequiredNodeAffinity::of(spec);
+        let affinity = RequiredNodeAffinity::metered(spec, &context.cluster.work);
         let pin = match context.origin {
             Origin::Binding(node) => Some(NodePin::Direct(node)),
             _ if !spec.node_name.is_empty() => Some(NodePin::Direct(&spec.node_name)),
@@ -52,11 +55,13 @@ impl<'a> MutatedPlacement<'a> {
             affinity,
             preferences: Vec::new(),
             pin,
+            work: &context.cluster.work,
         }
     }
 
     pub fn tolerates(&self, taint: TaintPattern<'_>) -> bool {
-        self.tolerations.iter().any(|toleration| toleration.may_tolerate(taint))
+        self.work.spend(self.tolerations.len() + 1)
+            && self.tolerations.iter().any(|toleration| toleration.may_tolerate(taint))
     }
 
     /// Whether the scheduler could choose the node, once its passing taints have lifted.
@@ -67,7 +72,9 @@ impl<'a> MutatedPlacement<'a> {
 
     /// Adds the toleration, unless one that is there covers it.
     pub fn tolerate(&mut self, wanted: &'a Toleration<'a>) {
-        if !self.tolerations.iter().any(|toleration| toleration.covers(wanted)) {
+        if self.work.spend(2 * self.tolerations.len())
+            && !self.tolerations.iter().any(|toleration| toleration.covers(wanted))
+        {
             self.tolerations.push(wanted);
         }
     }

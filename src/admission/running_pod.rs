@@ -50,11 +50,16 @@ impl<'a> RunningPodCheck<'a> {
         if context.policy.exempts(context.namespace) {
             return None;
         }
-        PodContext::new(context, pod, Origin::Running).ok().map(Self)
+        context.cluster.work.restart();
+        PodContext::new(context, pod, Origin::Running)
+            .ok()
+            .filter(|_| !context.cluster.work.has_run_out())
+            .map(Self)
     }
 
     /// What is known to be wrong with the pod being on this node.
     pub fn on(&self, node: &'a str) -> Vec<Misplacement<'a>> {
+        self.0.cluster.work.restart();
         let placement =
             MutatedPlacement { pin: Some(NodePin::Direct(node)), ..MutatedPlacement::of(&self.0) };
         let misplacement = |violation: Violation<'a>| match (violation.reason(), &violation) {
@@ -65,7 +70,11 @@ impl<'a> RunningPodCheck<'a> {
             _ => None,
         };
         let found = checks::violations(&self.0, &placement, Mode::Enforce);
-        found.into_iter().filter_map(misplacement).collect()
+        found
+            .into_iter()
+            .filter(|_| !placement.work.has_run_out())
+            .filter_map(misplacement)
+            .collect()
     }
 
     /// Whether the pod records whom it was admitted for.
@@ -76,6 +85,7 @@ impl<'a> RunningPodCheck<'a> {
     /// Whether the pod matches the rule, or might if its creator were known and every look-up
     /// worked.
     pub fn may_match(&self, rule: &Rule) -> bool {
+        self.0.cluster.work.restart();
         self.0.matches_ignoring_user(rule) != Ok(false)
     }
 }

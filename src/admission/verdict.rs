@@ -102,6 +102,13 @@ pub struct Finding {
     pub fix: String,
 }
 
+impl Finding {
+    /// A finding about no pool in particular.
+    pub fn new(severity: Severity, problem: String, fix: String) -> Self {
+        Self { severity, reason: Reason::Other, pool: None, problem, fix }
+    }
+}
+
 /// What kind of thing is wrong.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]

@@ -4,7 +4,7 @@ use super::Reason;
 use super::checks::candidates::CandidatePool;
 use super::checks::fencing::FenceObstacle;
 use super::cluster_view::{Lookup, LookupError};
-use crate::api::{LabelSelector, Node, PodSpec, Toleration};
+use crate::api::{LabelSelector, Node, PodSpec, Toleration, WorkMeter};
 use crate::policy::{Pool, ProtectedNodes};
 
 pub enum Violation<'a> {
@@ -84,9 +84,13 @@ impl<'a> Violation<'a> {
 
     /// Whether an update adds a toleration that takes part in this trespass. Reach errs on the safe
     /// side, so a pod that trespassed on paper already may not have been able to land until now.
-    pub fn is_worse_than_in(&self, old: &PodSpec<'_>) -> bool {
+    pub fn is_worse_than_in(&self, old: &PodSpec<'_>, work: &WorkMeter) -> bool {
         let is_new = |toleration: &Toleration<'_>| {
-            !old.tolerations.iter().any(|before| before == toleration || before.covers(toleration))
+            work.spend(2 * old.tolerations.len())
+                && !old
+                    .tolerations
+                    .iter()
+                    .any(|before| before == toleration || before.covers(toleration))
         };
         matches!(self, Self::Trespass(trespass) if trespass.tolerations.iter().any(|(_, toleration)| is_new(toleration)))
     }

@@ -11,6 +11,8 @@ use serde::de::{Error, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
+use super::Labels;
+
 const MAX_ENTRIES: usize = 25_000;
 
 /// Reads `null` as the empty value, as the API server does.
@@ -25,6 +27,13 @@ pub fn capped<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
     deserializer: D,
 ) -> Result<Vec<T>, D::Error> {
     deserializer.deserialize_any(Capped(PhantomData))
+}
+
+/// Reads labels of bounded number, or `null`.
+pub(super) fn capped_labels<'de: 'a, 'a, D: Deserializer<'de>>(
+    deserializer: D,
+) -> Result<Labels<'a>, D::Error> {
+    deserializer.deserialize_any(CappedLabels)
 }
 
 /// Reads `affinity`, whose nested lists only its size in bytes can bound.
@@ -70,6 +79,31 @@ impl<'de, T: Deserialize<'de>> Visitor<'de> for Capped<T> {
             entries.push(entry);
         }
         Ok(entries)
+    }
+}
+
+struct CappedLabels;
+
+impl<'de> Visitor<'de> for CappedLabels {
+    type Value = Labels<'de>;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a map")
+    }
+
+    fn visit_unit<E: Error>(self) -> Result<Labels<'de>, E> {
+        Ok(Labels::new())
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Labels<'de>, A::Error> {
+        let mut labels = Labels::new();
+        for _ in 0..=MAX_ENTRIES {
+            let Some((key, value)) = map.next_entry()? else { return Ok(labels) };
+            labels.insert(key, value);
+        }
+        Err(Error::custom(format_args!(
+            "a map of labels is over the limit of {MAX_ENTRIES} entries"
+        )))
     }
 }
 

@@ -10,14 +10,21 @@ pub enum ObjectKind {
     RuntimeClass,
     Claim,
     ClaimTemplate,
+    DeviceClass,
     Workload(WorkloadKind),
     Pod,
 }
 
 impl ObjectKind {
     /// The kinds that a verdict may look up.
-    pub const FACTS: [Self; 5] =
-        [Self::Node, Self::Namespace, Self::RuntimeClass, Self::Claim, Self::ClaimTemplate];
+    pub const FACTS: [Self; 6] = [
+        Self::Node,
+        Self::Namespace,
+        Self::RuntimeClass,
+        Self::Claim,
+        Self::ClaimTemplate,
+        Self::DeviceClass,
+    ];
 
     /// The kinds that hold a pod template.
     pub fn workloads() -> impl Iterator<Item = Self> {
@@ -49,6 +56,7 @@ impl ObjectKind {
             Self::ClaimTemplate => {
                 ("resource.k8s.io", "ResourceClaimTemplate", "resourceclaimtemplates")
             }
+            Self::DeviceClass => ("resource.k8s.io", "DeviceClass", "deviceclasses"),
             Self::Pod => ("", "Pod", "pods"),
             Self::Workload(kind) => return kind.api_names(),
         };
@@ -84,11 +92,5 @@ impl ApiNames {
             "" => self.version.to_owned(),
             group => format!("{group}/{}", self.version),
         }
-    }
-
-    /// Where the objects of all namespaces are listed.
-    pub fn url_path(self) -> String {
-        let root = if self.group.is_empty() { "api" } else { "apis" };
-        format!("/{root}/{}/{}", self.api_version(), self.plural)
     }
 }

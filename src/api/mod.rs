@@ -25,6 +25,7 @@ mod taint;
 mod text;
 mod toleration;
 mod topology_spread;
+mod work_meter;
 mod workload;
 
 pub use deserialize::{capped, nullable, object};
@@ -44,7 +45,9 @@ pub use required_node_affinity::{
     ExtendedTerm, FenceError, HOSTNAME_LABEL, MAX_SELECTOR_ENTRIES, MAX_TERMS, RequiredNodeAffinity,
 };
 pub use requirement::{Operator, Requirement};
-pub use resource_claim::{DeviceClasses, ResourceClaimSpec, ResourceClaimTemplateSpec};
+pub use resource_claim::{
+    DeviceClassSpec, DeviceClasses, ResourceClaimSpec, ResourceClaimTemplateSpec,
+};
 pub use resources::ResourceList;
 pub use runtime_class::{RuntimeClass, RuntimeClassScheduling};
 pub use scheduling_spec::{HostPort, SchedulingSpec};
@@ -53,4 +56,5 @@ pub use taint::{CORDON_KEY, Taint, TaintEffect, TaintPattern, TaintSyntaxError, 
 pub use text::Text;
 pub use toleration::{Toleration, TolerationOperator};
 pub use topology_spread::{NodeInclusionPolicy, TopologySpreadConstraint, WhenUnsatisfiable};
+pub use work_meter::{MAX_STEPS, WorkMeter};
 pub use workload::{CONTROLLER_REVISION_HASH_LABEL, POD_TEMPLATE_HASH_LABEL, WorkloadKind};

@@ -73,10 +73,8 @@ impl<'a> NodeSelectorTerm<'a> {
 
     /// The first requirement that the node fails.
     pub fn unmet(&self, node: &Node) -> Option<&Requirement<'a>> {
-        let is_its_name =
-            |field: &Requirement<'_>| *field.key == *NAME_FIELD && field.accepts(Some(&node.name));
         (self.match_expressions.iter().find(|requirement| !holds(requirement, &node.labels)))
-            .or_else(|| self.match_fields.iter().find(|field| !is_its_name(field)))
+            .or_else(|| self.match_fields.iter().find(|field| !is_met_by_name(field, node)))
     }
 
     /// Its size: itself, its requirements and their values.
@@ -95,4 +93,9 @@ impl<'a> NodeSelectorTerm<'a> {
             && self.match_fields.is_empty()
             && self.newer_fields.is_empty()
     }
+}
+
+/// Whether the node meets one of a term's `matchFields`.
+pub(super) fn is_met_by_name(field: &Requirement<'_>, node: &Node) -> bool {
+    *field.key == *NAME_FIELD && field.accepts(Some(&node.name))
 }

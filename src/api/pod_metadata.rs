@@ -3,7 +3,8 @@
 
 use serde::Deserialize;
 
-use super::{Labels, Text, nullable};
+use super::deserialize::capped_labels;
+use super::{Labels, Text};
 
 /// The annotation that says whose `users` or `groups` rule let a pod in.
 pub const ADMITTED_FOR_ANNOTATION: &str = "poolguard.dev/admitted-for";
@@ -12,7 +13,7 @@ pub const ADMITTED_FOR_ANNOTATION: &str = "poolguard.dev/admitted-for";
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default)]
 pub struct PodMetadata<'a> {
-    #[serde(borrow, deserialize_with = "nullable")]
+    #[serde(borrow, deserialize_with = "capped_labels")]
     pub labels: Labels<'a>,
     /// `None` if the map is missing, which a patch must know.
     #[serde(borrow)]

@@ -7,6 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{Text, nullable};
 
+/// The longest name of a node. A label's value is shorter still.
+const MAX_VALUE_BYTES: usize = 253;
+
 /// How a requirement compares a label with its values.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Operator {
@@ -54,6 +57,8 @@ pub struct Requirement<'a> {
 impl Requirement<'_> {
     /// Whether it holds for a label with this value, or with `None` for a missing label.
     pub fn accepts(&self, label: Option<&str>) -> bool {
+        // Hashing such a value again for each pool would be slow, and it equals no real one.
+        let label = label.map(|value| if value.len() > MAX_VALUE_BYTES { "/" } else { value });
         let listed = || label.is_some_and(|value| self.values.contains(value));
         let number_and_bound = || label?.parse::<i64>().ok().zip(self.bound());
         match self.operator {
@@ -78,7 +83,11 @@ impl Requirement<'_> {
     }
 
     fn bound(&self) -> Option<i64> {
-        self.values.first().filter(|_| self.values.len() == 1)?.parse().ok()
+        self.values
+            .first()
+            .filter(|bound| self.values.len() == 1 && bound.len() <= MAX_VALUE_BYTES)?
+            .parse()
+            .ok()
     }
 }
 

@@ -1,4 +1,5 @@
-//! ResourceClaims and their templates, read only for the device classes that they ask for.
+//! ResourceClaims and their templates, read only for the device classes that they ask for, and
+//! those classes.
 
 use serde::Deserialize;
 
@@ -6,6 +7,13 @@ use super::nullable;
 
 /// The device classes that a claim asks for, alternatives included.
 pub type DeviceClasses = Vec<String>;
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct DeviceClassSpec {
+    /// A resource, such as `nvidia.com/gpu`, that a pod can ask for in place of a claim.
+    pub extended_resource_name: Option<String>,
+}
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]

@@ -1,22 +1,28 @@
 //! Holds the policy in force and the watched objects, and evaluates reviews against them.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
+use arc_swap::ArcSwap;
 use kube::Client;
-use parking_lot::{RwLock, RwLockUpgradableReadGuard};
+use kube::core::ApiResource;
+use parking_lot::Mutex;
 use tokio::sync::{Notify, SetOnce};
 
 use super::lookup::ReviewLookups;
-use super::watch;
+use super::{WatchStatus, slow_reviews, watch};
 use crate::admission::match_conditions::MatchConditions;
 use crate::admission::{ClusterView, ObjectStore};
+use crate::api::ObjectKind;
 use crate::policy::Policy;
 
 /// The policy and the cluster objects that a verdict is made from.
 pub struct ClusterCache {
-    pub(super) state: RwLock<CacheState>,
+    /// Each change stores a new state, so a review takes no lock and holds up no change.
+    state: ArcSwap<CacheState>,
+    updating: Mutex<()>,
+    /// Empty when there is no cluster.
+    watched: Vec<WatchedResource>,
     /// Set once every watch has finished its first listing.
     pub(super) synced: SetOnce<()>,
     policy_changes: Notify,
@@ -24,11 +30,19 @@ pub struct ClusterCache {
     client: Option<Client>,
 }
 
-/// The policy and the objects share one lock, because the store's nodes are indexed by the policy.
+/// The policy and the objects change together, because the store's nodes are indexed by the policy.
+#[derive(Clone)]
 pub(super) struct CacheState {
     pub policy: Arc<Policy>,
     revision: Option<PolicyRevision>,
     pub store: ObjectStore,
+}
+
+pub(super) struct WatchedResource {
+    kind: ObjectKind,
+    pub status: WatchStatus,
+    /// The version that the cluster serves, if it is known to serve one.
+    pub resource: Mutex<Option<ApiResource>>,
 }
 
 /// Which version of which ConfigMap a policy came from.
@@ -40,24 +54,36 @@ pub struct PolicyRevision {
 }
 
 impl ClusterCache {
-    /// Starts the watches, which retry for as long as the process runs.
-    pub fn start(
+    pub fn new(
         policy: Policy,
         revision: Option<PolicyRevision>,
         client: Option<Client>,
     ) -> Arc<Self> {
-        let state = RwLock::new(CacheState {
-            policy: Arc::new(policy),
-            revision,
-            store: ObjectStore::default(),
+        let state =
+            CacheState { policy: Arc::new(policy), revision, store: ObjectStore::default() };
+        let watched = ObjectKind::FACTS.into_iter().filter(|_| client.is_some()).map(|kind| {
+            WatchedResource {
+                kind,
+                status: WatchStatus::new(kind.plural()),
+                resource: Mutex::default(),
+            }
         });
-        let synced = SetOnce::new_with(client.is_none().then_some(()));
-        let cache =
-            Arc::new(Self { state, synced, policy_changes: Notify::new(), client: client.clone() });
-        if let Some(client) = client {
-            tokio::spawn(watch::watch_all_kinds(client, cache.clone()));
+        Arc::new(Self {
+            state: ArcSwap::from_pointee(state),
+            updating: Mutex::default(),
+            watched: watched.collect(),
+            synced: SetOnce::new_with(client.is_none().then_some(())),
+            policy_changes: Notify::new(),
+            client,
+        })
+    }
+
+    /// Runs the watches, which retry for as long as the process runs.
+    pub async fn watch(&self) {
+        match &self.client {
+            Some(client) => watch::watch_all_kinds(client, self).await,
+            None => std::future::pending().await,
         }
-        cache
     }
 
     /// Returns once every watch has finished its first listing.
@@ -65,16 +91,22 @@ impl ClusterCache {
         self.synced.wait().await;
     }
 
+    /// The policy in force.
+    pub fn policy(&self) -> Arc<Policy> {
+        self.state.load().policy.clone()
+    }
+
     /// Puts a policy in force, and returns the previous one.
     pub fn replace_policy(&self, policy: Policy, revision: Option<PolicyRevision>) -> Arc<Policy> {
-        let policy = Arc::new(policy);
-        // An upgradable lock lets reviews go on while the nodes are indexed again.
-        let state = self.state.upgradable_read();
-        let node_index = state.store.node_index.as_ref().and_then(|nodes| nodes.reindexed(&policy));
-        let mut state = RwLockUpgradableReadGuard::upgrade(state);
-        (state.store.node_index, state.revision) = (node_index, revision);
+        let previous = self.update(|state| {
+            let policy = Arc::new(policy);
+            state.store.node_index =
+                state.store.node_index.as_ref().and_then(|nodes| nodes.reindexed(&policy));
+            state.revision = revision;
+            std::mem::replace(&mut state.policy, policy)
+        });
         self.policy_changes.notify_one();
-        std::mem::replace(&mut state.policy, policy)
+        previous
     }
 
     /// Waits for a change of policy, which may have come since the last call. Supports one waiter.
@@ -85,7 +117,7 @@ impl ClusterCache {
     /// The webhooks' match conditions for the policy in force. `None` until the nodes are listed, or
     /// if the policy is not from a ConfigMap.
     pub fn match_conditions(&self) -> Option<(MatchConditions, PolicyRevision)> {
-        let state = self.state.read();
+        let state = self.state.load();
         Some((
             MatchConditions::new(&state.policy, state.store.node_index.as_ref()?),
             state.revision.clone()?,
@@ -98,28 +130,59 @@ impl ClusterCache {
     /// are fetched and `decide` runs again, until it misses nothing new. For example, a pod in a
     /// namespace that the watch has yet to deliver takes two runs. `lookup_time` bounds all the
     /// fetching together.
+    ///
+    /// A review that `is_slow`, or turns out to be, is moved off the threads that answer the others.
     pub async fn evaluate<T>(
         &self,
         lookup_time: Duration,
+        mut is_slow: bool,
         decide: impl Fn(&Policy, &ClusterView<'_>) -> T,
     ) -> T {
-        let Some(client) = &self.client else {
-            return decide(&self.state.read().policy, &ClusterView::default());
-        };
         let mut lookups = ReviewLookups::default();
         loop {
-            let missing: BTreeSet<_> = {
-                let state = self.state.read();
-                let stores = [&state.store, &lookups.found];
-                let cluster = ClusterView::new(&stores, &lookups.unanswered);
-                let answer = decide(&state.policy, &cluster);
-                let misses = cluster.into_misses();
-                if misses.is_subset(&lookups.tried) {
-                    return answer;
+            let run = || {
+                let state = self.state.load();
+                let (stores, stale) = ([&state.store, &lookups.found], self.stale_kinds());
+                let mut cluster = match self.client {
+                    Some(_) => ClusterView::new(&stores, &lookups.unanswered).without_stale(&stale),
+                    None => ClusterView::default(),
+                };
+                if !is_slow {
+                    cluster.work.lower_limit_to(slow_reviews::QUICK_WORK);
                 }
-                misses
+                let answer = decide(&state.policy, &cluster);
+                (answer, cluster.work.has_run_out(), cluster.into_misses())
             };
-            lookups.fetch(client, self, missing, lookup_time).await;
+            let (answer, has_run_out, misses) =
+                if is_slow { slow_reviews::run(run).await } else { run() };
+            match &self.client {
+                _ if has_run_out && !is_slow => is_slow = true,
+                Some(client) if !misses.is_subset(&lookups.tried) => {
+                    drop(answer);
+                    lookups.fetch(client, self, misses, lookup_time).await;
+                }
+                _ => return answer,
+            }
         }
+    }
+
+    pub(super) fn update<T>(&self, edit: impl FnOnce(&mut CacheState) -> T) -> T {
+        let _updating = self.updating.lock();
+        let mut state = CacheState::clone(&self.state.load());
+        let result = edit(&mut state);
+        self.state.store(Arc::new(state));
+        result
+    }
+
+    pub(super) fn watched(&self, kind: ObjectKind) -> Option<&WatchedResource> {
+        self.watched.iter().find(|watched| watched.kind == kind)
+    }
+
+    fn stale_kinds(&self) -> Vec<ObjectKind> {
+        self.watched
+            .iter()
+            .filter(|watched| watched.status.is_stale())
+            .map(|watched| watched.kind)
+            .collect()
     }
 }

@@ -4,24 +4,20 @@ use std::borrow::Cow;
 use std::fmt::Debug;
 use std::mem::swap;
 
-use k8s_openapi::api::core::v1 as core;
-use k8s_openapi::api::node::v1 as node;
-use k8s_openapi::api::resource::v1 as resource;
 use kube::Resource;
-use kube::core::{DynamicResourceScope, ObjectMeta};
+use kube::core::{ApiResource, DynamicResourceScope, ObjectMeta};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use crate::admission::ObjectStore;
 use crate::api::{
-    Node, NodeSpec, ObjectName, PartialObject, ResourceClaimSpec, ResourceClaimTemplateSpec,
-    RuntimeClassScheduling,
+    DeviceClassSpec, Node, NodeSpec, ObjectKind, ObjectName, PartialObject, ResourceClaimSpec,
+    ResourceClaimTemplateSpec, RuntimeClassScheduling,
 };
 
 /// Implemented by the part of each watched kind's spec that verdicts read.
 pub trait WatchedKind: DeserializeOwned + Default + Clone + Debug + Send + 'static {
-    /// The kind's full type, which is used only for its group, version and plural.
-    type Full: Resource<DynamicType = ()> + k8s_openapi::Resource;
+    const KIND: ObjectKind;
 
     /// Adds the object to the store, or replaces the one of its name.
     fn insert(object: PartialObject<Self>, store: &mut ObjectStore);
@@ -33,23 +29,24 @@ pub trait WatchedKind: DeserializeOwned + Default + Clone + Debug + Send + 'stat
 
 /// Lets kube's watcher deserialize straight into the partial object.
 impl<K: WatchedKind> Resource for PartialObject<K> {
-    type DynamicType = ();
+    /// The version is whichever the cluster serves.
+    type DynamicType = ApiResource;
     type Scope = DynamicResourceScope;
 
-    fn kind(_: &()) -> Cow<'_, str> {
-        K::Full::kind(&())
+    fn kind(resource: &ApiResource) -> Cow<'_, str> {
+        Cow::from(&resource.kind)
     }
 
-    fn group(_: &()) -> Cow<'_, str> {
-        K::Full::group(&())
+    fn group(resource: &ApiResource) -> Cow<'_, str> {
+        Cow::from(&resource.group)
     }
 
-    fn version(_: &()) -> Cow<'_, str> {
-        K::Full::version(&())
+    fn version(resource: &ApiResource) -> Cow<'_, str> {
+        Cow::from(&resource.version)
     }
 
-    fn plural(_: &()) -> Cow<'_, str> {
-        K::Full::plural(&())
+    fn plural(resource: &ApiResource) -> Cow<'_, str> {
+        Cow::from(&resource.plural)
     }
 
     fn meta(&self) -> &ObjectMeta {
@@ -62,7 +59,7 @@ impl<K: WatchedKind> Resource for PartialObject<K> {
 }
 
 impl WatchedKind for NodeSpec {
-    type Full = core::Node;
+    const KIND: ObjectKind = ObjectKind::Node;
 
     fn insert(object: PartialObject<Self>, store: &mut ObjectStore) {
         match &mut store.node_index {
@@ -86,9 +83,9 @@ impl WatchedKind for NodeSpec {
 /// Implements [`WatchedKind`] for a kind that is kept in the field `$map` of the store. `$value`
 /// turns an object into the value that is kept.
 macro_rules! impl_watched_kind {
-    ($spec:ty, $full:ty, $map:ident, $value:expr) => {
+    ($spec:ty, $kind:ident, $map:ident, $value:expr) => {
         impl WatchedKind for $spec {
-            type Full = $full;
+            const KIND: ObjectKind = ObjectKind::$kind;
 
             fn insert(object: PartialObject<Self>, store: &mut ObjectStore) {
                 let value: fn(PartialObject<Self>) -> _ = $value;
@@ -106,19 +103,17 @@ macro_rules! impl_watched_kind {
     };
 }
 
-impl_watched_kind!(NamespaceSpec, core::Namespace, namespaces, |object| object.metadata.labels);
-impl_watched_kind!(RuntimeClassScheduling, node::RuntimeClass, runtime_classes, |object| object
-    .spec
-    .into());
-impl_watched_kind!(ResourceClaimSpec, resource::ResourceClaim, claims, |object| object
-    .spec
-    .device_classes());
-impl_watched_kind!(
-    ResourceClaimTemplateSpec,
-    resource::ResourceClaimTemplate,
-    claim_templates,
-    |object| { object.spec.spec.device_classes() }
-);
+impl_watched_kind!(NamespaceSpec, Namespace, namespaces, |object| object.metadata.labels);
+impl_watched_kind!(RuntimeClassScheduling, RuntimeClass, runtime_classes, |object| {
+    object.spec.into()
+});
+impl_watched_kind!(ResourceClaimSpec, Claim, claims, |object| object.spec.device_classes());
+impl_watched_kind!(ResourceClaimTemplateSpec, ClaimTemplate, claim_templates, |object| {
+    object.spec.spec.device_classes()
+});
+impl_watched_kind!(DeviceClassSpec, DeviceClass, device_classes, |object| {
+    object.spec.extended_resource_name
+});
 
 /// Empty, because verdicts read only a namespace's labels.
 #[derive(Clone, Debug, Default, Deserialize)]

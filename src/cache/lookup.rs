@@ -5,18 +5,17 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 use futures::future::join_all;
-use k8s_openapi::api::core::v1::Pod;
 use kube::api::GetParams;
-use kube::core::Request;
+use kube::core::{ApiResource, DynamicObject, Request};
 use kube::{Client, Resource};
 use tokio::sync::Semaphore;
 use tokio::time::{Duration, Instant, timeout_at};
 
-use super::ClusterCache;
 use super::kinds::{NamespaceSpec, WatchedKind};
+use super::{ClusterCache, discovery};
 use crate::admission::{Lookup, ObjectStore};
 use crate::api::{
-    NodeSpec, ObjectName, PartialObject, ResourceClaimSpec, ResourceClaimTemplateSpec,
+    NodeSpec, ObjectKind, ObjectName, PartialObject, ResourceClaimSpec, ResourceClaimTemplateSpec,
     RuntimeClassScheduling, names,
 };
 use crate::metrics::METRICS;
@@ -78,42 +77,54 @@ impl ReviewLookups {
 }
 
 async fn look_up(client: &Client, cache: &ClusterCache, lookup: &Lookup) -> Result<StoreUpdate> {
+    let known = cache.watched(lookup.kind()).and_then(|watched| watched.resource.lock().clone());
+    let get = async |name| get_json(client, lookup.kind(), known, name).await;
     match lookup {
-        Lookup::AllNodes => {
+        Lookup::AllNodes | Lookup::AllDeviceClasses => {
             cache.synced().await;
             Ok(Box::new(|_| ()))
         }
-        Lookup::Node(name) => get_partial::<NodeSpec>(client, name).await,
-        Lookup::Namespace(name) => get_partial::<NamespaceSpec>(client, name).await,
-        Lookup::RuntimeClass(name) => get_partial::<RuntimeClassScheduling>(client, name).await,
-        Lookup::Claim(name) => get_partial::<ResourceClaimSpec>(client, name).await,
-        Lookup::ClaimTemplate(name) => get_partial::<ResourceClaimTemplateSpec>(client, name).await,
+        Lookup::Node(name) => insertion::<NodeSpec>(get(name).await?),
+        Lookup::Namespace(name) => insertion::<NamespaceSpec>(get(name).await?),
+        Lookup::RuntimeClass(name) => insertion::<RuntimeClassScheduling>(get(name).await?),
+        Lookup::Claim(name) => insertion::<ResourceClaimSpec>(get(name).await?),
+        Lookup::ClaimTemplate(name) => insertion::<ResourceClaimTemplateSpec>(get(name).await?),
         Lookup::Pod(name) => {
-            let entry = get_json::<Pod>(client, name).await?.map(|json| (name.clone(), json));
+            let entry = get(name).await?.map(|json| (name.clone(), json));
             Ok(Box::new(|store| store.pods.extend(entry)))
         }
     }
 }
 
-async fn get_partial<K: WatchedKind>(client: &Client, name: &ObjectName) -> Result<StoreUpdate> {
-    let json = get_json::<K::Full>(client, name).await?;
+fn insertion<K: WatchedKind>(json: Option<String>) -> Result<StoreUpdate> {
     let object: Option<PartialObject<K>> = json.as_deref().map(serde_json::from_str).transpose()?;
     Ok(Box::new(|store| object.into_iter().for_each(|object| K::insert(object, store))))
 }
 
-/// The object's JSON, or `None` if it does not exist.
-async fn get_json<R: Resource<DynamicType = ()>>(
+/// The object's JSON, or `None` if it does not exist. `known` is the version that is being watched.
+async fn get_json(
     client: &Client,
+    kind: ObjectKind,
+    known: Option<ApiResource>,
     object: &ObjectName,
 ) -> Result<Option<String>> {
     // A mutating webhook sees names before the API server validates them, and these go into a URL.
     if !object.namespace.iter().chain([&object.name]).all(|name| names::is_dns_subdomain(name)) {
         return Ok(None);
     }
-    let request = Request::new(R::url_path(&(), object.namespace.as_deref()))
-        .get(&object.name, &GetParams::default())?;
     let _permit = IN_FLIGHT.acquire().await?;
-    match client.request_text(request).await {
+    let served = if known.is_some() { known } else { discovery::resource_of(client, kind).await? };
+    let Some(resource) = served else { return Ok(None) };
+    let path = Request::new(DynamicObject::url_path(&resource, object.namespace.as_deref()));
+    let send = async || {
+        anyhow::Ok(client.request_text(path.get(&object.name, &GetParams::default())?).await)
+    };
+    let reply = match send().await? {
+        // An idle connection may reach its read timeout just as it is taken up again.
+        Err(kube::Error::Service(_) | kube::Error::HyperError(_)) => send().await?,
+        reply => reply,
+    };
+    match reply {
         Err(kube::Error::Api(status)) if status.code == 404 => Ok(None),
         reply => Ok(Some(reply?)),
     }

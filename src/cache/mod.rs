@@ -1,14 +1,16 @@
 //! The server's copy of the cluster objects that verdicts read. Watches keep it up to date, and an
 //! object that it lacks is looked up in the API server.
 
+pub mod api_clock;
 mod cluster_cache;
+pub mod discovery;
 mod kinds;
 mod lookup;
 mod object_watch;
+pub mod slow_reviews;
 mod watch;
 mod watch_status;
 
 pub use cluster_cache::{ClusterCache, PolicyRevision};
 pub use object_watch::ObjectWatch;
-pub(crate) use watch::events_of;
-pub(crate) use watch_status::WatchStatus;
+pub use watch_status::{READ_TIMEOUT, WatchStatus};

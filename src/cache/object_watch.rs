@@ -4,12 +4,13 @@ use std::fmt::Debug;
 use std::pin::pin;
 
 use futures::StreamExt;
-use kube::runtime::watcher::watch_object;
-use kube::{Api, Resource};
+use kube::runtime::watcher::{Config, Event};
+use kube::{Api, Client, Resource};
 use serde::de::DeserializeOwned;
 use tokio::sync::watch;
 
 use super::watch_status::WatchStatus;
+use crate::supervisor;
 
 /// A watch on one object, which holds its latest state.
 pub struct ObjectWatch<K> {
@@ -20,19 +21,26 @@ pub struct ObjectWatch<K> {
 }
 
 impl<K: Resource + Clone + DeserializeOwned + Debug + Send + Sync + 'static> ObjectWatch<K> {
-    /// Starts the watch. `resource` names it in logs and metrics.
-    pub fn start(api: Api<K>, resource: &'static str, name: &str) -> Self {
+    /// Starts the watch, through the `Api` that `scope` makes. `resource` names it in logs and metrics.
+    pub fn start(
+        client: Client,
+        scope: impl Fn(Client) -> Api<K> + Send + 'static,
+        resource: &'static str,
+        name: &str,
+    ) -> Self {
         let (sender, state) = watch::channel(None);
-        let events = watch_object(api.clone(), name);
-        tokio::spawn(async move {
-            let (mut events, watch_status) = (pin!(events), WatchStatus::new(resource));
+        let (api, config) =
+            (scope(client.clone()), Config::default().fields(&format!("metadata.name={name}")));
+        supervisor::spawn(resource, async move {
+            let status = WatchStatus::new(resource);
+            let (mut events, mut listed) = (pin!(status.events(client, scope, config)), None);
             while let Some(event) = events.next().await {
                 match event {
-                    Ok(object) => {
-                        watch_status.report_listed();
-                        sender.send_replace(Some(object));
-                    }
-                    Err(error) => watch_status.report_and_wait(&error).await,
+                    Event::Init => listed = None,
+                    Event::InitApply(object) => listed = Some(object),
+                    Event::InitDone => drop(sender.send_replace(Some(listed.take()))),
+                    Event::Apply(object) => drop(sender.send_replace(Some(Some(object)))),
+                    Event::Delete(_) => drop(sender.send_replace(Some(None))),
                 }
             }
         });

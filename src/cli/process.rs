@@ -4,11 +4,12 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use kube::{Api, Client, Config};
+use kube::{Client, Config};
 
 use super::input::{dns_label, read_kubeconfig};
 use super::log::{LogFormat, LogGuard};
 use crate::api::names;
+use crate::cache::READ_TIMEOUT;
 use crate::server::PolicyLocation;
 
 pub const INSTALLED_HEADING: &str = "Installed in a cluster";
@@ -67,6 +68,10 @@ impl ProcessArguments {
             .as_ref()
             .filter(|_| self.is_in_a_pod())
             .map(|config| config.default_namespace.clone());
+        let config = config.map(|mut config| {
+            config.read_timeout = Some(READ_TIMEOUT);
+            config
+        });
         Ok(ClusterAccess {
             own_namespace: self.namespace.clone().or(pod_namespace),
             client: config
@@ -80,10 +85,7 @@ impl ProcessArguments {
         Ok(match (&self.policy_configmap, &self.policy) {
             (Some(name), _) => {
                 let (client, namespace) = cluster.required_by("--policy-configmap")?;
-                PolicyLocation::ConfigMap(
-                    Box::new(Api::namespaced(client, &namespace)),
-                    name.clone(),
-                )
+                PolicyLocation::ConfigMap { client, namespace, name: name.clone() }
             }
             (None, Some(path)) => PolicyLocation::File(path.clone()),
             (None, None) => PolicyLocation::BuiltIn,

@@ -12,16 +12,17 @@ use std::sync::Arc;
 use anyhow::Result;
 use futures::stream::{self, FuturesUnordered};
 use futures::{Stream, StreamExt};
-use kube::Client;
-use kube::runtime::watcher::Event;
+use kube::runtime::watcher::{Config, Event};
+use kube::{Api, Client};
 use tokio::time::{Instant, sleep_until};
 
-use crate::api::{NodeSpec, PartialObject};
-use crate::cache::{WatchStatus, events_of};
+use crate::api::{NodeSpec, ObjectKind, PartialObject};
+use crate::cache::{WatchStatus, discovery};
 use crate::metrics::{METRICS, Program};
 use crate::policy::Policy;
 use crate::server::http::{admin, bind};
 use crate::server::{Lifecycle, PolicyLoader, PolicyLocation, Signals, StartupStep};
+use crate::supervisor;
 use node_writer::NodeWriter;
 use taint_keeper::TaintKeeper;
 
@@ -42,12 +43,13 @@ pub async fn run(settings: ControllerSettings) -> Result<()> {
     let socket = bind(settings.admin_listen, "--admin-listen").await?;
     tracing::info!(admin_listen = %socket.local_addr()?, version = env!("CARGO_PKG_VERSION"), "listening");
     let lifecycle = Arc::new(Lifecycle::waiting_for([StartupStep::Policy, StartupStep::Watches]));
+    supervisor::spawn("the probes", admin::serve(socket, lifecycle.clone(), Program::Controller));
+    let taints = keep_taints(settings.client, policy_loader, &lifecycle);
     tokio::select! {
-        () = admin::serve(socket, lifecycle.clone(), Program::Controller) => {}
-        () = keep_taints(settings.client, policy_loader, &lifecycle) => {}
-        _ = signals.next() => {}
+        () = supervisor::supervised("the taints", taints) => Ok(()),
+        error = supervisor::failure() => Err(error),
+        _ = signals.next() => Ok(()),
     }
-    Ok(())
 }
 
 /// Feeds the keeper each change to the policy or a node, and makes the writes that it asks for.
@@ -55,8 +57,14 @@ async fn keep_taints(client: Client, mut policy_loader: PolicyLoader, lifecycle:
     let mut keeper = TaintKeeper::new(policy_loader.next_valid().await.0);
     lifecycle.complete(StartupStep::Policy);
     let watch_status = WatchStatus::new("nodes");
+    let all_nodes = |client| {
+        Api::<PartialObject<NodeSpec>>::all_with(
+            client,
+            &discovery::built_in_resource(ObjectKind::Node),
+        )
+    };
     let mut policies = pin!(later_policies(policy_loader));
-    let mut nodes = pin!(node_events(client.clone(), &watch_status));
+    let mut nodes = pin!(watch_status.events(client.clone(), all_nodes, Config::default()));
     let (writer, mut writes) = (NodeWriter::new(client), FuturesUnordered::new());
     loop {
         let (due, next_due) = keeper.take_due(Instant::now(), MAX_WRITES_AT_ONCE - writes.len());
@@ -64,32 +72,19 @@ async fn keep_taints(client: Client, mut policy_loader: PolicyLoader, lifecycle:
         METRICS.nodes_missing_taints.set(keeper.count_missing().try_into().unwrap_or(i64::MAX));
         tokio::select! {
             Some(policy) = policies.next() => keeper.set_policy(policy),
-            Some(event) = nodes.next() => {
+            event = nodes.next() => {
+                let Some(event) = event else { return };
                 if matches!(event, Event::InitDone) {
-                    watch_status.report_listed();
                     lifecycle.complete(StartupStep::Watches);
                 }
                 keeper.observe(event);
             }
             Some((node, outcome)) = writes.next() => keeper.finish(&node, outcome),
             () = sleep_until(next_due.unwrap_or_else(Instant::now)), if next_due.is_some() => {}
-            else => return,
         }
     }
 }
 
 fn later_policies(loader: PolicyLoader) -> impl Stream<Item = Policy> {
     stream::unfold(loader, async |mut loader| Some((loader.next_valid().await.0, loader)))
-}
-
-fn node_events(
-    client: Client,
-    status: &WatchStatus,
-) -> impl Stream<Item = Event<PartialObject<NodeSpec>>> {
-    events_of::<NodeSpec>(client).filter_map(async |event| {
-        if let Err(error) = &event {
-            status.report_and_wait(error).await;
-        }
-        event.ok()
-    })
 }

@@ -4,6 +4,8 @@ use std::collections::BTreeSet;
 
 use wildmatch::WildMatchPattern;
 
+use crate::api::WorkMeter;
+
 /// `*` is the only wildcard. NUL, which no name holds, takes the place of `?`.
 type Glob = WildMatchPattern<'*', '\0'>;
 
@@ -18,6 +20,11 @@ impl NamePatterns {
     /// Whether the name is listed or matches a glob.
     pub fn contains(&self, name: &str) -> bool {
         self.exact.contains(name) || self.globs.iter().any(|glob| glob.matches(name))
+    }
+
+    /// The steps that [`Self::contains`] may take for the name.
+    pub fn steps_for(&self, name: &str) -> usize {
+        WorkMeter::LOOKUP + self.globs.len() * (name.len() + 4)
     }
 
     pub(super) fn insert(&mut self, pattern: &str) {

@@ -24,6 +24,7 @@ pub use reconcile::{Install, Webhooks};
 
 use crate::cache::ClusterCache;
 use crate::metrics::Program;
+use crate::supervisor::{self, supervised};
 use http::{Listener, admin, bind, webhook};
 pub(crate) use lifecycle::StartupStep;
 pub(crate) use policy_loader::PolicyLoader;
@@ -47,8 +48,16 @@ pub struct Settings {
     pub drain_time: Duration,
 }
 
-/// Serves until a signal. The first one drains, and a second one stops at once.
+/// Serves until a signal, or until a background task stops. The first signal drains, and a second
+/// one stops at once.
 pub async fn run(settings: Settings) -> Result<()> {
+    tokio::select! {
+        outcome = serve(settings) => outcome,
+        error = supervisor::failure() => Err(error),
+    }
+}
+
+async fn serve(settings: Settings) -> Result<()> {
     let mut policy_loader = PolicyLoader::open(settings.policy, settings.own_namespace)?;
     let tls = settings.tls_files.load_and_watch()?;
     let mut signals = Signals::listen()?;
@@ -68,15 +77,18 @@ pub async fn run(settings: Settings) -> Result<()> {
             .chain(certificate_step)
             .chain(registration_step),
     ));
-    tokio::spawn(admin::serve(admin_socket, lifecycle.clone(), Program::Webhook));
+    let probes = admin::serve(admin_socket, lifecycle.clone(), Program::Webhook);
+    supervisor::spawn("the probes", async {
+        probes.await;
+        std::future::pending().await
+    });
 
     let (policy, revision) = tokio::select! {
         first = policy_loader.next_valid() => first,
         _ = signals.next() => return Ok(()),
     };
     lifecycle.complete(StartupStep::Policy);
-    let cache = ClusterCache::start(policy, revision, settings.client);
-    tokio::spawn(policy_loader.apply_changes(cache.clone()));
+    let cache = ClusterCache::new(policy, revision, settings.client);
     let reconciler = settings
         .install
         .map(|install| Reconciler::new(install, tls.clone(), lifecycle.clone(), cache.clone()));
@@ -85,32 +97,43 @@ pub async fn run(settings: Settings) -> Result<()> {
         tls: Some(tls),
         lifecycle: lifecycle.clone(),
     };
-    let webhook_task = tokio::spawn(listener.serve(webhook_socket));
-    tokio::spawn(reconcile_once_synced(cache, lifecycle.clone(), reconciler));
+    let reviews = tokio::spawn(listener.serve(webhook_socket));
 
-    // Draining gives a pod time to leave its Service. SIGINT comes from a terminal, and skips it.
-    let drain_time = if signals.next().await == SignalKind::terminate() {
-        settings.drain_time
-    } else {
-        Duration::ZERO
-    };
-    tracing::info!(?drain_time, "draining");
-    lifecycle.start_draining();
-    let drained = async {
-        tokio::time::sleep(drain_time).await;
-        lifecycle.stop();
-        webhook_task.await
+    // These parse policies and listings, so they run on this thread, which answers no review.
+    let background = async {
+        tokio::join!(
+            supervised("the watches", cache.watch()),
+            supervised("the policy", policy_loader.apply_changes(cache.clone())),
+            supervised(
+                "the webhook configurations",
+                reconcile_once_synced(&cache, &lifecycle, reconciler)
+            ),
+        )
     };
     tokio::select! {
-        outcome = drained => Ok(outcome?),
-        _ = signals.next() => Ok(()),
+        _ = background => Ok(()),
+        () = drain_on_signal(signals, &lifecycle, settings.drain_time) => Ok(()),
+        stopped = reviews => Ok(stopped?),
     }
 }
 
-/// Waits for the watches, and then runs the reconciler if there is one.
+/// Stops the listeners after the first signal, and returns on the second.
+async fn drain_on_signal(mut signals: Signals, lifecycle: &Lifecycle, drain_time: Duration) {
+    // Draining gives a pod time to leave its Service. SIGINT comes from a terminal, and skips it.
+    let drain_time =
+        if signals.next().await == SignalKind::terminate() { drain_time } else { Duration::ZERO };
+    tracing::info!(?drain_time, "draining");
+    lifecycle.start_draining();
+    if tokio::time::timeout(drain_time, signals.next()).await.is_err() {
+        lifecycle.stop();
+        signals.next().await;
+    }
+}
+
+/// Waits for the watches, and then runs the reconciler, if there is one, until the server drains.
 async fn reconcile_once_synced(
-    cache: Arc<ClusterCache>,
-    lifecycle: Arc<Lifecycle>,
+    cache: &ClusterCache,
+    lifecycle: &Lifecycle,
     reconciler: Option<Reconciler>,
 ) {
     cache.synced().await;
@@ -118,4 +141,5 @@ async fn reconcile_once_synced(
     if let Some(reconciler) = reconciler {
         reconciler.run().await;
     }
+    std::future::pending().await
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use k8s_openapi::api::core::v1::ConfigMap;
-use kube::{Api, ResourceExt};
+use kube::{Api, Client, ResourceExt};
 
 use super::http::webhook::Endpoint;
 use super::polled_files::PolledFiles;
@@ -22,8 +22,7 @@ const POLICY_KEY: &str = "policy.yaml";
 pub enum PolicyLocation {
     BuiltIn,
     File(PathBuf),
-    /// The API of the ConfigMap's namespace, and its name.
-    ConfigMap(Box<Api<ConfigMap>>, String),
+    ConfigMap { client: Client, namespace: String, name: String },
 }
 
 /// A policy, with its revision if it came from a ConfigMap.
@@ -56,10 +55,18 @@ impl PolicyLoader {
                 let policy = Policy::parse(&display_path, &bytes)?;
                 (PolicyUpdates::File { display_path, file }, Some(policy))
             }
-            PolicyLocation::ConfigMap(api, name) => (
-                PolicyUpdates::ConfigMap(Box::new(ObjectWatch::start(*api, "configmaps", &name))),
-                None,
-            ),
+            PolicyLocation::ConfigMap { client, namespace, name } => {
+                let scope = move |client| Api::namespaced(client, &namespace);
+                (
+                    PolicyUpdates::ConfigMap(Box::new(ObjectWatch::start(
+                        client,
+                        scope,
+                        "configmaps",
+                        &name,
+                    ))),
+                    None,
+                )
+            }
         };
         Ok(Self { updates, initial: initial.map(|policy| (policy, None)), own_namespace })
     }

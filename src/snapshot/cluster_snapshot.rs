@@ -16,9 +16,9 @@ use super::{
 };
 use crate::admission::{NodeIndex, ObjectStore};
 use crate::api::{
-    CONTROLLER_REVISION_HASH_LABEL, Node, NodeSpec, ObjectName, POD_TEMPLATE_HASH_LABEL,
-    PartialObject, ResourceClaimSpec, ResourceClaimTemplateSpec, ResourceList, RuntimeClass,
-    RuntimeClassScheduling, Text, WorkloadKind,
+    CONTROLLER_REVISION_HASH_LABEL, DeviceClassSpec, Node, NodeSpec, ObjectName,
+    POD_TEMPLATE_HASH_LABEL, PartialObject, ResourceClaimSpec, ResourceClaimTemplateSpec,
+    ResourceList, RuntimeClass, RuntimeClassScheduling, Text, WorkloadKind,
 };
 use crate::policy::Policy;
 use crate::scheduler::NodeInfo;
@@ -95,6 +95,11 @@ impl ClusterSnapshot {
             ObjectKind::Node => self.add_node(json),
             ObjectKind::Namespace => self.add_namespace(json),
             ObjectKind::RuntimeClass => self.add_runtime_class(json),
+            ObjectKind::DeviceClass => {
+                let (name, class) = parse_cluster_scoped::<DeviceClassSpec, IgnoredAny>(json)?;
+                self.store.device_classes.insert(name, class.spec.extended_resource_name);
+                Ok(())
+            }
             ObjectKind::Claim => {
                 let (name, claim) = self.parse_namespaced::<ResourceClaimSpec>(json)?;
                 self.store.claims.insert(name, claim.device_classes());

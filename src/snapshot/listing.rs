@@ -1,20 +1,22 @@
 //! Lists every object of a kind once, a page at a time.
 
 use anyhow::{Context, Result, anyhow};
-use kube::Client;
 use kube::api::ListParams;
-use kube::core::{ListMeta, Request};
+use kube::core::{DynamicObject, ListMeta, Request};
+use kube::{Client, Resource};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokio::time::{Duration, timeout};
 
 use crate::api::ObjectKind;
+use crate::cache::discovery;
 use crate::snapshot::{ClusterSnapshot, RawObject};
 
 /// The same as kubectl's. A page is held in memory while it is read.
 const PAGE_SIZE: u32 = 500;
 /// The API server's own default timeout for a request.
 const PAGE_TIMEOUT: Duration = Duration::from_secs(60);
+const NO_ANSWER: &str = "the API server did not answer within a minute";
 const UNFINISHED_PODS: &str = "status.phase!=Succeeded,status.phase!=Failed";
 
 #[derive(Deserialize)]
@@ -32,16 +34,18 @@ pub async fn list(
     snapshot: &mut ClusterSnapshot,
     progress: impl Fn(usize),
 ) -> Result<()> {
-    let request = Request::new(kind.api_names().url_path());
+    let served =
+        timeout(PAGE_TIMEOUT, discovery::resource_of(client, kind)).await.context(NO_ANSWER)?;
+    let Some(resource) = served.map_err(cause_of)? else { return Ok(()) };
+    let request = Request::new(DynamicObject::url_path(&resource, None));
     let mut parameters = ListParams::default().limit(PAGE_SIZE);
     parameters.field_selector = (kind == ObjectKind::Pod).then(|| UNFINISHED_PODS.to_owned());
     loop {
         let reply = timeout(PAGE_TIMEOUT, client.request_text(request.list(&parameters)?)).await;
-        let json = match reply.context("the API server did not answer within a minute")? {
-            // Before 1.34 a cluster serves no claims of this version.
+        let json = match reply.context(NO_ANSWER)? {
+            // Few roles may read these, and few clusters have one that names a resource.
             Err(kube::Error::Api(status))
-                if status.code == 404
-                    && matches!(kind, ObjectKind::Claim | ObjectKind::ClaimTemplate) =>
+                if status.code == 403 && kind == ObjectKind::DeviceClass =>
             {
                 return Ok(());
             }

@@ -67,7 +67,12 @@ spec:
       expr: rate(poolguard_watch_errors_total{ {{- $own -}} }[5m]) > 0
       for: 10m
       labels: {severity: warning}
-      annotations: {summary: "Verdicts rest on a stale view of the cluster."}
+      annotations: {summary: "A watch keeps failing. The log says why."}
+    - alert: PoolguardCacheStale
+      expr: poolguard_watch_age_seconds{ {{- $own -}} } > 30
+      for: 1m
+      labels: {severity: critical}
+      annotations: {summary: "A replica is cut off from the API server, and denies pods whose verdict needs what it cannot read."}
     {{- if include "poolguard.hasController" . }}
     {{- $controller := printf "job=\"poolguard-controller\", namespace=%s" (include "poolguard.namespace" .) }}
     - alert: PoolguardControllerDown

@@ -19,6 +19,9 @@ rules:
 - apiGroups: [resource.k8s.io]
   resources: [resourceclaims, resourceclaimtemplates]
   verbs: [get, list, watch]
+- apiGroups: [resource.k8s.io]
+  resources: [deviceclasses]
+  verbs: [list, watch]
 # A binding carries no pod spec.
 - apiGroups: [""]
   resources: [pods]

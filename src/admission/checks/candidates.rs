@@ -5,7 +5,7 @@
 //! by asking for a GPU. `spill` lifts the hold.
 
 use crate::admission::context::PodContext;
-use crate::api::LabelSelector;
+use crate::api::{LabelSelector, Node, WorkMeter};
 use crate::policy::{Mode, Placement, Pool, Rule};
 
 /// A pool with labels, which a pod can be given affinity for.
@@ -19,6 +19,11 @@ impl<'a> CandidatePool<'a> {
     /// `None` for a pool that only adds tolerations.
     pub fn of(pool: &'a Pool) -> Option<Self> {
         Some(Self { pool, nodes: pool.nodes.as_ref()? })
+    }
+
+    pub fn selects(self, node: &Node, work: &WorkMeter) -> bool {
+        work.spend(WorkMeter::LOOKUP * self.nodes.requirements().len())
+            && self.nodes.matches(&node.labels)
     }
 
     pub fn selectors(candidates: &[Self]) -> Vec<&'a LabelSelector> {

@@ -13,7 +13,10 @@ use crate::policy::{Mode, Placement};
 pub fn check_routes<'a>(context: &PodContext<'a>, mode: Mode) -> Vec<Violation<'a>> {
     let mut distinct: Vec<&(_, _)> = Vec::new();
     for undecided @ (pool, error) in &context.undecided {
-        if pool.protection.mode >= mode && !distinct.iter().any(|(_, earlier)| earlier == error) {
+        if pool.protection.mode >= mode
+            && context.cluster.work.spend(4 * distinct.len())
+            && !distinct.iter().any(|(_, earlier)| earlier == error)
+        {
             distinct.push(undecided);
         }
     }
@@ -52,7 +55,7 @@ fn escape<'a>(
 ) -> Option<Escape<'a>> {
     match &placement.pin {
         Some(pin) => pin.names().iter().find_map(|name| match context.cluster.node(name) {
-            Ok(node) => (!pools.iter().any(|required| required.pool.selects(node)))
+            Ok(node) => (!pools.iter().any(|required| required.selects(node, placement.work)))
                 .then_some(Escape::Named(node)),
             Err(error) => Some(Escape::Unknown(error)),
         }),

@@ -15,7 +15,7 @@ use crate::admission::cluster_view::LookupError;
 use crate::admission::context::PodContext;
 use crate::admission::placement::{MutatedPlacement, NodePin};
 use crate::api::{
-    FenceError, LabelSelector, Node, RequiredNodeAffinity, TaintEffect, TaintPattern,
+    FenceError, LabelSelector, Node, RequiredNodeAffinity, TaintEffect, TaintPattern, WorkMeter,
 };
 use crate::policy::{Mode, OnTrespass, Pool, ProtectedNodes};
 
@@ -90,6 +90,7 @@ pub fn fence_pinned<'a>(
         let mut is_fenced = false;
         for nodes in labels(&reach.paths(target)) {
             if placement.affinity.overlaps(nodes)
+                && context.cluster.work.spend(named.len() * WorkMeter::LOOKUP)
                 && !named.iter().any(|node| nodes.matches(&node.labels))
                 && let Ok(affinity) = placement.affinity.without(nodes)
             {
@@ -147,7 +148,12 @@ pub fn labels<'a>(paths: &[AccessPath<'a>]) -> impl Iterator<Item = &'a LabelSel
 /// Whether routing or Kubernetes would add a toleration for this taint, had the author written
 /// none.
 pub fn is_added_for_it(context: &PodContext<'_>, taint: TaintPattern<'_>) -> bool {
-    let mut routed = context.pools.iter().copied().flat_map(Pool::tolerations);
+    let mut routed = context
+        .pools
+        .iter()
+        .copied()
+        .flat_map(Pool::tolerations)
+        .take_while(|_| context.cluster.work.spend(2));
     routed.any(|toleration| toleration.tolerates(taint)) || is_for_extended_resource(context, taint)
 }
 
@@ -156,7 +162,7 @@ fn is_for_extended_resource(context: &PodContext<'_>, taint: TaintPattern<'_>) -
     let is_extended = taint.key.contains('/') && !taint.key.contains("kubernetes.io/");
     is_extended
         && taint.effect == Some(TaintEffect::NoSchedule)
-        && context.pod.spec.named_resources().contains(taint.key)
+        && context.names_resource(taint.key)
 }
 
 /// Whether the author chose to come: the policy says `Deny`, and a toleration of their own opens

@@ -35,7 +35,7 @@ pub fn exist_in(context: &PodContext<'_>, candidate: CandidatePool<'_>) -> bool 
 /// the selectors. A pool with no nodes may scale up from zero with just what is wanted.
 pub fn candidates_that_all_fail<'a>(context: &PodContext<'a>) -> Option<Vec<CandidatePool<'a>>> {
     let mut open = Some(candidates::required(context, Mode::Warn)).filter(|all| !all.is_empty())?;
-    let affinity = RequiredNodeAffinity::of(&context.pod.spec);
+    let affinity = RequiredNodeAffinity::metered(&context.pod.spec, &context.cluster.work);
     if affinity.entries() == 0
         || affinity.named_nodes().is_some()
         || !context.pod.spec.node_name.is_empty()

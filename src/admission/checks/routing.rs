@@ -20,7 +20,9 @@ pub fn route<'a>(
 ) -> Vec<&'a Pool> {
     tolerate_taints(context, placement, mode);
     for extra in context.routing_pools(mode).flat_map(|pool| &pool.extra_tolerations) {
-        retime_defaults(context, placement, extra);
+        if placement.work.spend(4 * context.pod.spec.tolerations.len()) {
+            retime_defaults(context, placement, extra);
+        }
         placement.tolerate(extra);
     }
     let chosen = add_affinity(context, placement, mode);
@@ -64,8 +66,9 @@ fn confine<'a>(
     mut open: Vec<CandidatePool<'a>>,
 ) -> Option<Vec<CandidatePool<'a>>> {
     if let Some(pin) = &placement.pin {
-        let named = || pin.names().iter().filter_map(|name| context.cluster.node(name).ok());
-        open.retain(|candidate| named().any(|node| candidate.pool.selects(node)));
+        let named: Vec<_> =
+            pin.names().iter().filter_map(|name| context.cluster.node(name).ok()).collect();
+        open.retain(|candidate| named.iter().any(|node| candidate.selects(node, placement.work)));
         if let NodePin::Direct(_) = pin {
             return Some(open).filter(|open| !open.is_empty());
         }
@@ -117,9 +120,10 @@ fn prefer<'a>(
     }
     let written = context.pod.spec.preferred_terms();
     let is_there = |candidate: &CandidatePool<'_>| {
-        written
-            .iter()
-            .any(|term| term.preference.match_expressions == candidate.nodes.requirements())
+        context.cluster.work.spend(2 * written.len())
+            && written
+                .iter()
+                .any(|term| term.preference.match_expressions == candidate.nodes.requirements())
     };
     if let Some(candidate) = candidates::with_labels(context, mode).find(is_there) {
         return Some(candidate);

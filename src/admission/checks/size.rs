@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::api::{MAX_SELECTOR_ENTRIES, NodeSelectorTerm, PodSpec};
+use crate::api::{MAX_SELECTOR_ENTRIES, MAX_STEPS, NodeSelectorTerm, PodSpec};
 
 /// Real pods have a few dozen at most.
 const MAX_TOLERATIONS: usize = 1_000;
@@ -20,6 +20,13 @@ pub struct ExceededLimit {
     pub unit: &'static str,
     pub limit: usize,
 }
+
+/// For a pod whose verdict has run out of steps.
+pub const TOO_MUCH_WORK: ExceededLimit = ExceededLimit {
+    field: "affinity",
+    unit: "comparisons of the pod's terms, tolerations and resources with the policy",
+    limit: MAX_STEPS,
+};
 
 /// The limits on what a policy's rules read.
 pub fn check_names(spec: &PodSpec<'_>, resources: &BTreeSet<&str>) -> Result<(), ExceededLimit> {

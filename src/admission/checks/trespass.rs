@@ -36,6 +36,7 @@ pub fn check<'a>(
         let taints: Vec<_> = taints
             .filter(|taint| !(is_blamed && fencing::is_added_for_it(context, *taint)))
             .collect();
+        placement.work.spend(100 + placement.tolerations.len() * (taints.len() + 2));
         let tolerations = placement.tolerations.iter().copied().enumerate();
         Some(Violation::Trespass(Trespass {
             target,

@@ -11,12 +11,15 @@ use std::fmt;
 pub use node_index::{ControlPlaneNode, NodeIndex};
 pub use object_store::ObjectStore;
 
-use crate::api::{DeviceClasses, Labels, Node, ObjectName, RuntimeClass, Text};
+use crate::api::{
+    DeviceClasses, Labels, Node, ObjectKind, ObjectName, RuntimeClass, Text, WorkMeter,
+};
 
 /// An object, or the list of nodes, that a verdict asks for.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Lookup {
     AllNodes,
+    AllDeviceClasses,
     Node(ObjectName),
     Namespace(ObjectName),
     RuntimeClass(ObjectName),
@@ -25,10 +28,30 @@ pub enum Lookup {
     Pod(ObjectName),
 }
 
+impl Lookup {
+    pub fn kind(&self) -> ObjectKind {
+        match self {
+            Self::AllNodes | Self::Node(_) => ObjectKind::Node,
+            Self::AllDeviceClasses => ObjectKind::DeviceClass,
+            Self::Namespace(_) => ObjectKind::Namespace,
+            Self::RuntimeClass(_) => ObjectKind::RuntimeClass,
+            Self::Claim(_) => ObjectKind::Claim,
+            Self::ClaimTemplate(_) => ObjectKind::ClaimTemplate,
+            Self::Pod(_) => ObjectKind::Pod,
+        }
+    }
+
+    /// Whether only a watch can answer it.
+    fn is_a_list(&self) -> bool {
+        matches!(self, Self::AllNodes | Self::AllDeviceClasses)
+    }
+}
+
 impl fmt::Display for Lookup {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (kind, object) = match self {
             Self::AllNodes => return f.write_str("the list of nodes"),
+            Self::AllDeviceClasses => return f.write_str("the list of DeviceClasses"),
             Self::Node(object) => ("node", object),
             Self::Namespace(object) => ("namespace", object),
             Self::RuntimeClass(object) => ("RuntimeClass", object),
@@ -63,6 +86,10 @@ pub enum LookupFailure {
 #[derive(Debug, Default)]
 pub struct ClusterView<'a> {
     backing: Backing<'a>,
+    /// The kinds whose objects in the first store may be out of date, and so are not used.
+    stale: &'a [ObjectKind],
+    /// Counts the steps of the current verdict.
+    pub work: WorkMeter,
     misses: RefCell<BTreeSet<Lookup>>,
 }
 
@@ -89,6 +116,11 @@ impl<'a> ClusterView<'a> {
         Self { backing: Backing::Given(store), ..Self::default() }
     }
 
+    /// The same view, without the first store's objects of these kinds.
+    pub fn without_stale(self, stale: &'a [ObjectKind]) -> Self {
+        Self { stale, ..self }
+    }
+
     /// What was asked for and not found.
     pub fn into_misses(self) -> BTreeSet<Lookup> {
         self.misses.into_inner()
@@ -96,7 +128,7 @@ impl<'a> ClusterView<'a> {
 
     /// `None` when there is no cluster, where selectors alone decide.
     pub(super) fn node_index(&self) -> Result<Option<&'a NodeIndex>, LookupError> {
-        let listed = self.stores().iter().find_map(|store| store.node_index.as_ref());
+        let listed = self.current(ObjectKind::Node).find_map(|store| store.node_index.as_ref());
         match (listed, &self.backing) {
             (None, Backing::Cluster { .. }) => Err(self.miss(Lookup::AllNodes)),
             _ => Ok(listed),
@@ -105,6 +137,25 @@ impl<'a> ClusterView<'a> {
 
     pub(super) fn node(&self, name: &str) -> Result<&'a Node, LookupError> {
         self.find(Lookup::Node, ObjectName::global(name), ObjectStore::node)
+    }
+
+    /// The node as it was last seen, however long ago that was.
+    pub(super) fn last_known_node(&self, name: &str) -> Option<&'a Node> {
+        self.stores().iter().find_map(|store| store.node(&ObjectName::global(name)))
+    }
+
+    /// The DeviceClasses whose devices a pod gets by asking for this resource.
+    pub(super) fn device_classes_of(
+        &self,
+        resource: &str,
+    ) -> Result<impl Iterator<Item = &'a str>, LookupError> {
+        if self.stale.contains(&ObjectKind::DeviceClass) {
+            return Err(self.miss(Lookup::AllDeviceClasses));
+        }
+        self.work.spend(self.stores().iter().map(|store| store.device_classes.len()).sum());
+        let classes = self.stores().iter().flat_map(|store| &store.device_classes);
+        let serving = classes.filter(move |(_, served)| served.as_deref() == Some(resource));
+        Ok(serving.map(|(class, _)| &*class.name))
     }
 
     pub(super) fn namespace_labels(&self, name: &str) -> Result<&'a Labels<'static>, LookupError> {
@@ -140,8 +191,15 @@ impl<'a> ClusterView<'a> {
         name: ObjectName,
         get: impl Fn(&'a ObjectStore, &ObjectName) -> Option<&'a T>,
     ) -> Result<&'a T, LookupError> {
-        let found = self.stores().iter().find_map(|store| get(store, &name));
+        self.work.spend(10 * WorkMeter::LOOKUP);
+        let kind = lookup(ObjectName::global("")).kind();
+        let found = self.current(kind).find_map(|store| get(store, &name));
         found.ok_or_else(|| self.miss(lookup(name)))
+    }
+
+    /// The stores whose objects of this kind are up to date.
+    fn current(&self, kind: ObjectKind) -> impl Iterator<Item = &'a ObjectStore> {
+        self.stores().iter().copied().skip(usize::from(self.stale.contains(&kind)))
     }
 
     fn stores(&self) -> &[&'a ObjectStore] {
@@ -157,7 +215,7 @@ impl<'a> ClusterView<'a> {
             Backing::NoCluster => LookupFailure::NoCluster,
             Backing::Given(_) => LookupFailure::NotGiven,
             Backing::Cluster { unanswered, .. }
-                if lookup == Lookup::AllNodes || unanswered.contains(&lookup) =>
+                if lookup.is_a_list() || unanswered.contains(&lookup) =>
             {
                 LookupFailure::NoAnswer
             }

@@ -1,27 +1,29 @@
 //! A cluster's nodes, grouped by the pools of one policy, so that no review scans them all.
 //! `policy::membership` defines the groups.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::sync::Arc;
+
+use imbl::OrdMap;
 
 use crate::api::{LabelOperator, LabelSelector, Node};
 use crate::policy::{Policy, Pool};
 
-type Nodes = BTreeMap<String, Arc<Node>>;
+type Nodes = OrdMap<Arc<str>, Arc<Node>>;
 
 /// Every node of a cluster. It answers only for the policy that it was made with.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct NodeIndex {
     policy: Arc<Policy>,
-    by_name: HashMap<String, Arc<Node>>,
-    control_plane: BTreeMap<String, ControlPlaneNode>,
+    by_name: Nodes,
+    control_plane: OrdMap<Arc<str>, ControlPlaneNode>,
     /// In the order of the policy's pools.
     pools: Vec<PoolNodes>,
     /// The positions of the pools that have a mistainted node.
     with_mistainted_nodes: BTreeSet<usize>,
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 struct PoolNodes {
     members: Nodes,
     mistainted_nodes: Nodes,
@@ -29,7 +31,7 @@ struct PoolNodes {
 }
 
 /// A node with a control-plane label or taint.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct ControlPlaneNode {
     pub node: Arc<Node>,
     /// Selects the nodes with the same control-plane labels. `None` if it has only a taint.
@@ -42,8 +44,8 @@ impl NodeIndex {
         let pools = policy.pools.iter().map(|_| PoolNodes::default()).collect();
         Self {
             policy,
-            by_name: HashMap::new(),
-            control_plane: BTreeMap::new(),
+            by_name: Nodes::new(),
+            control_plane: OrdMap::new(),
             pools,
             with_mistainted_nodes: BTreeSet::new(),
         }
@@ -57,16 +59,17 @@ impl NodeIndex {
             return;
         }
         self.remove(&node.name);
+        let name = Arc::<str>::from(&*node.name);
         let unexplained = self.policy.unexplained_taints(&node, |_| false);
         for (pool, nodes) in self.policy.pools.iter().zip(&mut self.pools) {
             if pool.selects(&node) {
-                nodes.members.insert(node.name.clone(), node.clone());
+                nodes.members.insert(name.clone(), node.clone());
                 if pool.is_mistainted_node(&node) {
-                    nodes.mistainted_nodes.insert(node.name.clone(), node.clone());
+                    nodes.mistainted_nodes.insert(name.clone(), node.clone());
                     self.with_mistainted_nodes.insert(pool.index);
                 }
             } else if pool.is_unlabelled_node(&node, &unexplained) {
-                nodes.unlabelled_nodes.insert(node.name.clone(), node.clone());
+                nodes.unlabelled_nodes.insert(name.clone(), node.clone());
             }
         }
         if let Some(control_plane) =
@@ -78,10 +81,9 @@ impl NodeIndex {
             {
                 peers.get_or_insert_default().require(label, LabelOperator::In, &[value]);
             }
-            self.control_plane
-                .insert(node.name.clone(), ControlPlaneNode { node: node.clone(), peers });
+            self.control_plane.insert(name.clone(), ControlPlaneNode { node: node.clone(), peers });
         }
-        self.by_name.insert(node.name.clone(), node);
+        self.by_name.insert(name.clone(), node);
     }
 
     /// The same nodes under another policy, or `None` if it is the same policy.

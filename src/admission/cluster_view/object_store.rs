@@ -1,23 +1,25 @@
 //! The objects that verdicts can depend on, each reduced to the fields that they read.
 
-use std::collections::HashMap;
+use imbl::OrdMap;
 
 use super::NodeIndex;
 use crate::api::{DeviceClasses, Labels, Node, ObjectName, RuntimeClass};
 
-/// Some of a cluster's objects at one moment.
-#[derive(Debug, Default)]
+/// Some of a cluster's objects at one moment. Clones share their maps, so one is cheap to make.
+#[derive(Clone, Debug, Default)]
 pub struct ObjectStore {
     /// Every node, once they have been listed.
     pub node_index: Option<NodeIndex>,
     /// Nodes that were read one by one.
-    pub nodes: HashMap<ObjectName, Node>,
-    pub namespaces: HashMap<ObjectName, Labels<'static>>,
-    pub runtime_classes: HashMap<ObjectName, RuntimeClass>,
-    pub claims: HashMap<ObjectName, DeviceClasses>,
-    pub claim_templates: HashMap<ObjectName, DeviceClasses>,
+    pub nodes: OrdMap<ObjectName, Node>,
+    pub namespaces: OrdMap<ObjectName, Labels<'static>>,
+    pub runtime_classes: OrdMap<ObjectName, RuntimeClass>,
+    pub claims: OrdMap<ObjectName, DeviceClasses>,
+    pub claim_templates: OrdMap<ObjectName, DeviceClasses>,
+    /// The `extendedResourceName` of each DeviceClass.
+    pub device_classes: OrdMap<ObjectName, Option<String>>,
     /// As JSON, for a [`crate::api::Pod`] to borrow from.
-    pub pods: HashMap<ObjectName, String>,
+    pub pods: OrdMap<ObjectName, String>,
 }
 
 impl ObjectStore {

@@ -40,8 +40,14 @@ fn judge<'a>(
     let may_leave_its_pool = binder == Binder::Other && context.policy.confines_pods;
     let is_open = match context.cluster.node(binding.node()) {
         Ok(node) => is_open_to_namespace(context, node),
-        // Cut off from the API server, poolguard must not keep all pods off the nodes that join.
-        Err(error) => binder == Binder::TrustedScheduler && error.cause == LookupFailure::NoAnswer,
+        // Cut off from the API server, poolguard must not keep ordinary pods from being placed.
+        Err(error)
+            if binder == Binder::TrustedScheduler && error.cause == LookupFailure::NoAnswer =>
+        {
+            let last_known = context.cluster.last_known_node(binding.node());
+            last_known.is_none_or(|node| is_open_to_namespace(context, node))
+        }
+        Err(_) => false,
     };
     if is_open && !may_leave_its_pool {
         return Ok(Vec::new());

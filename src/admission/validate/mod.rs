@@ -6,7 +6,7 @@ pub(super) mod workload;
 
 use binding::Binder;
 
-use super::checks::present_nodes;
+use super::checks::{present_nodes, size};
 use super::context::{Context, Origin, PodContext};
 use super::modes::strictest_severity;
 use super::{ClusterView, Finding, Request, RequestObject, Severity, Verdict, messages};
@@ -16,6 +16,7 @@ use crate::policy::Policy;
 /// Judges the object as it will be stored. It trusts nothing that [`super::mutate`] did.
 pub fn validate(policy: &Policy, cluster: &ClusterView<'_>, request: &Request<'_>) -> Verdict {
     let context = Context { policy, cluster, namespace: &request.namespace };
+    cluster.work.restart();
     let findings = match &request.object {
         _ if policy.exempts(&request.namespace) => Vec::new(),
         RequestObject::NewPod(pod) if request.user.is_kubelet_of(pod) => Vec::new(),
@@ -37,6 +38,7 @@ pub fn validate_scheduler_binding(
     match &request.object {
         RequestObject::Binding(binding) if !policy.exempts(&request.namespace) => {
             let context = Context { policy, cluster, namespace: &request.namespace };
+            cluster.work.restart();
             let findings = binding::created(context, binding, Binder::TrustedScheduler);
             Verdict { findings, ..Verdict::default() }
         }
@@ -52,21 +54,16 @@ fn warn_of_unmet_selectors(context: &PodContext<'_>, found: &mut Vec<Finding>) {
     }
 }
 
-/// Runs `validate`, unless the pod is over a size limit. Then that is the only finding.
+/// Runs `validate`, unless the pod is over a limit. Then that is the only finding.
 fn with_pod_context<'a>(
     context: Context<'a>,
     pod: &'a Pod<'a>,
     origin: Origin<'a>,
     validate: impl FnOnce(&mut PodContext<'a>) -> Vec<Finding>,
 ) -> Vec<Finding> {
-    match PodContext::new(context, pod, origin) {
-        Ok(mut context) => validate(&mut context),
-        Err(exceeded_limit) => {
-            vec![messages::exceeded_limit(
-                origin,
-                exceeded_limit,
-                strictest_severity(context.policy),
-            )]
-        }
-    }
+    let found = PodContext::new(context, pod, origin).map(|mut context| validate(&mut context));
+    let found = if context.cluster.work.has_run_out() { Err(size::TOO_MUCH_WORK) } else { found };
+    found.unwrap_or_else(|limit| {
+        vec![messages::exceeded_limit(origin, limit, strictest_severity(context.policy))]
+    })
 }

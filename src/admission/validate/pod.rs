@@ -36,7 +36,7 @@ pub fn updated<'a>(
     {
         return Vec::new();
     }
-    let before = PodContext::new(context, old, origin).ok();
+    let (before, work) = (PodContext::new(context, old, origin).ok(), &context.cluster.work);
     with_pod_context(context, new, origin, |context| {
         let forged =
             check_record(context, old_record, || admitted_for::needed_by_update(context, old));
@@ -45,7 +45,9 @@ pub fn updated<'a>(
             let was_there = |(found_in, earlier): &(Mode, Violation<'_>)| {
                 *found_in == mode && earlier.is_like(violation)
             };
-            !old_violations.iter().any(was_there) || violation.is_worse_than_in(&old.spec)
+            work.spend(2 * old_violations.len())
+                && (!old_violations.iter().any(was_there)
+                    || violation.is_worse_than_in(&old.spec, work))
         };
         let mut found = modes::findings_where(context, PendingMutation::None, is_added);
         if keeps_its_spec {

@@ -13,8 +13,8 @@ use axum::routing::post;
 use futures::FutureExt;
 
 use super::body::BodyBuffer;
-use crate::admission::{self, ClusterView, Outcome, Request, Verdict};
-use crate::cache::ClusterCache;
+use crate::admission::{self, ClusterView, Finding, Outcome, Request, Severity, Verdict};
+use crate::cache::{ClusterCache, slow_reviews};
 use crate::metrics::{DecisionLabels, METRICS};
 use crate::policy::Policy;
 use crate::server::policy_edit;
@@ -86,13 +86,33 @@ async fn respond(cache: Arc<ClusterCache>, endpoint: Endpoint, body: Body) -> Re
                 cause = error.message(),
                 "review refused"
             );
-            review::refuse(uid.as_deref(), &error)
+            let unjudged =
+                uid.as_deref().zip(admission_without_verdict(&cache.policy(), endpoint, &error));
+            let admitted = unjudged.and_then(|(uid, verdict)| review::answer(uid, &verdict).ok());
+            admitted.unwrap_or_else(|| review::refuse(uid.as_deref(), &error))
         });
     METRICS
         .review_duration
         .get_or_create(&[("webhook", endpoint.name())])
         .observe(start.elapsed().as_secs_f64());
     response
+}
+
+/// A policy that enforces nothing blocks nothing, even where there is no verdict. `None` for any other.
+fn admission_without_verdict(
+    policy: &Policy,
+    endpoint: Endpoint,
+    error: &ReviewError,
+) -> Option<Verdict> {
+    let severity = Severity::from(*policy.modes().first()?);
+    if severity == Severity::Deny || matches!(endpoint, Endpoint::ValidatePolicy) {
+        return None;
+    }
+    let problem = format!("Would be refused: {}.", error.message());
+    Some(Verdict {
+        findings: vec![Finding::new(severity, problem, String::new())],
+        ..Verdict::default()
+    })
 }
 
 async fn decide<'b>(
@@ -104,14 +124,20 @@ async fn decide<'b>(
         Endpoint::Mutate => admission::mutate,
         Endpoint::Validate => admission::validate,
         Endpoint::ValidateSchedulerBinding => admission::validate_scheduler_binding,
-        Endpoint::ValidatePolicy => return policy_edit::validate(body),
+        Endpoint::ValidatePolicy => return slow_reviews::run(|| policy_edit::validate(body)).await,
     };
     // Parsing is inside the closure, so a review that waits for a look-up holds only its bytes.
     // Such a review is rare, and is parsed again afterwards.
     let parse_and_admit = |policy: &Policy, cluster: &ClusterView<'_>| {
         Review::parse(body).map(|review| (review.identity, admit(policy, cluster, &review.request)))
     };
-    cache.evaluate(endpoint.lookup_time(), parse_and_admit).await
+    cache
+        .evaluate(
+            endpoint.lookup_time(),
+            body.len() > slow_reviews::QUICK_BODY_BYTES,
+            parse_and_admit,
+        )
+        .await
 }
 
 fn record_verdict(endpoint: Endpoint, identity: &ReviewIdentity<'_>, verdict: &Verdict) {

@@ -149,9 +149,14 @@ impl WatchedConfiguration {
         client: Client,
         name: &str,
     ) -> Self {
-        let api = Api::all_with(client, &ApiResource::erase::<K>(&()));
+        let resource = ApiResource::erase::<K>(&());
         Self {
-            watch: ObjectWatch::start(api, K::URL_PATH_SEGMENT, name),
+            watch: ObjectWatch::start(
+                client,
+                move |client| Api::all_with(client, &resource),
+                K::URL_PATH_SEGMENT,
+                name,
+            ),
             writer_behind_since: None,
         }
     }

@@ -23,8 +23,14 @@ pub struct CertSecret {
 
 impl CertSecret {
     pub fn watch(client: Client, namespace: &str, name: &str) -> Self {
+        let namespace = namespace.to_owned();
         Self {
-            watch: ObjectWatch::start(Api::namespaced(client, namespace), "secrets", name),
+            watch: ObjectWatch::start(
+                client,
+                move |client| Api::namespaced(client, &namespace),
+                "secrets",
+                name,
+            ),
             object: None,
             ca_bundle: String::new(),
         }

@@ -8,6 +8,7 @@ use anyhow::{Context, Result};
 use super::{KeyPair, ServingTls};
 use crate::metrics::METRICS;
 use crate::server::polled_files::PolledFiles;
+use crate::supervisor;
 
 /// Where a certificate chain and its key are.
 #[derive(Clone, Debug)]
@@ -55,7 +56,7 @@ fn apply_on_change<const N: usize>(
     let (mut files, first) = PolledFiles::open(paths)?;
     apply(tls, first).context(error_context.clone())?;
     let tls = tls.clone();
-    tokio::spawn(async move {
+    supervisor::spawn("the certificate files", async move {
         loop {
             match files
                 .changed()

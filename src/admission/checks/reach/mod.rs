@@ -5,13 +5,15 @@
 mod control_plane;
 mod pool;
 
+use std::collections::BTreeMap;
+
 pub use control_plane::excludes_a_role;
 
 use crate::admission::cluster_view::{LookupError, NodeIndex};
 use crate::admission::context::PodContext;
 use crate::admission::placement::{MutatedPlacement, NodePin};
-use crate::api::{LabelSelector, Node, RequiredNodeAffinity, Taint, TaintPattern};
-use crate::policy::{Mode, ProtectedNodes, UnexplainedTaints};
+use crate::api::{LabelSelector, Node, RequiredNodeAffinity, Taint, TaintPattern, WorkMeter};
+use crate::policy::{Mode, Pool, ProtectedNodes};
 
 /// One way onto protected nodes that is open to the pod.
 pub struct AccessPath<'a> {
@@ -38,47 +40,58 @@ pub enum Destination<'a> {
 pub struct Reach<'c, 'a> {
     context: &'c PodContext<'a>,
     placement: &'c MutatedPlacement<'a>,
-    /// The nodes that the pod names, if it is pinned.
-    named: Vec<Result<(&'a Node, UnexplainedTaints<'a>), LookupError>>,
+    /// The protected nodes that the pod names, by the name of what protects them.
+    named: BTreeMap<&'a str, (ProtectedNodes<'a>, Vec<&'a Node>)>,
+    /// The first node that it names which could not be looked up.
+    unknown: Option<LookupError>,
 }
 
 impl<'c, 'a> Reach<'c, 'a> {
     pub fn of(context: &'c PodContext<'a>, placement: &'c MutatedPlacement<'a>) -> Self {
-        let look_up = |name: &&str| {
-            context.cluster.node(name).map(|node| (node, unexplained_taints(context, node)))
-        };
-        Self {
-            context,
-            placement,
-            named: placement.pin.iter().flat_map(NodePin::names).map(look_up).collect(),
+        let mut reach = Self { context, placement, named: BTreeMap::new(), unknown: None };
+        for name in placement
+            .pin
+            .iter()
+            .flat_map(NodePin::names)
+            .take_while(|_| !placement.work.has_run_out())
+        {
+            match context.cluster.node(name) {
+                Ok(node) => {
+                    for target in context.policy.protecting(node, lets_in(context, node)) {
+                        placement.work.spend(4 * WorkMeter::LOOKUP);
+                        reach
+                            .named
+                            .entry(target.name())
+                            .or_insert((target, Vec::new()))
+                            .1
+                            .push(node);
+                    }
+                }
+                Err(error) => drop(reach.unknown.get_or_insert(error)),
+            }
         }
+        reach
     }
 
     /// The pools and the control plane that need a closer look: those enforced in this mode, less
     /// the pod's own pools and those that the index rules out.
     pub fn candidate_targets(&self, mode: Mode) -> Vec<ProtectedNodes<'a>> {
-        let Self { context, placement, named } = self;
+        let Self { context, placement, named, unknown } = self;
         let pools = context.policy.pools_found(|index, found| {
             if placement.pin.is_none() {
                 index.by_tolerations(&placement.tolerations, found);
-                if self.may_use_mistainted_nodes() {
-                    found.extend(
-                        context
-                            .cluster
-                            .node_index()
-                            .ok()
-                            .flatten()
-                            .into_iter()
-                            .flat_map(NodeIndex::pools_with_mistainted_nodes),
-                    );
-                }
+                let nodes =
+                    self.may_use_mistainted_nodes().then(|| context.cluster.node_index().ok()?);
+                found.extend(
+                    nodes.flatten().into_iter().flat_map(NodeIndex::pools_with_mistainted_nodes),
+                );
+            } else if unknown.is_some() {
+                found.extend(0..context.policy.pools.len());
             }
-            for node in named {
-                match node {
-                    Ok((node, _)) => index.by_node(node, found),
-                    Err(_) => return found.extend(0..context.policy.pools.len()),
-                }
-            }
+            found.extend(named.values().filter_map(|(target, _)| match target {
+                ProtectedNodes::Pool(pool) => Some(pool.index),
+                ProtectedNodes::ControlPlane(_) => None,
+            }));
         });
         let pools = pools.into_iter().filter(|pool| pool.is_reserved()).map(ProtectedNodes::Pool);
         let protected_nodes =
@@ -91,6 +104,7 @@ impl<'c, 'a> Reach<'c, 'a> {
     /// Empty if the pod cannot land there.
     pub fn paths(&self, target: ProtectedNodes<'a>) -> Vec<AccessPath<'a>> {
         match &self.placement.pin {
+            _ if !self.placement.work.spend(4 * WorkMeter::LOOKUP) => Vec::new(),
             None => self.paths_with(&self.placement.affinity, target),
             Some(pin) => self.path_to_named_node(pin, target).into_iter().collect(),
         }
@@ -105,36 +119,33 @@ impl<'c, 'a> Reach<'c, 'a> {
         pin: &NodePin<'_>,
         target: ProtectedNodes<'a>,
     ) -> Option<AccessPath<'a>> {
-        let mut protected = self.named.iter().filter_map(|named| match (named, target) {
-            (Err(error), _) => Some(Err(error)),
-            (Ok((node, _)), ProtectedNodes::ControlPlane(control_plane)) => {
-                control_plane.protects(node).then_some(Ok(*node))
-            }
-            (Ok((node, unexplained)), ProtectedNodes::Pool(pool)) => {
-                pool.protects(node, unexplained).then_some(Ok(*node))
-            }
+        let named = self.named.get(target.name()).map_or(&[][..], |(_, nodes)| nodes);
+        let path = |taints, to| AccessPath { taints, to };
+        let unknown = || self.unknown.clone().map(Destination::Unknown);
+        if let NodePin::Direct(_) = pin {
+            return named
+                .first()
+                .map(|node| Destination::Named(node))
+                .or_else(unknown)
+                .map(|to| path(Vec::new(), to));
+        }
+        let taints_with = |affinity: &RequiredNodeAffinity<'_>| {
+            self.paths_with(affinity, target)
+                .into_iter()
+                .map(|path| path.taints)
+                .reduce(|a, b| [a, b].concat())
+        };
+        if let Some(node) = named.iter().find(|node| self.placement.fits(node)) {
+            return Some(path(blocking_taints(node).collect(), Destination::Named(node)));
+        }
+        // A node may yet lose the taint, or gain the label, that stands in the way. Then it would be
+        // like any other node of the target.
+        let later = named.first().and_then(|node| {
+            Some(path(taints_with(&self.placement.affinity)?, Destination::Named(node)))
         });
-        protected.find_map(|node| {
-            let taints_of = |paths: Vec<AccessPath<'a>>| {
-                paths.into_iter().map(|path| path.taints).reduce(|a, b| [a, b].concat())
-            };
-            let taints = match (pin, node) {
-                (NodePin::Direct(_), _) => Vec::new(),
-                (NodePin::ByAffinity(_), Ok(node)) if self.placement.fits(node) => {
-                    blocking_taints(node).collect()
-                }
-                // The node may yet lose the taint, or gain the label, that stands in the way. Then
-                // it would be like any other node of the target.
-                (NodePin::ByAffinity(_), Ok(_)) => {
-                    taints_of(self.paths_with(&self.placement.affinity, target))?
-                }
-                (NodePin::ByAffinity(_), Err(_)) => {
-                    taints_of(self.paths_with(&RequiredNodeAffinity::unrestricted(), target))?
-                }
-            };
-            let to =
-                node.map_or_else(|error| Destination::Unknown(error.clone()), Destination::Named);
-            Some(AccessPath { taints, to })
+        later.or_else(|| {
+            let to = unknown()?;
+            Some(path(taints_with(&RequiredNodeAffinity::unrestricted(self.placement.work))?, to))
         })
     }
 
@@ -158,10 +169,14 @@ impl<'c, 'a> Reach<'c, 'a> {
     }
 }
 
-fn unexplained_taints<'n>(context: &PodContext<'_>, node: &'n Node) -> UnexplainedTaints<'n> {
+/// Says whether the pod is allowed in a pool, for finding what protects the node. That may look at
+/// every pool for each of the node's taints.
+fn lets_in(context: &PodContext<'_>, node: &Node) -> impl Fn(&Pool) -> bool {
     context
-        .policy
-        .unexplained_taints(node, |pool| context.is_allowed(ProtectedNodes::Pool(pool)) == Ok(true))
+        .cluster
+        .work
+        .spend(8 * WorkMeter::LOOKUP + context.policy.pools.len() * node.taints.len());
+    |pool| context.is_allowed(ProtectedNodes::Pool(pool)) == Ok(true)
 }
 
 fn blocking_taints(node: &Node) -> impl Iterator<Item = TaintPattern<'_>> {

@@ -2,8 +2,8 @@
 //! labels. That is decided from the policy alone, so it holds for nodes that join later. Real nodes
 //! that differ from the policy add paths of their own.
 
-use super::{AccessPath, Destination, Reach, blocking_taints, unexplained_taints};
-use crate::api::{LabelSelector, Node, RequiredNodeAffinity, is_transient_key};
+use super::{AccessPath, Destination, Reach, blocking_taints, lets_in};
+use crate::api::{LabelSelector, Node, RequiredNodeAffinity, WorkMeter, is_transient_key};
 use crate::policy::Pool;
 
 impl<'a> Reach<'_, 'a> {
@@ -20,7 +20,10 @@ impl<'a> Reach<'_, 'a> {
         let is_open = |node: &&Node| {
             self.passes(blocking_taints(node))
                 && affinity.matches(node)
-                && pool.is_unlabelled_node(node, &unexplained_taints(self.context, node))
+                && pool.is_unlabelled_node(
+                    node,
+                    &self.context.policy.unexplained_taints(node, lets_in(self.context, node)),
+                )
         };
         let unlabelled = match self.context.cluster.node_index() {
             Ok(node_index) => node_index
@@ -46,7 +49,8 @@ impl<'a> Reach<'_, 'a> {
             return None;
         }
         let is_open = |node: &&Node| {
-            (is_daemon_set || node.blocking_taints().next().is_some())
+            self.placement.work.spend(WorkMeter::LOOKUP)
+                && (is_daemon_set || node.blocking_taints().next().is_some())
                 && self.passes(blocking_taints(node))
                 && affinity.matches(node)
         };
@@ -60,10 +64,11 @@ impl<'a> Reach<'_, 'a> {
     /// A pod that tolerates only passing taints gets past no lasting one, so no node need be read.
     pub(super) fn may_use_mistainted_nodes(&self) -> bool {
         self.context.is_daemon_set()
-            || self
-                .placement
-                .tolerations
-                .iter()
-                .any(|toleration| !is_transient_key(&toleration.key))
+            || self.placement.work.spend(self.placement.tolerations.len())
+                && self
+                    .placement
+                    .tolerations
+                    .iter()
+                    .any(|toleration| !is_transient_key(&toleration.key))
     }
 }

@@ -1,5 +1,7 @@
 //! Prometheus metrics. Every label takes its values from the code or the policy, never a request.
 
+mod age;
+
 use std::sync::LazyLock;
 
 use prometheus_client::encoding::{EncodeLabelSet, text};
@@ -11,6 +13,8 @@ use prometheus_client::metrics::info::Info;
 use prometheus_client::registry::{Metric, Registry};
 
 /// The process's metrics.
+pub use age::{Age, Moment};
+
 pub static METRICS: LazyLock<Metrics> = LazyLock::new(Metrics::new);
 
 /// One label, by name and value.
@@ -44,8 +48,10 @@ pub struct Metrics {
     pub registration_in_sync: Gauge,
     pub watch_synced: Family<Label, Gauge>,
     pub watch_errors: Family<Label, Counter>,
+    pub watch_age: Family<Label, Age>,
     pub lookups: Family<Label, Counter>,
     pub connections_shed: Counter,
+    pub log_lines_dropped: Counter,
     pub taints_added: Family<[(&'static str, String); 1], Counter>,
     pub taint_errors: Counter,
     pub nodes_missing_taints: Gauge,
@@ -114,11 +120,21 @@ impl Metrics {
                 "watch_errors",
                 "Failures to list or watch a resource",
             ),
+            watch_age: register(
+                &mut shared,
+                "watch_age_seconds",
+                "Time since a resource's objects were known to be up to date",
+            ),
             lookups: register(&mut webhook, "lookups", "Reads from the API server for one review"),
             connections_shed: register(
                 &mut shared,
                 "connections_shed",
                 "Connections closed to make room for new ones",
+            ),
+            log_lines_dropped: register(
+                &mut shared,
+                "log_lines_dropped",
+                "Lines that standard error was too slow to take",
             ),
             taints_added: register(
                 &mut controller,
