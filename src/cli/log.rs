@@ -1,21 +1,28 @@
-//! The server's log, on standard error.
+//! The log of `serve` and `controller`, on standard error.
+//!
+//! A line is added to a buffer, which a thread of its own writes out ten times a second. So a review
+//! never waits for a slow reader: once the buffer is full, lines are dropped and counted. A channel
+//! that wakes that thread for each line would cost a tenth of a review.
 
-use std::io::{self, BufWriter, IsTerminal, Stderr, Write};
-use std::sync::{LazyLock, Mutex, PoisonError};
+use std::io::{self, IsTerminal, Write};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use tracing::Level;
 use tracing_subscriber::filter::Targets;
-use tracing_subscriber::fmt::writer::MakeWriter;
 use tracing_subscriber::prelude::*;
 
-/// A system call for each line would cost a tenth of a review, so lines wait this long at most.
-const FLUSH_EVERY: Duration = Duration::from_millis(100);
-const BUFFER_BYTES: usize = 64 << 10;
+use crate::metrics::METRICS;
 
-static OUTPUT: LazyLock<Mutex<BufWriter<Stderr>>> =
-    LazyLock::new(|| Mutex::new(BufWriter::with_capacity(BUFFER_BYTES, io::stderr())));
+const WRITE_EVERY: Duration = Duration::from_millis(100);
+/// Several times what the busiest replica logs between two writes.
+const MAX_BUFFER_BYTES: usize = 4 << 20;
+/// How long the process waits for its last lines to be taken.
+const LAST_WRITE_TIME: Duration = Duration::from_secs(1);
+
+static BUFFER: Mutex<Vec<u8>> = Mutex::new(Vec::new());
 
 pub enum LogFormat {
     Text,
@@ -23,7 +30,13 @@ pub enum LogFormat {
 }
 
 /// Writes what is left when it is dropped.
-pub struct LogGuard;
+pub struct LogGuard {
+    stop: Sender<()>,
+    stopped: Receiver<()>,
+}
+
+/// The logger hands it one whole line at a time.
+struct LineWriter;
 
 impl LogGuard {
     /// `RUST_LOG` chooses what is logged.
@@ -32,31 +45,49 @@ impl LogGuard {
         let filter = chosen.unwrap_or_else(|| Targets::new().with_target("poolguard", Level::INFO));
         let (subscriber, logger) =
             (tracing_subscriber::registry().with(filter), tracing_subscriber::fmt::layer());
-        let logger = logger
-            .with_writer(|| OUTPUT.make_writer())
-            .with_target(false)
-            .log_internal_errors(false);
+        let logger =
+            logger.with_writer(|| LineWriter).with_target(false).log_internal_errors(false);
         let is_coloured = io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
         match format {
             LogFormat::Text => subscriber.with(logger.with_ansi(is_coloured)).init(),
             LogFormat::Json => subscriber.with(logger.json().flatten_event(true)).init(),
         }
-        thread::spawn(|| {
-            loop {
-                thread::sleep(FLUSH_EVERY);
-                flush();
+        // The default hook writes to standard error itself, and could block.
+        std::panic::set_hook(Box::new(|panic| tracing::error!(%panic, "panicked")));
+
+        let ((stop, told_to_stop), (has_stopped, stopped)) = (mpsc::channel(), mpsc::channel());
+        thread::spawn(move || {
+            let mut goes_on = true;
+            while goes_on {
+                goes_on = told_to_stop.recv_timeout(WRITE_EVERY) == Err(RecvTimeoutError::Timeout);
+                let lines = std::mem::take(&mut *BUFFER.lock());
+                io::stderr().write_all(&lines).ok();
             }
+            has_stopped.send(()).ok();
         });
-        Self
+        Self { stop, stopped }
     }
 }
 
 impl Drop for LogGuard {
     fn drop(&mut self) {
-        flush();
+        self.stop.send(()).ok();
+        self.stopped.recv_timeout(LAST_WRITE_TIME).ok();
     }
 }
 
-fn flush() {
-    OUTPUT.lock().unwrap_or_else(PoisonError::into_inner).flush().ok();
+impl Write for LineWriter {
+    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
+        let mut buffer = BUFFER.lock();
+        if buffer.len() + line.len() <= MAX_BUFFER_BYTES {
+            buffer.extend_from_slice(line);
+        } else {
+            METRICS.log_lines_dropped.inc();
+        }
+        Ok(line.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
 }
