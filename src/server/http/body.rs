@@ -2,11 +2,12 @@
 //!
 //! A small body is read at once. A larger one first reserves its length from a memory budget, and
 //! waits if the budget is spent, so many large reviews at once cannot exhaust the pod's memory.
+//! One that stalls then loses its reservation.
 
 use axum::body::{Body, Bytes, HttpBody};
 use http_body_util::BodyExt;
 use tokio::sync::{Semaphore, SemaphorePermit};
-use tokio::time::{Duration, Instant, timeout_at};
+use tokio::time::{Duration, Instant, sleep, sleep_until, timeout_at};
 
 use crate::server::review::ReviewError;
 
@@ -23,10 +24,26 @@ const MAX_TIME_WITH_RESERVATION: Duration = Duration::from_secs(10);
 
 /// Nearly every review is this small, and needs no reservation.
 const SMALL_BYTES: usize = 64 << 10;
-/// Bodies up to this size have a budget of their own, so that the largest cannot hold them up.
-const MEDIUM_BYTES: usize = 1 << 20;
-static MEDIUM_BUDGET: Semaphore = Semaphore::const_new(32 << 20);
-static LARGE_BUDGET: Semaphore = Semaphore::const_new(4 * MAX_BYTES);
+/// Bodies of each range of sizes have a budget of their own, so that larger ones cannot hold them up.
+static BUDGETS: [Budget; 3] =
+    [Budget::up_to(256 << 10), Budget::up_to(1 << 20), Budget::up_to(MAX_BYTES)];
+const BUDGET_BYTES: usize = 4 * MAX_BYTES;
+/// While others wait for memory, a body must keep up this rate after the grace time, or give up its
+/// own. An API server sends a hundred times as fast.
+const MIN_BYTES_PER_MILLISECOND: usize = 4_000;
+const GRACE_TIME: Duration = Duration::from_millis(250);
+
+struct Budget {
+    largest_body: usize,
+    free_bytes: Semaphore,
+}
+
+/// Memory that a body holds, and since when.
+struct Reservation {
+    _permit: SemaphorePermit<'static>,
+    budget: &'static Budget,
+    since: Instant,
+}
 
 /// A request's body. Dropping it returns its memory to the budget.
 #[derive(Default)]
@@ -35,7 +52,7 @@ pub struct BodyBuffer {
     single_frame: Option<Bytes>,
     /// The frames of any other body, joined.
     joined: Vec<u8>,
-    reservation: Option<SemaphorePermit<'static>>,
+    reservation: Option<Reservation>,
 }
 
 impl BodyBuffer {
@@ -51,13 +68,13 @@ impl BodyBuffer {
         let expected_length = content_length.unwrap_or(MAX_BYTES);
         let (mut length, mut deadline) = (0, Instant::now() + MAX_TIME);
         let failure = loop {
-            let data = match timeout_at(deadline, body.frame()).await {
-                Ok(Some(Ok(frame))) if length <= MAX_DISCARDED_BYTES => {
+            let data = match self.in_time(deadline, body.frame()).await {
+                Some(Some(Ok(frame))) if length <= MAX_DISCARDED_BYTES => {
                     frame.into_data().unwrap_or_default()
                 }
-                Ok(Some(Ok(_)) | None) => break None,
-                Ok(Some(Err(error))) => break Some(error.to_string()),
-                Err(_) => break Some("it was sent too slowly".to_owned()),
+                Some(Some(Ok(_)) | None) => break None,
+                Some(Some(Err(error))) => break Some(error.to_string()),
+                None => break Some("it was sent too slowly".to_owned()),
             };
             if length == 0 && content_length == Some(data.len()) && data.len() <= SMALL_BYTES {
                 self.single_frame = Some(data);
@@ -83,15 +100,46 @@ impl BodyBuffer {
             None => Ok(()),
         }
     }
+
+    /// The next frame, or `None` at the deadline. A body that falls behind while others wait for its
+    /// memory has an earlier one.
+    async fn in_time<T>(&self, deadline: Instant, frame: impl Future<Output = T>) -> Option<T> {
+        let Some(Reservation { budget, since, .. }) = &self.reservation else {
+            return timeout_at(deadline, frame).await.ok();
+        };
+        let earned = Duration::from_millis((self.joined.len() / MIN_BYTES_PER_MILLISECOND) as u64);
+        let holds_up_others = async {
+            sleep_until(*since + GRACE_TIME + earned).await;
+            // A waiter takes whatever is free, until it has enough.
+            while budget.free_bytes.available_permits() > 0 {
+                sleep(GRACE_TIME / 10).await;
+            }
+        };
+        tokio::select! {
+            biased;
+            frame = timeout_at(deadline, frame) => frame.ok(),
+            () = holds_up_others => None,
+        }
+    }
+}
+
+impl Budget {
+    const fn up_to(largest_body: usize) -> Self {
+        Self { largest_body, free_bytes: Semaphore::const_new(BUDGET_BYTES) }
+    }
 }
 
 /// Waits until the budget has this many bytes free.
-async fn reserve_memory(
-    bytes: usize,
-    deadline: Instant,
-) -> Result<SemaphorePermit<'static>, ReviewError> {
-    let budget = if bytes <= MEDIUM_BYTES { &MEDIUM_BUDGET } else { &LARGE_BUDGET };
-    let granted =
-        timeout_at(deadline, budget.acquire_many(u32::try_from(bytes).unwrap_or(u32::MAX))).await;
-    granted.ok().and_then(Result::ok).ok_or(ReviewError::Busy)
+async fn reserve_memory(bytes: usize, deadline: Instant) -> Result<Reservation, ReviewError> {
+    let budget = BUDGETS
+        .iter()
+        .find(|budget| bytes <= budget.largest_body)
+        .ok_or(ReviewError::TooLarge(MAX_MEBIBYTES))?;
+    let granted = timeout_at(
+        deadline,
+        budget.free_bytes.acquire_many(u32::try_from(bytes).unwrap_or(u32::MAX)),
+    )
+    .await;
+    let permit = granted.ok().and_then(Result::ok).ok_or(ReviewError::Busy)?;
+    Ok(Reservation { _permit: permit, budget, since: Instant::now() })
 }
