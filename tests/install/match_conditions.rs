@@ -3,12 +3,12 @@
 use proptest::prelude::*;
 use proptest::sample::{select, subsequence};
 use proptest::strategy::ValueTree;
-use proptest::test_runner::TestRunner;
 use serde_json::{Value, json};
 
 use super::Installation;
 use crate::cluster::local_webhooks;
-use crate::properties::generate;
+use crate::properties::generate::{self, names};
+use crate::properties::runner::seeded_runner;
 use crate::support::api::{Api, ApiResponse};
 use crate::support::objects::*;
 use crate::support::process::Server;
@@ -16,9 +16,10 @@ use crate::support::{until, yaml};
 
 const GENERATED_POLICIES: usize = 12;
 const PODS_EACH: usize = 60;
-const NAMESPACES: [&str; 4] = ["red", "blue", "green", "exempt-1"];
+/// The generator's, and one that a policy below exempts.
+const NAMESPACES: [&str; 5] = ["red", "blue", "green", "grey", "exempt-1"];
 
-/// What the generator leaves out: each kind of rule and mode, and text that is special in CEL.
+/// Each kind of rule whatever the seed, and text that is special in CEL.
 const BY_HAND: [&str; 2] = [
     r#"
 exempt: [exempt-*]
@@ -45,7 +46,7 @@ const NODES: [&str; 4] = [
     "k3s node-role.kubernetes.io/master=true CriticalAddonsOnly=true:NoExecute",
     "untainted a=1 b=2",
     "mistainted a=2 b=1 other:NoSchedule",
-    "stray team=x:NoSchedule",
+    "unlabelled team=x:NoSchedule",
 ];
 
 fn pods() -> impl Strategy<Value = Value> {
@@ -63,7 +64,7 @@ fn pods() -> impl Strategy<Value = Value> {
         pin("worker-1"),
         pin("absent"),
     ];
-    let base = prop_oneof![Just(pod(&[])), generate::pod()];
+    let base = prop_oneof![Just(pod(&[])), generate::pod().prop_map(|pod| pod.to_json())];
     (base, subsequence(extras.to_vec(), 0..=1), job_label()).prop_map(|(mut pod, extras, job)| {
         for extra in extras {
             json_patch::merge(&mut pod["spec"], &yaml(&format!("{{{extra}}}")));
@@ -76,6 +77,16 @@ fn pods() -> impl Strategy<Value = Value> {
 fn job_label() -> impl Strategy<Value = Value> {
     select(vec![None, None, Some("batch"), Some("web")])
         .prop_map(|job| json!({"example.com/job": job}))
+}
+
+/// One claim and one template that generated pods name. The others that they name stay missing.
+fn add_claims(install: &Installation, namespace: &str) {
+    let spec = |class| json!({"devices": {"requests": [{"name": "device", "exactly": {"deviceClassName": class}}]}});
+    let object = |kind, name, spec| json!({"apiVersion": "resource.k8s.io/v1", "kind": kind, "metadata": {"name": name, "namespace": namespace}, "spec": spec});
+    let claim = object("ResourceClaim", names::CLAIMS[0], spec(names::DEVICE_CLASSES[0]));
+    let template_spec = json!({"spec": spec(names::DEVICE_CLASSES[1])});
+    let template = object("ResourceClaimTemplate", names::CLAIMS[1], template_spec);
+    install.cluster.admin().feed("create -f -", format!("{claim}\n{template}")).ok();
 }
 
 /// What a user sees, less the name of the webhook that said it.
@@ -121,23 +132,25 @@ fn generated_pods_get_the_same_outcome_with_and_without_the_filter() {
     install.cluster.add_nodes(&NODES);
     for (namespace, tier) in NAMESPACES.into_iter().zip([
         json!({"tier": "gold"}),
-        json!({"tier": "tin"}),
+        json!({"tier": "tin", "stage": "gold"}),
+        json!({"stage": "tin"}),
         json!({}),
         json!({}),
     ]) {
         install.cluster.tenant(namespace, tier).run("create serviceaccount robot").ok();
+        add_claims(&install, namespace);
     }
     let unfiltered = add_unfiltered(&install);
     let replicas = install.start(1);
     let api = Api::of(&install.cluster, "admin");
-    let mut runner = TestRunner::deterministic();
+    let mut runner = seeded_runner();
     let generated: Vec<_> = (0..GENERATED_POLICIES)
-        .map(|_| generate::policy().new_tree(&mut runner).unwrap().current().to_string())
+        .map(|_| generate::policy().new_tree(&mut runner).unwrap().current().text())
         .collect();
     let cases = (
         select(&NAMESPACES[..]),
         pods(),
-        proptest::option::of(generate::toleration()),
+        proptest::option::of(generate::toleration().prop_map(|toleration| json!(toleration))),
         job_label(),
     );
 
@@ -158,8 +171,8 @@ fn generated_pods_get_the_same_outcome_with_and_without_the_filter() {
                 let mut written = named(&format!("{label}-{count}"), written.clone());
                 written["metadata"]["labels"][label] = "".into();
                 let created = api.send("POST", &format!("{namespace}/pods"), &written);
-                let updated = created.body["spec"]["tolerations"].as_array().map(|own| {
-                    let change = json!({"metadata": {"labels": job}, "spec": {"tolerations": Vec::from_iter(own.iter().chain(&toleration))}});
+                let updated = created.body["spec"]["tolerations"].as_array().map(|stored| {
+                    let change = json!({"metadata": {"labels": job}, "spec": {"tolerations": Vec::from_iter(stored.iter().chain(&toleration))}});
                     outcome(&api.send("PATCH", &format!("{namespace}/pods/{label}-{count}"), &change))
                 });
                 json!([outcome(&created), updated]).to_string().replace(&format!("{label}-{count}"), "")

@@ -55,6 +55,10 @@ impl InProcessWebhook {
         self
     }
 
+    pub fn policy(&self) -> &Policy {
+        &self.policy
+    }
+
     pub fn store_mut(&mut self) -> &mut ObjectStore {
         self.store.get_or_insert_default()
     }
@@ -85,6 +89,24 @@ impl InProcessWebhook {
         AdmissionResult { object: binding.clone(), mutation: Verdict::default(), validation }
     }
 
+    /// Validation alone. The cluster holds `stored_pod` for this one review, as a binding needs.
+    pub fn validate_review(
+        &self,
+        mut review: Value,
+        stored_pod: Option<&Value>,
+    ) -> AdmissionResult {
+        let mut with_pod = ObjectStore::default();
+        if let Some(pod) = stored_pod {
+            let namespace = review["request"]["namespace"].as_str().unwrap();
+            let name = ObjectName::within(namespace, pod["metadata"]["name"].as_str().unwrap());
+            with_pod.pods.insert(name, pod.to_string());
+        }
+        let stores: Vec<_> = self.store.iter().flat_map(|store| [store, &with_pod]).collect();
+        let validation = self.judge_with(&stores, admission::validate, &review);
+        let object = review["request"]["object"].take();
+        AdmissionResult { object, mutation: Verdict::default(), validation }
+    }
+
     pub fn admit(&self, mut review: Value) -> AdmissionResult {
         let mutation = self.judge(admission::mutate, &review);
         mutation.patch.apply(&mut review["request"]["object"]).expect("the patch applies");
@@ -97,16 +119,24 @@ impl InProcessWebhook {
         judge: fn(&Policy, &ClusterView, &Request) -> Verdict,
         review: &Value,
     ) -> Verdict {
-        let (body, stores, unanswered) =
-            (review.to_string(), Vec::from_iter(&self.store), BTreeSet::new());
+        self.judge_with(&Vec::from_iter(&self.store), judge, review)
+    }
+
+    fn judge_with(
+        &self,
+        stores: &[&ObjectStore],
+        judge: fn(&Policy, &ClusterView, &Request) -> Verdict,
+        review: &Value,
+    ) -> Verdict {
+        let (body, unanswered) = (serde_json::to_vec(review).unwrap(), BTreeSet::new());
         judge(
             &self.policy,
             &if stores.is_empty() {
                 ClusterView::default()
             } else {
-                ClusterView::new(&stores, &unanswered)
+                ClusterView::new(stores, &unanswered)
             },
-            &Review::parse(body.as_bytes()).unwrap().request,
+            &Review::parse(&body).unwrap().request,
         )
     }
 }

@@ -1,0 +1,94 @@
+//! Puts the model's objects before the real poolguard.
+
+use std::collections::HashMap;
+
+use poolguard::api::{DeviceClasses, ObjectName};
+use serde_json::{Value, json};
+
+use super::model::{ClassesByName, Cluster, Node, PodRequest, Policy};
+use crate::support::in_process::{AdmissionResult, InProcessWebhook, labels};
+use crate::support::objects::{binding, review, workload};
+
+/// Both webhooks, under one policy and in one state of the cluster.
+pub struct Webhook {
+    inner: InProcessWebhook,
+    /// `None` for no cluster.
+    cluster: Option<Cluster>,
+}
+
+impl Webhook {
+    pub fn new(policy: &Policy, cluster: Option<&Cluster>) -> Self {
+        let parsed = poolguard::policy::Policy::parse("generated", policy.text().as_bytes());
+        let mut inner = InProcessWebhook::of(parsed.unwrap_or_else(|error| panic!("{error}")));
+        if let Some(cluster) = cluster {
+            inner =
+                inner.with_node_objects(&Vec::from_iter(cluster.nodes.iter().map(Node::to_json)));
+            let store = inner.store_mut();
+            for (name, namespace_labels) in &cluster.namespaces {
+                store.namespaces.insert(ObjectName::global(name), labels(&json!(namespace_labels)));
+            }
+            store.claims = by_object_name(&cluster.claims);
+            store.claim_templates = by_object_name(&cluster.claim_templates);
+        }
+        Self { inner, cluster: cluster.cloned() }
+    }
+
+    /// The same cluster under another policy.
+    pub fn with_policy(&self, policy: &Policy) -> Self {
+        Self::new(policy, self.cluster.as_ref())
+    }
+
+    pub fn parsed_policy(&self) -> &poolguard::policy::Policy {
+        self.inner.policy()
+    }
+
+    pub fn create(&self, request: &PodRequest) -> AdmissionResult {
+        self.inner.admit(review_of(request, request.pod.to_json(), None))
+    }
+
+    /// As if the mutating webhook had been skipped.
+    pub fn validate(&self, request: &PodRequest) -> AdmissionResult {
+        self.inner.validate_review(review_of(request, request.pod.to_json(), None), None)
+    }
+
+    /// Creates this object in place of the request's pod.
+    pub fn create_object(&self, request: &PodRequest, object: Value) -> AdmissionResult {
+        self.inner.admit(review_of(request, object, None))
+    }
+
+    /// Creates a workload with the request's pod as its template.
+    pub fn create_workload(&self, kind: &str, request: &PodRequest) -> AdmissionResult {
+        let mut object = workload(kind, &request.pod.to_json());
+        object["spec"]["template"]["metadata"]["labels"] = json!(request.pod.labels);
+        self.create_object(request, object)
+    }
+
+    pub fn update(&self, request: &PodRequest, old: &Value, new: Value) -> AdmissionResult {
+        self.inner.admit(review_of(request, new, Some(old)))
+    }
+
+    pub fn bind(&self, request: &PodRequest, stored_pod: &Value, node: &str) -> AdmissionResult {
+        let binding = binding(stored_pod["metadata"]["name"].as_str().unwrap(), node);
+        self.inner.validate_review(review_of(request, binding, None), Some(stored_pod))
+    }
+}
+
+fn review_of(request: &PodRequest, object: Value, old: Option<&Value>) -> Value {
+    // `review` copies what it is given, so it gets only the object's type.
+    let object_type = json!({"apiVersion": object["apiVersion"], "kind": object["kind"]});
+    let mut review = review(request.namespace, &object_type, old);
+    review["request"]["object"] = object;
+    review["request"]["userInfo"] = json!(request.user);
+    review
+}
+
+fn by_object_name(claims: &ClassesByName) -> HashMap<ObjectName, DeviceClasses> {
+    let mut by_name = HashMap::new();
+    for (namespace, in_namespace) in claims {
+        for (name, classes) in in_namespace {
+            let classes = classes.iter().map(|class| class.to_string()).collect();
+            by_name.insert(ObjectName::within(namespace, name), classes);
+        }
+    }
+    by_name
+}
