@@ -149,6 +149,16 @@ fn a_fence_cannot_hold_against_a_node_with_the_taint_but_not_the_label() {
 }
 
 #[test]
+fn a_fence_holds_once_a_later_one_excludes_the_unlabelled_node() {
+    let quiet = "- {name: quiet, nodes: {matchLabels: {quiet: 'y'}}, onTrespass: Fence}";
+    let webhook = InProcessWebhook::new(&format!("{POOLS}{quiet}"))
+        .with_nodes(&["booting quiet=y nvidia.com/gpu=present:NoSchedule"]);
+    let admission = webhook.create("shop", &pod(&[ZERO_GPUS, &tolerate("nvidia.com/gpu")]));
+    assert_eq!(admission.mutation.fenced, ["quiet", "gpu"]);
+    webhook.create("shop", &admission.admitted()).untouched();
+}
+
+#[test]
 fn a_pod_past_a_size_limit_is_refused_by_name() {
     let mut heavy = pod(&[]);
     heavy["spec"]["tolerations"] = vec![json!({"key": "a"}); 1_000].into();

@@ -43,7 +43,8 @@ pub enum FenceScope {
 }
 
 /// Fences the pod off whatever it may not use and can be fenced off, and returns those targets.
-/// Each fence narrows the affinity, so reach is found anew for the next.
+/// Each fence narrows the affinity, so reach is found anew for the next. A fence that fails is
+/// tried again after later ones, which may exclude the unlabelled node that stood in its way.
 pub fn fence_all<'a>(
     context: &PodContext<'a>,
     placement: &mut MutatedPlacement<'a>,
@@ -54,18 +55,26 @@ pub fn fence_all<'a>(
     if placement.pin.is_some() {
         return fenced;
     }
-    for target in Reach::of(context, placement).candidate_targets(mode) {
-        let paths = Reach::of(context, placement).paths(target);
-        if !paths.is_empty()
-            && (scope == FenceScope::Everyone || !is_needless(context, target))
-            && context.is_allowed(target) == Ok(false)
-            && let Ok(affinity) = fence(context, &placement.affinity, target, &paths, scope)
-        {
+    let mut targets = Reach::of(context, placement).candidate_targets(mode);
+    targets.retain(|&target| scope == FenceScope::Everyone || !is_needless(context, target));
+    loop {
+        let fenced_before = fenced.len();
+        targets.retain(|&target| {
+            let paths = Reach::of(context, placement).paths(target);
+            if paths.is_empty() || context.is_allowed(target) != Ok(false) {
+                return false;
+            }
+            let Ok(affinity) = fence(context, &placement.affinity, target, &paths, scope) else {
+                return true;
+            };
             placement.affinity = affinity;
             fenced.push(target);
+            false
+        });
+        if fenced.len() == fenced_before {
+            return fenced;
         }
     }
-    fenced
 }
 
 /// Fences a pod that names its nodes by affinity off whatever it could reach if one of them were
