@@ -5,6 +5,7 @@ use super::context::{Origin, PodContext};
 use crate::api::{
     Node, PreferredSchedulingTerm, RequiredNodeAffinity, TaintPattern, Toleration, WorkMeter,
 };
+use crate::policy::Protection;
 
 /// A pod's own placement fields, and what has been added to them.
 #[derive(Clone)]
@@ -65,8 +66,8 @@ impl<'a> MutatedPlacement<'a> {
     }
 
     /// Whether the scheduler could choose the node, once its passing taints have lifted.
-    pub fn fits(&self, node: &Node) -> bool {
-        node.blocking_taints().all(|taint| self.tolerates(taint.exactly()))
+    pub fn fits(&self, node: &Node, protection: &Protection) -> bool {
+        protection.blocking_taints_on(node).all(|taint| self.tolerates(taint.exactly()))
             && self.affinity.matches(node)
     }
 

@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use super::{Labels, PartialObject, Taint, is_transient_key, nullable};
+use super::{Labels, PartialObject, Taint, nullable};
 
 /// A node's name, labels and taints.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -15,7 +15,7 @@ pub struct Node {
 impl Node {
     /// The taints that keep pods off and are there to stay, as a cordon is not.
     pub fn blocking_taints(&self) -> impl Iterator<Item = &Taint> + Clone {
-        self.taints.iter().filter(|taint| taint.effect.blocks() && !is_transient_key(&taint.key))
+        self.taints.iter().filter(|taint| taint.effect.blocks() && !taint.is_transient())
     }
 }
 

@@ -10,40 +10,6 @@ use super::{Text, names};
 /// A pod that tolerates this may land on a cordoned node.
 pub const CORDON_KEY: &str = "node.kubernetes.io/unschedulable";
 
-/// Taints that Kubernetes, autoscalers and node agents set and lift as a node's state changes.
-const TRANSIENT_KEYS: [&str; 25] = [
-    "node.kubernetes.io/not-ready",
-    "node.kubernetes.io/unreachable",
-    CORDON_KEY,
-    "node.kubernetes.io/memory-pressure",
-    "node.kubernetes.io/disk-pressure",
-    "node.kubernetes.io/pid-pressure",
-    "node.kubernetes.io/network-unavailable",
-    "node.kubernetes.io/out-of-service",
-    "node.cloudprovider.kubernetes.io/uninitialized",
-    "node.cloudprovider.kubernetes.io/shutdown",
-    "node.cluster.x-k8s.io/uninitialized",
-    "ToBeDeletedByClusterAutoscaler",
-    "DeletionCandidateOfClusterAutoscaler",
-    "karpenter.sh/disrupted",
-    "karpenter.sh/disruption",
-    "karpenter.sh/unregistered",
-    "cloud.google.com/impending-node-termination",
-    "remediator.kubernetes.azure.com/unschedulable",
-    "weave.works/kured-node-reboot",
-    "kubevirt.io/drain",
-    "cni.istio.io/not-ready",
-    "s3.csi.aws.com/agent-not-ready",
-    "node.cilium.io/agent-not-ready",
-    "ebs.csi.aws.com/agent-not-ready",
-    "efs.csi.aws.com/agent-not-ready",
-];
-
-/// Whether taints with this key come and go with a node's state, and so reserve nothing.
-pub fn is_transient_key(key: &str) -> bool {
-    TRANSIENT_KEYS.contains(&key) || key.starts_with("aws-node-termination-handler/")
-}
-
 /// What a taint does to pods that do not tolerate it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum TaintEffect {

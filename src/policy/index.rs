@@ -98,7 +98,9 @@ impl PoolIndex {
             bucket.find_labels(&node.labels, found);
         }
         if let Some(bucket) = self.blocking_taints.bucket(Field::Taint) {
-            node.blocking_taints()
+            node.taints
+                .iter()
+                .filter(|taint| taint.effect.blocks())
                 .for_each(|taint| bucket.find(&taint.key, Some(&taint.value), found));
         }
     }

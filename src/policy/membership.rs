@@ -11,7 +11,7 @@
 use super::{
     ControlPlane, OnTrespass, Policy, Pool, PoolTaint, ProtectedNodes, is_control_plane_key,
 };
-use crate::api::{Node, Taint};
+use crate::api::{Node, Taint, is_node_state_key};
 
 /// A node's blocking taints that belong to none of the pools whose labels it has.
 pub struct UnexplainedTaints<'n>(Vec<&'n Taint>);
@@ -29,9 +29,11 @@ impl Policy {
             |taint| near.iter().any(|pool| pool.is_blocked_by(taint) && pool.selects(node));
         let by_rule =
             |taint| self.pools.iter().any(|pool| pool.is_blocked_by(taint) && is_allowed(pool));
-        UnexplainedTaints(
-            node.blocking_taints().filter(|taint| !by_labels(taint) && !by_rule(taint)).collect(),
-        )
+        let listable = node
+            .taints
+            .iter()
+            .filter(|taint| taint.effect.blocks() && !is_node_state_key(&taint.key));
+        UnexplainedTaints(listable.filter(|taint| !by_labels(taint) && !by_rule(taint)).collect())
     }
 
     /// The reserved pools and the control plane that keep outsiders off the node. `is_allowed` is as
@@ -96,7 +98,7 @@ impl Pool {
 
     fn is_fully_tainted(&self, node: &Node) -> bool {
         let mut listed = self.protection.blocking_taints();
-        listed.all(|listed| node.blocking_taints().any(|taint| listed.describes(taint)))
+        listed.all(|listed| node.taints.iter().any(|taint| listed.describes(taint)))
     }
 }
 
@@ -112,7 +114,7 @@ impl ControlPlane {
 
     /// Whether outsiders are kept off the node. An untainted one is open, as on a one-node cluster.
     pub fn protects(&self, node: &Node) -> bool {
-        let is_tainted = node.blocking_taints().next().is_some();
+        let is_tainted = self.protection.blocking_taints_on(node).next().is_some();
         self.includes(node) && (is_tainted || self.protection.on_trespass == OnTrespass::Fence)
     }
 }
@@ -123,7 +125,7 @@ impl ProtectedNodes<'_> {
         match self {
             Self::ControlPlane(control_plane) => control_plane.includes(node),
             Self::Pool(pool) if pool.nodes.is_some() => pool.selects(node),
-            Self::Pool(pool) => node.blocking_taints().any(|taint| pool.is_blocked_by(taint)),
+            Self::Pool(pool) => node.taints.iter().any(|taint| pool.is_blocked_by(taint)),
         }
     }
 }

@@ -77,6 +77,15 @@ impl Protection {
     pub fn blocking_taints(&self) -> impl Iterator<Item = TaintPattern<'_>> + Clone {
         self.taints.iter().filter(|listed| listed.taint.effect.blocks()).map(PoolTaint::pattern)
     }
+
+    /// The node's lasting taints that keep a pod off. A listed one lasts, even if it looks transient.
+    pub fn blocking_taints_on<'n>(&self, node: &'n Node) -> impl Iterator<Item = &'n Taint> {
+        node.taints.iter().filter(|taint| {
+            taint.effect.blocks()
+                && (!taint.is_transient()
+                    || self.blocking_taints().any(|listed| listed.describes(taint)))
+        })
+    }
 }
 
 /// The nodes of the control plane or of one pool, as a target that a pod may be kept off.

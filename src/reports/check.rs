@@ -6,7 +6,6 @@ use serde_json::Value;
 use crate::admission::{
     ClusterView, Context, DryRun, Finding, Patch, Reason, Severity, UserInfo, Verdict,
 };
-use crate::api::is_transient_key;
 use crate::policy::Policy;
 use crate::snapshot::{Manifest, ParseError, Reference};
 
@@ -100,6 +99,6 @@ pub fn check(
             .spec
             .tolerations
             .iter()
-            .any(|toleration| !is_transient_key(&toleration.key)),
+            .any(|toleration| !toleration.matches_only_transient_taints()),
     })
 }

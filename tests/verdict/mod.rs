@@ -7,6 +7,7 @@ mod control_plane;
 mod lookups;
 mod modes;
 mod routing;
+mod transient_taints;
 mod trespass;
 mod updates;
 mod workloads;

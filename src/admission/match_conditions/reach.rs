@@ -86,7 +86,8 @@ impl<'a> AccessRequirements<'a> {
                     .filter(|node| control_plane.protects(node))
                 {
                     self.taint_keys.extend(node.blocking_taints().map(|taint| &*taint.key));
-                    self.is_open_to_all |= node.blocking_taints().next().is_none();
+                    self.is_open_to_all |=
+                        control_plane.protection.blocking_taints_on(node).next().is_none();
                 }
             }
         }

@@ -4,7 +4,7 @@ use serde_saphyr::Spanned;
 
 use super::Problems;
 use crate::api::{
-    Taint, TaintEffect, TaintSyntaxError, Toleration, TolerationOperator, is_transient_key, names,
+    Taint, TaintEffect, TaintSyntaxError, Toleration, TolerationOperator, is_node_state_key, names,
 };
 use crate::policy::{PoolTaint, document};
 
@@ -28,7 +28,7 @@ fn taint(written: &document::Taint, earlier: &[PoolTaint]) -> Result<Taint, Stri
     }
     .map_err(|error| error.to_string())?;
     let key = &taint.key;
-    if is_transient_key(key) {
+    if is_node_state_key(key) {
         return Err(format!(
             "{key} comes and goes with a node's state, so it cannot mark a pool. To tolerate it, list it under tolerations"
         ));

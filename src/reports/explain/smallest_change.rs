@@ -15,7 +15,7 @@ use itertools::Itertools;
 
 use super::pod_change::PodChange;
 use super::simulation::{Simulation, SimulationInput, SimulationResult};
-use crate::api::{CORDON_KEY, PodAffinityTerm, Quantity, RequiredNodeAffinity, is_transient_key};
+use crate::api::{CORDON_KEY, PodAffinityTerm, Quantity, RequiredNodeAffinity};
 use crate::policy::is_control_plane_key;
 use crate::reports::formatting::count;
 use crate::scheduler::{FilterFailure, NodeInfo, PendingPod};
@@ -144,7 +144,7 @@ fn changes_for(
             Vec::new()
         }
         FilterFailure::UntoleratedTaint(taint)
-            if is_transient_key(&taint.key) || is_control_plane_key(&taint.key) =>
+            if taint.is_transient() || is_control_plane_key(&taint.key) =>
         {
             return None;
         }

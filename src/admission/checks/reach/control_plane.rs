@@ -8,7 +8,7 @@ use std::cell::LazyCell;
 
 use super::{AccessPath, Destination, Reach, blocking_taints};
 use crate::admission::cluster_view::{ControlPlaneNode, NodeIndex};
-use crate::api::{RequiredNodeAffinity, TaintPattern, is_transient_key};
+use crate::api::{RequiredNodeAffinity, TaintPattern};
 use crate::policy::{ControlPlane, OnTrespass};
 
 impl<'a> Reach<'_, 'a> {
@@ -53,16 +53,21 @@ impl<'a> Reach<'_, 'a> {
                 let to = role.map_or(Destination::Unlabelled(node), |role| {
                     Destination::Labelled(&role.nodes)
                 });
-                paths.push(AccessPath { taints: blocking_taints(node).collect(), to });
+                paths.push(AccessPath {
+                    taints: blocking_taints(&control_plane.protection, node).collect(),
+                    to,
+                });
             }
         }
         // With the nodes unknown, any lasting toleration might be the one that opens them.
         if let Err(error) = node_index {
-            let lasting = self
-                .placement
-                .tolerations
-                .iter()
-                .filter(|toleration| !is_transient_key(&toleration.key));
+            let lasting = self.placement.tolerations.iter().filter(|toleration| {
+                !toleration.matches_only_transient_taints()
+                    || control_plane
+                        .protection
+                        .blocking_taints()
+                        .any(|listed| toleration.may_tolerate(listed))
+            });
             let taints: Vec<_> = lasting
                 .map(|toleration| TaintPattern { key: &toleration.key, value: None, effect: None })
                 .collect();
@@ -75,7 +80,8 @@ impl<'a> Reach<'_, 'a> {
 
     /// Whether the node is protected, and its taints do not keep the pod off.
     fn passes_node(&self, control_plane: &ControlPlane, real: &ControlPlaneNode) -> bool {
-        self.passes(blocking_taints(&real.node)) && control_plane.protects(&real.node)
+        self.passes(blocking_taints(&control_plane.protection, &real.node))
+            && control_plane.protects(&real.node)
     }
 }
 

@@ -13,7 +13,7 @@ use crate::admission::cluster_view::{LookupError, NodeIndex};
 use crate::admission::context::PodContext;
 use crate::admission::placement::{MutatedPlacement, NodePin};
 use crate::api::{LabelSelector, Node, RequiredNodeAffinity, Taint, TaintPattern, WorkMeter};
-use crate::policy::{Mode, Pool, ProtectedNodes};
+use crate::policy::{Mode, Pool, ProtectedNodes, Protection};
 
 /// One way onto protected nodes that is open to the pod.
 pub struct AccessPath<'a> {
@@ -135,8 +135,12 @@ impl<'c, 'a> Reach<'c, 'a> {
                 .map(|path| path.taints)
                 .reduce(|a, b| [a, b].concat())
         };
-        if let Some(node) = named.iter().find(|node| self.placement.fits(node)) {
-            return Some(path(blocking_taints(node).collect(), Destination::Named(node)));
+        if let Some(node) = named.iter().find(|node| self.placement.fits(node, target.protection()))
+        {
+            return Some(path(
+                blocking_taints(target.protection(), node).collect(),
+                Destination::Named(node),
+            ));
         }
         // A node may yet lose the taint, or gain the label, that stands in the way. Then it would be
         // like any other node of the target.
@@ -179,6 +183,9 @@ fn lets_in(context: &PodContext<'_>, node: &Node) -> impl Fn(&Pool) -> bool {
     |pool| context.is_allowed(ProtectedNodes::Pool(pool)) == Ok(true)
 }
 
-fn blocking_taints(node: &Node) -> impl Iterator<Item = TaintPattern<'_>> {
-    node.blocking_taints().map(Taint::exactly)
+fn blocking_taints<'n>(
+    protection: &Protection,
+    node: &'n Node,
+) -> impl Iterator<Item = TaintPattern<'n>> {
+    protection.blocking_taints_on(node).map(Taint::exactly)
 }

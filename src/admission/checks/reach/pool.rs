@@ -3,7 +3,7 @@
 //! that differ from the policy add paths of their own.
 
 use super::{AccessPath, Destination, Reach, blocking_taints, lets_in};
-use crate::api::{LabelSelector, Node, RequiredNodeAffinity, WorkMeter, is_transient_key};
+use crate::api::{LabelSelector, Node, RequiredNodeAffinity, WorkMeter, is_node_state_key};
 use crate::policy::Pool;
 
 impl<'a> Reach<'_, 'a> {
@@ -18,7 +18,7 @@ impl<'a> Reach<'_, 'a> {
             return self.path_to_mistainted_node(affinity, pool, nodes).into_iter().collect();
         }
         let is_open = |node: &&Node| {
-            self.passes(blocking_taints(node))
+            self.passes(blocking_taints(&pool.protection, node))
                 && affinity.matches(node)
                 && pool.is_unlabelled_node(
                     node,
@@ -50,18 +50,18 @@ impl<'a> Reach<'_, 'a> {
         }
         let is_open = |node: &&Node| {
             self.placement.work.spend(WorkMeter::LOOKUP)
-                && (is_daemon_set || node.blocking_taints().next().is_some())
-                && self.passes(blocking_taints(node))
+                && (is_daemon_set || pool.protection.blocking_taints_on(node).next().is_some())
+                && self.passes(blocking_taints(&pool.protection, node))
                 && affinity.matches(node)
         };
         let node = self.context.cluster.node_index().ok()??.mistainted_nodes(pool).find(is_open)?;
         Some(AccessPath {
-            taints: blocking_taints(node).collect(),
+            taints: blocking_taints(&pool.protection, node).collect(),
             to: Destination::Mistainted(nodes),
         })
     }
 
-    /// A pod that tolerates only passing taints gets past no lasting one, so no node need be read.
+    /// A pod that tolerates only node-state taints gets past no lasting one, so no node need be read.
     pub(super) fn may_use_mistainted_nodes(&self) -> bool {
         self.context.is_daemon_set()
             || self.placement.work.spend(self.placement.tolerations.len())
@@ -69,6 +69,6 @@ impl<'a> Reach<'_, 'a> {
                     .placement
                     .tolerations
                     .iter()
-                    .any(|toleration| !is_transient_key(&toleration.key))
+                    .any(|toleration| !is_node_state_key(&toleration.key))
     }
 }
