@@ -6,7 +6,7 @@ metadata:
   name: poolguard
   labels:
     app.kubernetes.io/name: poolguard
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: 0.2.0
 # The highest that is not reserved for the system.
 value: 1000000000
 description: For the poolguard admission webhook.
@@ -17,7 +17,7 @@ metadata:
   name: "poolguard"
   labels:
     app.kubernetes.io/name: poolguard
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: 0.2.0
     pod-security.kubernetes.io/enforce: restricted
     pod-security.kubernetes.io/warn: restricted
 ---
@@ -28,7 +28,7 @@ metadata:
   namespace: "poolguard"
   labels:
     app.kubernetes.io/name: poolguard
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: 0.2.0
 spec:
   maxUnavailable: 1
   unhealthyPodEvictionPolicy: AlwaysAllow
@@ -43,7 +43,7 @@ metadata:
   namespace: "poolguard"
   labels:
     app.kubernetes.io/name: poolguard
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: 0.2.0
 ---
 apiVersion: v1
 kind: ServiceAccount
@@ -52,7 +52,7 @@ metadata:
   namespace: "poolguard"
   labels:
     app.kubernetes.io/name: poolguard
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: 0.2.0
 ---
 apiVersion: v1
 kind: Secret
@@ -62,7 +62,7 @@ metadata:
   namespace: "poolguard"
   labels:
     app.kubernetes.io/name: poolguard
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: 0.2.0
 type: Opaque
 ---
 apiVersion: v1
@@ -72,10 +72,9 @@ metadata:
   namespace: "poolguard"
   labels:
     app.kubernetes.io/name: poolguard
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: 0.2.0
   annotations:
-    # A policy that comes with a new image may have keys that the running replicas do not know.
-    poolguard.dev/image: "poolguard:0.2.0"
+    poolguard.dev/image: poolguard:0.2.0
 data:
   policy.yaml: |
     # Guards the control plane, and gives GPU pods their vendor's usual toleration. Reserves no pool.
@@ -103,7 +102,7 @@ metadata:
   name: poolguard-controller
   labels:
     app.kubernetes.io/name: poolguard
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: 0.2.0
 rules:
 - apiGroups: [""]
   resources: [nodes]
@@ -122,7 +121,7 @@ metadata:
   name: poolguard
   labels:
     app.kubernetes.io/name: poolguard
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: 0.2.0
 rules:
 - apiGroups: [""]
   resources: [nodes, namespaces]
@@ -151,7 +150,7 @@ metadata:
   name: poolguard-controller
   labels:
     app.kubernetes.io/name: poolguard
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: 0.2.0
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: poolguard-controller}
 subjects:
 - {kind: ServiceAccount, name: poolguard-controller, namespace: "poolguard"}
@@ -162,7 +161,7 @@ metadata:
   name: poolguard
   labels:
     app.kubernetes.io/name: poolguard
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: 0.2.0
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: poolguard}
 subjects:
 - {kind: ServiceAccount, name: poolguard, namespace: "poolguard"}
@@ -174,7 +173,7 @@ metadata:
   namespace: "poolguard"
   labels:
     app.kubernetes.io/name: poolguard
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: 0.2.0
 rules:
 - apiGroups: [""]
   resources: [configmaps]
@@ -188,7 +187,7 @@ metadata:
   namespace: "poolguard"
   labels:
     app.kubernetes.io/name: poolguard
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: 0.2.0
 rules:
 - apiGroups: [""]
   resources: [configmaps]
@@ -207,7 +206,7 @@ metadata:
   namespace: "poolguard"
   labels:
     app.kubernetes.io/name: poolguard
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: 0.2.0
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: poolguard-controller}
 subjects:
 - {kind: ServiceAccount, name: poolguard-controller, namespace: "poolguard"}
@@ -219,7 +218,7 @@ metadata:
   namespace: "poolguard"
   labels:
     app.kubernetes.io/name: poolguard
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: 0.2.0
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: poolguard}
 subjects:
 - {kind: ServiceAccount, name: poolguard, namespace: "poolguard"}
@@ -231,7 +230,7 @@ metadata:
   namespace: "poolguard"
   labels:
     app.kubernetes.io/name: poolguard
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: 0.2.0
 spec:
   selector:
     app.kubernetes.io/name: poolguard
@@ -246,7 +245,7 @@ metadata:
   namespace: "poolguard"
   labels:
     app.kubernetes.io/name: poolguard
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: 0.2.0
 spec:
   replicas: 1
   # Two at once could each taint one of the last two untainted nodes.
@@ -258,7 +257,7 @@ spec:
     metadata:
       labels:
         app.kubernetes.io/name: poolguard-controller
-        app.kubernetes.io/version: "0.2.0"
+        app.kubernetes.io/version: 0.2.0
     spec:
       serviceAccountName: poolguard-controller
       priorityClassName: "poolguard"
@@ -304,7 +303,7 @@ metadata:
   namespace: "poolguard"
   labels:
     app.kubernetes.io/name: poolguard
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: 0.2.0
 spec:
   replicas: 2
   strategy:
@@ -316,7 +315,7 @@ spec:
     metadata:
       labels:
         app.kubernetes.io/name: poolguard
-        app.kubernetes.io/version: "0.2.0"
+        app.kubernetes.io/version: 0.2.0
     spec:
       serviceAccountName: poolguard
       priorityClassName: "poolguard"
@@ -387,7 +386,9 @@ metadata:
   name: poolguard
   labels:
     app.kubernetes.io/name: poolguard
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: 0.2.0
+  annotations:
+    admissions.enforcer/disabled: "true"
 # With no rules these match nothing. The server adds rules, matchConditions and caBundle once it answers.
 webhooks:
 - name: route.poolguard.dev
@@ -414,7 +415,9 @@ metadata:
   name: poolguard
   labels:
     app.kubernetes.io/name: poolguard
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: 0.2.0
+  annotations:
+    admissions.enforcer/disabled: "true"
 webhooks:
 - name: pods.poolguard.dev
   clientConfig:

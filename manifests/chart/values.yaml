@@ -31,6 +31,10 @@ image:
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
+# For every object and pod. Where the chart sets the same key, it wins.
+commonLabels: {}
+commonAnnotations: {}
+
 replicas: 2
 # The webhook's port, on the pod and on the Service. The API server must be able to reach it.
 port: 8443
@@ -51,11 +55,19 @@ priorityClassName: ""
 nodeSelector:
   kubernetes.io/os: linux
 tolerations: []
+affinity: {}
+podLabels: {}
 podAnnotations: {}
+# More of the containers' env, such as RUST_LOG or NO_PROXY.
+extraEnv: []
+serviceAccount:
+  annotations: {}
 
-# Adds the pools' missing taints to their nodes. It shares the four values above with the webhook.
+# Adds the pools' missing taints to their nodes. It shares the values from priorityClassName to here with the webhook.
 controller:
   enabled: true
+  # Replaces the shared affinity unless empty.
+  affinity: {}
   resources:
     requests: {cpu: 10m, memory: 32Mi}
     limits: {cpu: "1", memory: 256Mi}

@@ -18,7 +18,7 @@ use crate::support::{assert_mentions, policy_text, until, yaml};
 const EVERY_OPTION: &str = "--set certManager.enabled=true,serviceMonitor.enabled=true,networkPolicy.enabled=true,ipv6=true,clientCA=pem \
                             --set tolerations[0].operator=Exists,imagePullSecrets[0].name=a,networkPolicy.webhookFrom[0].ipBlock.cidr=10.0.0.0/8";
 
-fn helm(arguments: &str, input: &str) -> CommandOutput {
+pub fn helm(arguments: &str, input: &str) -> CommandOutput {
     CommandOutput::of(Command::new("helm").args(arguments.split_whitespace()), input)
 }
 
@@ -85,7 +85,10 @@ fn helm_installs_upgrades_and_uninstalls_without_disturbing_the_server() {
         install.cluster.kubeconfig.display()
     );
     let deploy = |policy: &str| {
-        let values = format!("--set port={} --set-file policy=/dev/stdin", install.service.port);
+        let values = format!(
+            "--set port={},commonLabels.team=a,commonAnnotations.owner=a --set-file policy=/dev/stdin",
+            install.service.port
+        );
         helm(
             &format!(
                 "upgrade --install poolguard manifests/chart --create-namespace {values} {cluster_flags}"

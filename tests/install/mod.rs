@@ -3,6 +3,7 @@
 
 mod certificates;
 mod chart;
+mod chart_values;
 mod controller;
 mod first_install;
 mod match_conditions;

@@ -11,29 +11,62 @@
 app.kubernetes.io/name: poolguard
 {{- end }}
 
-{{- define "poolguard.labels" -}}
-{{ include "poolguard.selector" . }}
-app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+{{/*
+Takes a dict: the context as "root", and optionally "labels" and "annotations", which win over the common ones.
+An upgrade with --reuse-values may lack any value that is newer than 0.1.0.
+*/}}
+{{- define "poolguard.labelsAndAnnotations" -}}
+{{- $values := .root.Values -}}
+{{- $own := include "poolguard.selector" .root | fromYaml | merge (dict "app.kubernetes.io/version" .root.Chart.AppVersion) -}}
+{{- $labels := mergeOverwrite (dict) ($values.commonLabels | default dict) $own (.labels | default dict) -}}
+{{- $annotations := mergeOverwrite (dict) ($values.commonAnnotations | default dict) (.annotations | default dict) -}}
+labels:
+  {{- toYaml $labels | nindent 2 }}
+{{- with $annotations }}
+annotations:
+  {{- toYaml . | nindent 2 }}
+{{- end }}
 {{- end }}
 
 {{/* What follows the name of an object in no namespace, and of one in ours. */}}
 {{- define "poolguard.clusterMetadata" -}}
-labels:
-  {{- include "poolguard.labels" . | nindent 2 }}
+{{ include "poolguard.labelsAndAnnotations" (dict "root" .) }}
 {{- end }}
 
 {{- define "poolguard.metadata" -}}
-namespace: {{ include "poolguard.namespace" . }}
-{{ include "poolguard.clusterMetadata" . }}
+{{ include "poolguard.metadataWith" (dict "root" .) }}
+{{- end }}
+
+{{/* The same, from the dict that poolguard.labelsAndAnnotations takes. */}}
+{{- define "poolguard.metadataWith" -}}
+namespace: {{ include "poolguard.namespace" .root }}
+{{ include "poolguard.labelsAndAnnotations" . }}
+{{- end }}
+
+{{- define "poolguard.serviceAccountMetadata" -}}
+{{ include "poolguard.metadataWith" (dict "root" . "annotations" (.Values.serviceAccount).annotations) }}
+{{- end }}
+
+{{/* Takes the root context and the labels that select the pod. */}}
+{{- define "poolguard.podMetadata" -}}
+{{- $root := index . 0 -}}
+{{- range $value, $labels := pick $root.Values "commonLabels" "podLabels" -}}
+{{- range $label, $_ := pick ($labels | default dict) "app.kubernetes.io/name" "pod-template-hash" -}}
+{{- fail (printf "%s may not set %s, which selects poolguard's pods" $value $label) -}}
+{{- end -}}
+{{- end -}}
+{{- $labels := mergeOverwrite (dict) ($root.Values.podLabels | default dict) (index . 1) -}}
+{{ include "poolguard.labelsAndAnnotations" (dict "root" $root "labels" $labels "annotations" $root.Values.podAnnotations) }}
 {{- end }}
 
 {{- define "poolguard.webhookMetadata" -}}
+{{- /* Otherwise AKS edits each namespaceSelector, which exempts more namespaces and makes the next upgrade conflict. */ -}}
+{{- $annotations := dict "admissions.enforcer/disabled" "true" -}}
+{{- if .Values.certManager.enabled -}}
+{{- $_ := set $annotations "cert-manager.io/inject-ca-from" (printf "%s/poolguard" (include "poolguard.namespace" . | trimAll "\"")) -}}
+{{- end -}}
 name: poolguard
-{{ include "poolguard.clusterMetadata" . }}
-{{- if .Values.certManager.enabled }}
-annotations:
-  cert-manager.io/inject-ca-from: {{ include "poolguard.namespace" . | trimAll "\"" }}/poolguard
-{{- end }}
+{{ include "poolguard.labelsAndAnnotations" (dict "root" . "annotations" $annotations) }}
 {{- end }}
 
 {{/* Takes the root context, a name, a path, a failure policy, whether it is for our own namespace, and optionally a timeout. */}}
@@ -79,6 +112,10 @@ securityContext:
 {{- define "poolguard.container" -}}
 image: {{ include "poolguard.image" . }}
 imagePullPolicy: {{ .Values.image.pullPolicy }}
+{{- with .Values.extraEnv }}
+env:
+  {{- toYaml . | nindent 2 }}
+{{- end }}
 readinessProbe:
   httpGet: {path: /readyz, port: admin}
   periodSeconds: 2

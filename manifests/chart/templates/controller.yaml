@@ -15,16 +15,14 @@ spec:
       {{- toYaml $selector | nindent 6 }}
   template:
     metadata:
-      labels:
-        {{- toYaml $selector | nindent 8 }}
-        app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
-      {{- with .Values.podAnnotations }}
-      annotations:
-        {{- toYaml . | nindent 8 }}
-      {{- end }}
+      {{- include "poolguard.podMetadata" (list . $selector) | nindent 6 }}
     spec:
       serviceAccountName: poolguard-controller
       {{- include "poolguard.podSpec" . | nindent 6 }}
+      {{- with (.Values.controller).affinity | default .Values.affinity }}
+      affinity:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
       containers:
       - name: controller
         {{- include "poolguard.container" . | nindent 8 }}
@@ -42,7 +40,7 @@ apiVersion: v1
 kind: ServiceAccount
 metadata:
   name: poolguard-controller
-  {{- include "poolguard.metadata" . | nindent 2 }}
+  {{- include "poolguard.serviceAccountMetadata" . | nindent 2 }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

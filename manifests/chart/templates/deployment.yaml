@@ -21,15 +21,14 @@ spec:
       {{- include "poolguard.selector" . | nindent 6 }}
   template:
     metadata:
-      labels:
-        {{- include "poolguard.labels" . | nindent 8 }}
-      {{- with .Values.podAnnotations }}
-      annotations:
-        {{- toYaml . | nindent 8 }}
-      {{- end }}
+      {{- include "poolguard.podMetadata" (list . (include "poolguard.selector" . | fromYaml)) | nindent 6 }}
     spec:
       serviceAccountName: poolguard
       {{- include "poolguard.podSpec" . | nindent 6 }}
+      {{- with .Values.affinity }}
+      affinity:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
       # The drain, and then the requests in flight.
       terminationGracePeriodSeconds: {{ add .Values.drainSeconds 20 }}
       topologySpreadConstraints:

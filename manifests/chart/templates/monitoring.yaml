@@ -4,10 +4,7 @@ apiVersion: monitoring.coreos.com/v1
 kind: ServiceMonitor
 metadata:
   name: poolguard
-  {{- include "poolguard.metadata" . | nindent 2 }}
-    {{- with .Values.serviceMonitor.labels }}
-    {{- toYaml . | nindent 4 }}
-    {{- end }}
+  {{- include "poolguard.metadataWith" (dict "root" . "labels" .Values.serviceMonitor.labels) | nindent 2 }}
 spec:
   selector:
     matchLabels:
@@ -20,10 +17,7 @@ apiVersion: monitoring.coreos.com/v1
 kind: PodMonitor
 metadata:
   name: poolguard-controller
-  {{- include "poolguard.metadata" . | nindent 2 }}
-    {{- with .Values.serviceMonitor.labels }}
-    {{- toYaml . | nindent 4 }}
-    {{- end }}
+  {{- include "poolguard.metadataWith" (dict "root" . "labels" .Values.serviceMonitor.labels) | nindent 2 }}
 spec:
   jobLabel: app.kubernetes.io/name
   selector:
@@ -36,10 +30,7 @@ apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 metadata:
   name: poolguard
-  {{- include "poolguard.metadata" . | nindent 2 }}
-    {{- with .Values.serviceMonitor.labels }}
-    {{- toYaml . | nindent 4 }}
-    {{- end }}
+  {{- include "poolguard.metadataWith" (dict "root" . "labels" .Values.serviceMonitor.labels) | nindent 2 }}
 spec:
   groups:
   - name: poolguard

@@ -3,8 +3,6 @@ apiVersion: v1
 kind: Namespace
 metadata:
   name: {{ include "poolguard.namespace" . }}
-  labels:
-    {{- include "poolguard.labels" . | nindent 4 }}
-    pod-security.kubernetes.io/enforce: restricted
-    pod-security.kubernetes.io/warn: restricted
+  {{- $labels := dict "pod-security.kubernetes.io/enforce" "restricted" "pod-security.kubernetes.io/warn" "restricted" }}
+  {{- include "poolguard.labelsAndAnnotations" (dict "root" . "labels" $labels) | nindent 2 }}
 {{- end }}

@@ -2,7 +2,7 @@ apiVersion: v1
 kind: ServiceAccount
 metadata:
   name: poolguard
-  {{- include "poolguard.metadata" . | nindent 2 }}
+  {{- include "poolguard.serviceAccountMetadata" . | nindent 2 }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
