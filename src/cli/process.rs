@@ -4,9 +4,11 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use kube::{Client, Config};
+use kube::Client;
 
-use super::input::{dns_label, read_kubeconfig};
+use super::input::{
+    client_for, destination, dns_label, in_cluster_config, is_in_a_pod, read_kubeconfig,
+};
 use super::log::{LogFormat, LogGuard};
 use crate::api::names;
 use crate::cache::READ_TIMEOUT;
@@ -56,11 +58,8 @@ impl ProcessArguments {
 
     pub async fn connect(&self) -> Result<ClusterAccess> {
         let config = match &self.kubeconfig {
-            Some(path) => Some(read_kubeconfig(path, self.context.clone()).await?),
-            None if self.is_in_a_pod() => Some(
-                Config::incluster()
-                    .context("cannot use this pod's service account; mount its token")?,
-            ),
+            Some(path) => Some(read_kubeconfig(path, self.context.as_deref())?),
+            None if self.is_in_a_pod() => Some(in_cluster_config()?),
             None => None,
         };
         // poolguard's namespace is exempt, and a kubeconfig's default one usually holds applications.
@@ -75,7 +74,8 @@ impl ProcessArguments {
         Ok(ClusterAccess {
             own_namespace: self.namespace.clone().or(pod_namespace),
             client: config
-                .map(Client::try_from)
+                .inspect(|config| tracing::info!("using {}", destination(config)))
+                .map(client_for)
                 .transpose()
                 .context("cannot set up the cluster's client")?,
         })
@@ -93,7 +93,7 @@ impl ProcessArguments {
     }
 
     fn is_in_a_pod(&self) -> bool {
-        self.kubeconfig.is_none() && std::env::var_os("KUBERNETES_SERVICE_HOST").is_some()
+        self.kubeconfig.is_none() && is_in_a_pod()
     }
 }
 

@@ -5,6 +5,7 @@ mod check;
 mod distributions;
 mod explain;
 mod init;
+mod kubeconfig;
 mod manifests;
 mod manual;
 mod preview;

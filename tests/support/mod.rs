@@ -4,6 +4,7 @@ pub mod api;
 pub mod command;
 pub mod in_process;
 pub mod local_cluster;
+pub mod mock_api;
 pub mod objects;
 pub mod process;
 

@@ -1,14 +1,14 @@
 //! Objects from a cluster that is found as kubectl finds it, or from a snapshot of one.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use kube::config::{KubeConfigOptions, Kubeconfig};
-use kube::{Client, Config};
+use kube::Config;
 
-use super::{dns_label, read_snapshots};
+use super::kubeconfig::default_config;
+use super::{client_for, destination, dns_label, read_kubeconfig, read_snapshots};
 use crate::api::ObjectKind;
 use crate::snapshot::{ClusterSnapshot, list};
 
@@ -67,58 +67,26 @@ impl ClusterArguments {
     }
 
     async fn list(&self, kinds: &[ObjectKind], progress: &ProgressBar) -> Result<ClusterSnapshot> {
-        let mut config = self.config().await?;
+        let mut config = self.config()?;
         config.connect_timeout = Some(CONNECT_TIMEOUT);
         let mut snapshot =
             ClusterSnapshot::new(self.namespace.as_ref().unwrap_or(&config.default_namespace));
-        // Errors name the server, without any user and password in its URL.
-        let address = config
-            .cluster_url
-            .authority()
-            .map(|authority| authority.as_str().rsplit('@').take(1).collect::<String>());
-        let address = address.unwrap_or_default();
-        let client = Client::try_from(config)
-            .map_err(|error| anyhow!("cannot connect to the cluster at {address}: {error}"))?;
+        let destination = destination(&config);
+        let client =
+            client_for(config).with_context(|| format!("cannot connect to {destination}"))?;
         for &kind in kinds {
             progress.set_message(kind.plural());
             let listed =
                 list(&client, kind, &mut snapshot, |count| progress.inc(count as u64)).await;
-            listed.with_context(|| {
-                format!("cannot list {} in the cluster at {address}", kind.plural())
-            })?;
+            listed.with_context(|| format!("cannot list {} in {destination}", kind.plural()))?;
         }
         Ok(snapshot)
     }
 
-    async fn config(&self) -> Result<Config> {
-        if let Some(path) = &self.kubeconfig {
-            return read_kubeconfig(path, self.context.clone()).await;
+    fn config(&self) -> Result<Config> {
+        match &self.kubeconfig {
+            Some(path) => read_kubeconfig(path, self.context.as_deref()),
+            None => default_config(self.context.as_deref()),
         }
-        let config = match self.context.clone() {
-            None => Config::infer().await.map_err(|error| anyhow!(error).root_cause().to_string()),
-            context => Config::from_kubeconfig(&KubeConfigOptions {
-                context,
-                ..KubeConfigOptions::default()
-            })
-            .await
-            .map_err(|error| error.to_string()),
-        };
-        config.map_err(|cause| {
-            anyhow!("found no cluster: {}. Give --kubeconfig or --snapshot", first_line(&cause))
-        })
     }
-}
-
-pub async fn read_kubeconfig(path: &Path, context: Option<String>) -> Result<Config> {
-    let options = KubeConfigOptions { context, ..KubeConfigOptions::default() };
-    let config =
-        async { Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options).await };
-    config.await.map_err(|cause| {
-        anyhow!("cannot use the kubeconfig {}: {}", path.display(), first_line(&cause.to_string()))
-    })
-}
-
-/// An error's later lines may quote the kubeconfig, which holds credentials.
-fn first_line(text: &str) -> &str {
-    text.lines().next().unwrap_or_default()
 }

@@ -1,7 +1,11 @@
 //! Where commands get their policy and their objects.
 
+mod client;
 mod cluster;
 mod files;
+mod kubeconfig;
+mod oidc;
+mod proxy;
 
 use std::fs::File;
 use std::io::Read;
@@ -9,8 +13,10 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 
-pub use cluster::{ClusterArguments, read_kubeconfig};
+pub use client::{client_for, destination};
+pub use cluster::ClusterArguments;
 pub use files::{FileLocation, read_manifests, read_snapshots};
+pub use kubeconfig::{in_cluster_config, is_in_a_pod, read_kubeconfig};
 
 use crate::api::names;
 use crate::policy::{MAX_POLICY_BYTES, Policy};
