@@ -12,7 +12,7 @@ use super::context::{Origin, PodContext};
 use super::placement::MutatedPlacement;
 use super::violation::Violation;
 use super::{Finding, Severity, messages};
-use crate::policy::{Mode, Policy};
+use crate::policy::{Mode, Policy, ProtectedNodes};
 
 /// How much of mutation a run must play out before it checks the pod.
 #[derive(Clone, Copy, PartialEq)]
@@ -51,22 +51,27 @@ pub fn findings_where<'a>(
         }
         if pending.is_due(mode, Mode::Enforce) {
             let fenced = fencing::fence_all(context, &mut placement, mode, FenceScope::Blameless);
-            let withheld = fenced
-                .into_iter()
-                .filter(|target| target.protection().mode == mode && mode < Mode::Enforce);
-            found.extend(withheld.map(|target| messages::would_fence(target, mode.into())));
+            let is_withheld = |target: &ProtectedNodes<'_>| {
+                target.protection().mode == mode && mode < Mode::Enforce
+            };
+            found.extend(messages::would_fence(
+                &Vec::from_iter(fenced.into_iter().filter(is_withheld)),
+                mode.into(),
+            ));
         }
-        for violation in checks::violations(context, &placement, mode) {
-            if counts(mode, &violation)
-                && !reported.iter().any(|earlier| earlier.is_like(&violation))
-            {
-                let can_wait =
-                    matches!(context.origin, Origin::Template(_)) && violation.awaits_a_claim();
-                let severity = Severity::from(if can_wait { mode.min(Mode::Warn) } else { mode });
-                found.push(messages::violation(context, &violation, severity));
-                reported.push(violation);
-            }
-        }
+        let mut new = checks::violations(context, &placement, mode);
+        new.retain(|violation| {
+            placement.work.spend(2 * reported.len())
+                && counts(mode, violation)
+                && !reported.iter().any(|earlier| earlier.is_like(violation))
+        });
+        let severity = |violation: &Violation<'_>| {
+            let can_wait =
+                matches!(context.origin, Origin::Template(_)) && violation.awaits_a_claim();
+            Severity::from(if can_wait { mode.min(Mode::Warn) } else { mode })
+        };
+        found.extend(messages::violations(context, &new, severity));
+        reported.extend(new);
     }
     // A node that cannot be looked up counts against every pool, in the same words.
     found.dedup_by(|later, earlier| later.problem == earlier.problem);

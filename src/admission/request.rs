@@ -84,6 +84,14 @@ impl<'a> Binding<'a> {
 }
 
 impl UserInfo<'_> {
+    /// Whether this is no service account or component of Kubernetes. k3s and OpenShift call their
+    /// first admin `system:admin`.
+    pub(super) fn is_a_person(&self) -> bool {
+        let is_a_program =
+            ["system:", "eks:"].iter().any(|prefix| self.username.starts_with(prefix));
+        !self.username.is_empty() && (!is_a_program || *self.username == *"system:admin")
+    }
+
     /// Whether this is a kubelet reporting one of its static pods, which runs whatever the answer
     /// is.
     pub(super) fn is_kubelet_of(&self, pod: &Pod<'_>) -> bool {

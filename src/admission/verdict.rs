@@ -1,10 +1,15 @@
 //! The answer to a request.
 
+use std::fmt;
+
 use itertools::Itertools;
 use serde::Serialize;
 
 use super::Patch;
 use crate::policy::Mode;
+
+/// Log collectors split or drop lines of over 16 KB.
+const MAX_SUMMARY_BYTES: usize = 2_000;
 
 /// What to change, and what is wrong. The default admits the object as it is.
 #[derive(Debug, Default)]
@@ -32,9 +37,13 @@ impl Verdict {
     pub fn outcomes(&self) -> impl Iterator<Item = (Outcome, Option<&str>)> {
         let routed = self.routed.iter().map(|pool| (Outcome::Routed, Some(&**pool)));
         let fenced = self.fenced.iter().map(|pool| (Outcome::Fenced, Some(&**pool)));
-        routed.chain(fenced).chain(
-            self.findings.iter().map(|finding| (finding.severity.into(), finding.pool.as_deref())),
-        )
+        let found = self.findings.iter().flat_map(|finding| {
+            let pools = [finding.pool.as_deref()]
+                .into_iter()
+                .chain(finding.other_pools.iter().map(|pool| Some(&**pool)));
+            pools.map(|pool| (finding.severity.into(), pool))
+        });
+        routed.chain(fenced).chain(found)
     }
 
     /// The pools or the problems behind one outcome, for the log and the audit event.
@@ -42,11 +51,12 @@ impl Verdict {
         self.outcomes().find(|(found, _)| *found == outcome)?;
         let problems =
             self.findings.iter().filter(|finding| Outcome::from(finding.severity) == outcome);
-        let text = match outcome {
+        let mut text = match outcome {
             Outcome::Routed => self.routed.join(","),
             Outcome::Fenced => self.fenced.join(","),
             _ => problems.map(|finding| &*finding.problem).collect_vec().join(" "),
         };
+        text.truncate(text.floor_char_boundary(MAX_SUMMARY_BYTES));
         Some(text)
     }
 }
@@ -96,21 +106,52 @@ pub struct Finding {
     pub reason: Reason,
     /// The pool that it concerns, or `controlPlane`.
     pub pool: Option<String>,
+    /// The further pools that the same toleration opens.
+    #[serde(rename = "otherPools", skip_serializing_if = "Vec::is_empty")]
+    pub other_pools: Vec<String>,
     /// Which field does what.
     pub problem: String,
-    /// What to do about it.
+    /// What the author can do about it.
     pub fix: String,
+    /// What the namespace may use, and what to ask of a cluster admin.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub note: String,
 }
 
 impl Finding {
     /// A finding about no pool in particular.
     pub fn new(severity: Severity, problem: String, fix: String) -> Self {
-        Self { severity, reason: Reason::Other, pool: None, problem, fix }
+        Self {
+            severity,
+            reason: Reason::Other,
+            pool: None,
+            other_pools: Vec::new(),
+            problem,
+            fix,
+            note: String::new(),
+        }
+    }
+
+    /// Every pool that it concerns.
+    pub fn pools(&self) -> impl Iterator<Item = &str> {
+        self.pool.iter().chain(&self.other_pools).map(String::as_str)
     }
 }
 
-/// What kind of thing is wrong.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+/// One line. A pod that breaks a guarantee is told first what its author can do.
+impl fmt::Display for Finding {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { problem, fix, note, .. } = self;
+        let sentences = match (self.severity, self.reason) {
+            (Severity::Deny, Reason::Trespass | Reason::Confinement) => [fix, problem, note],
+            _ => [problem, fix, note],
+        };
+        write!(f, "{}", sentences.into_iter().filter(|text| !text.is_empty()).format(" "))
+    }
+}
+
+/// What kind of thing is wrong. Ordered from the worst.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Reason {
     /// The pod can land where no rule lets it.

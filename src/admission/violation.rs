@@ -47,6 +47,10 @@ pub enum Escape<'a> {
 }
 
 impl<'a> Violation<'a> {
+    pub fn as_trespass(&self) -> Option<&Trespass<'a>> {
+        if let Self::Trespass(trespass) = self { Some(trespass) } else { None }
+    }
+
     /// The pool that it is counted under.
     pub fn target(&self) -> Option<ProtectedNodes<'a>> {
         match self {

@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 
 use super::inverted_index::{Field, InvertedIndex, Key, Keys, Positions};
-use super::{Condition, NamePatterns, Pool};
+use super::{Condition, ConditionInput, NamePatterns, Pool, ProtectedNodes};
 use crate::api::{LabelSelector, Labels, Node, Operator, Toleration, TolerationOperator};
 
 /// The policy's pools, by their routes, their blocking taints and their nodes' labels.
@@ -14,6 +14,8 @@ pub struct PoolIndex {
     /// Reserved pools only.
     blocking_taints: InvertedIndex,
     nodes: InvertedIndex,
+    /// Pools with labels, by what their `route` and `allow` rules ask of a namespace.
+    namespaces: InvertedIndex,
 }
 
 /// The parts of a pod that routes are indexed by.
@@ -46,7 +48,17 @@ impl PoolIndex {
                 pool.nodes.iter().flat_map(|nodes| label_keys(Field::NodeLabel, nodes)).collect(),
             )
         });
+        let namespaces = pools.iter().filter(|pool| pool.nodes.is_some()).flat_map(|pool| {
+            ProtectedNodes::Pool(pool).rules().map(|rule| {
+                let on_namespace = rule
+                    .conditions()
+                    .iter()
+                    .filter(|condition| condition.input() == ConditionInput::Namespace);
+                (pool.index, on_namespace.flat_map(keys_of).collect())
+            })
+        });
         Self {
+            namespaces: InvertedIndex::new(namespaces),
             routes: InvertedIndex::new(routes),
             blocking_taints: InvertedIndex::new(blocking_taints),
             nodes: InvertedIndex::new(nodes),
@@ -76,6 +88,25 @@ impl PoolIndex {
                 },
                 Field::Claim | Field::Taint | Field::NodeLabel => {}
             }
+        }
+    }
+
+    /// Adds the pools with a rule that a pod of the namespace may match. `labels` is as for
+    /// [`Self::by_route`], but a namespace with none is taken to match no selector.
+    pub fn by_namespace<'l>(
+        &self,
+        namespace: &str,
+        labels: impl Fn() -> Option<&'l Labels<'l>>,
+        found: &mut Positions,
+    ) {
+        found.extend(&self.namespaces.unindexed);
+        if let Some(bucket) = self.namespaces.bucket(Field::Namespace) {
+            bucket.find(namespace, None, found);
+        }
+        if let Some(bucket) = self.namespaces.bucket(Field::NamespaceLabel)
+            && let Some(labels) = labels()
+        {
+            bucket.find_labels(labels, found);
         }
     }
 

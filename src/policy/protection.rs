@@ -107,6 +107,12 @@ impl<'p> ProtectedNodes<'p> {
         }
     }
 
+    /// The rules that let pods in: its routes, and then its `allow` list.
+    pub fn rules(self) -> impl Iterator<Item = &'p Rule> {
+        let route = if let Self::Pool(pool) = self { &pool.route[..] } else { &[] };
+        route.iter().chain(&self.protection().allow)
+    }
+
     /// How it keeps outsiders away.
     pub fn protection(self) -> &'p Protection {
         match self {

@@ -104,15 +104,17 @@ impl<'c> WorkloadPods<'c> {
             check.on(node).into_iter().map(move |misplacement| (node, misplacement))
         });
         let denial = |(node, misplacement): (&str, Misplacement<'_>)| Finding {
-            severity: Severity::Deny,
             reason: if matches!(misplacement, Misplacement::Inside(_)) {
                 Reason::Trespass
             } else {
                 Reason::Confinement
             },
             pool: misplacement.target().map(|target| target.name().to_owned()),
-            problem: format!("Node \"{}\" is {misplacement}.", Text::from(node)),
-            fix: "Keep the DaemonSet's template to the right nodes.".into(),
+            ..Finding::new(
+                Severity::Deny,
+                format!("Node \"{}\" is {misplacement}.", Text::from(node)),
+                "Keep the DaemonSet's template to the right nodes.".into(),
+            )
         };
         misplacements
             .unique_by(|(_, misplacement)| misplacement.target().map(|target| target.name()))

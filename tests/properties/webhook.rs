@@ -1,7 +1,5 @@
 //! Puts the model's objects before the real poolguard.
 
-use std::collections::HashMap;
-
 use poolguard::api::{DeviceClasses, ObjectName};
 use serde_json::{Value, json};
 
@@ -82,8 +80,8 @@ fn review_of(request: &PodRequest, object: Value, old: Option<&Value>) -> Value 
     review
 }
 
-fn by_object_name(claims: &ClassesByName) -> HashMap<ObjectName, DeviceClasses> {
-    let mut by_name = HashMap::new();
+fn by_object_name(claims: &ClassesByName) -> imbl::OrdMap<ObjectName, DeviceClasses> {
+    let mut by_name = imbl::OrdMap::new();
     for (namespace, in_namespace) in claims {
         for (name, classes) in in_namespace {
             let classes = classes.iter().map(|class| class.to_string()).collect();

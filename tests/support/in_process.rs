@@ -150,7 +150,7 @@ impl AdmissionResult {
         let findings = [&self.mutation, &self.validation]
             .into_iter()
             .flat_map(|one| one.findings_of(severity));
-        itertools::join(findings.map(|one| format!("{} {}", one.problem, one.fix)), "\n")
+        itertools::join(findings, "\n")
     }
 
     /// The stored object, which drew no warning.

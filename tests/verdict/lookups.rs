@@ -75,3 +75,16 @@ fn until_the_nodes_are_listed_only_pods_that_tolerate_nothing_lasting_pass() {
         .create("shop", &pod(&[&tolerate("CriticalAddonsOnly")]))
         .denied(&["the list of nodes, which could not be read"]);
 }
+
+#[test]
+fn a_device_class_routes_the_pods_that_ask_by_its_extended_resource_name() {
+    let asking = pod(&[&ONE_GPU.replace("nvidia.com/gpu", "example.com/accelerator")]);
+    let mut webhook = cluster();
+    for (class, is_routed) in [("nic.example.com", false), ("gpu.nvidia.com", true)] {
+        webhook
+            .store_mut()
+            .device_classes
+            .insert(ObjectName::global(class), Some("example.com/accelerator".into()));
+        assert_eq!(webhook.create("ml", &asking).mutation.routed == ["gpu"], is_routed, "{class}");
+    }
+}

@@ -5,6 +5,7 @@ mod bindings;
 mod candidates;
 mod control_plane;
 mod lookups;
+mod messages;
 mod modes;
 mod routing;
 mod transient_taints;

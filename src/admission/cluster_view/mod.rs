@@ -16,7 +16,7 @@ use crate::api::{
 };
 
 /// An object, or the list of nodes, that a verdict asks for.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Lookup {
     AllNodes,
     AllDeviceClasses,

@@ -31,22 +31,15 @@ const BROKEN: SarifRule = SarifRule { id: "broken", description: "A document can
 
 pub fn log(report: &CheckReport) -> Value {
     let findings = report.workloads.iter().flat_map(|Located { location, found }| {
-        found.admission.findings.iter().map(
-            move |Finding { severity, reason, problem, fix, .. }| {
-                let rule = match reason {
-                    Reason::Trespass => TRESPASS,
-                    Reason::Confinement => CONFINEMENT,
-                    Reason::MissingFact => MISSING_FACT,
-                    Reason::DaemonSetRemedy | Reason::Other => OTHER,
-                };
-                result(
-                    rule,
-                    *severity,
-                    location,
-                    format!("{}: {problem} {fix}", found.reference).trim_end(),
-                )
-            },
-        )
+        found.admission.findings.iter().map(move |finding @ Finding { severity, reason, .. }| {
+            let rule = match reason {
+                Reason::Trespass => TRESPASS,
+                Reason::Confinement => CONFINEMENT,
+                Reason::MissingFact => MISSING_FACT,
+                Reason::DaemonSetRemedy | Reason::Other => OTHER,
+            };
+            result(rule, *severity, location, &format!("{}: {finding}", found.reference))
+        })
     });
     let broken = report
         .errors

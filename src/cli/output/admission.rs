@@ -35,7 +35,7 @@ impl<'a> AdmissionWriter<'a> {
                 (Severity::Warn, _) => out.text(CAUTION, "  warning: "),
                 (Severity::Audit, _) => out.text(DIM, "  audit: "),
             };
-            out.line(PLAIN, format!("{} {}", finding.problem, finding.fix).trim_end());
+            out.line(PLAIN, finding);
         }
         let Some(change) = &admission.change else { return };
         for (tag, line) in self.0.entry(change).or_insert_with(|| diff(change)) {

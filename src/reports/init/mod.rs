@@ -73,7 +73,9 @@ fn admit_workload(
     // A bare pod is not made again, so it is no reason to open a pool.
     for denial in next.denials.iter().filter(|_| !workload.is_bare()) {
         match (denial.reason, denial.pool.as_deref()) {
-            (Reason::Trespass, Some(target)) => draft.allow(target, name, &next.service_account),
+            (Reason::Trespass, Some(_)) => {
+                denial.pools().for_each(|target| draft.allow(target, name, &next.service_account))
+            }
             (Reason::Confinement, Some(pool)) => {
                 has_made_preferred |=
                     draft.make_preferred(pool, format!("{name} is not kept to these nodes"))

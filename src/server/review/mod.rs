@@ -1,6 +1,7 @@
 //! The AdmissionReview wire format.
 
 mod envelope;
+mod findings;
 mod request;
 mod response;
 

@@ -5,13 +5,11 @@ use std::collections::BTreeMap;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use itertools::Itertools;
 use serde::Serialize;
 
-use crate::admission::{Finding, Outcome, Severity, Verdict};
+use super::findings;
+use crate::admission::{Outcome, Verdict};
 
-/// Clients may cut a warning of 256 characters or more.
-const MAX_WARNING_BYTES: usize = 255;
 /// A parser's error quotes the value that it choked on, which may be megabytes long.
 const MAX_REFUSAL_BYTES: usize = 1_024;
 
@@ -91,7 +89,7 @@ pub fn answer(uid: &str, verdict: &Verdict) -> Result<Response, ReviewError> {
     let denial = || ResponseStatus {
         code: StatusCode::FORBIDDEN.as_u16(),
         reason: "Forbidden",
-        message: verdict.findings_of(Severity::Deny).map(full_message).join("\n"),
+        message: findings::denial(verdict),
     };
     let response = AdmissionResponse {
         uid,
@@ -99,7 +97,7 @@ pub fn answer(uid: &str, verdict: &Verdict) -> Result<Response, ReviewError> {
         status: (!verdict.is_allowed()).then(denial),
         patch_type: patch.as_ref().map(|_| "JSONPatch"),
         patch: patch.map(|json| BASE64_STANDARD.encode(json)),
-        warnings: verdict.findings_of(Severity::Warn).flat_map(split_into_warnings).collect(),
+        warnings: findings::warnings(verdict),
         audit_annotations: Outcome::ALL
             .into_iter()
             .filter_map(|outcome| Some((outcome.name(), verdict.summary(outcome)?)))
@@ -137,27 +135,6 @@ fn http_response(code: StatusCode, response: AdmissionResponse<'_>) -> Response 
 fn to_json(value: &impl Serialize) -> serde_json::Result<Vec<u8>> {
     let mut json = Vec::with_capacity(USUAL_ANSWER_BYTES);
     serde_json::to_writer(&mut json, value).map(|()| json)
-}
-
-fn full_message(Finding { problem, fix, .. }: &Finding) -> String {
-    format!("{problem} {fix}")
-}
-
-/// A long finding becomes several warnings, so that clients cut none of it.
-fn split_into_warnings(finding: &Finding) -> Vec<String> {
-    let message = full_message(finding);
-    if message.len() <= MAX_WARNING_BYTES {
-        return vec![message];
-    }
-    let mut pieces = Vec::new();
-    for mut rest in [&*finding.problem, &finding.fix] {
-        while !rest.is_empty() {
-            let (piece, after) = rest.split_at(rest.floor_char_boundary(MAX_WARNING_BYTES));
-            pieces.push(piece.to_owned());
-            rest = after;
-        }
-    }
-    pieces
 }
 
 fn truncated(mut text: String, limit: usize) -> String {

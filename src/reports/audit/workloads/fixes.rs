@@ -8,14 +8,19 @@ use crate::reports::formatting::{allow_rule, kubectl, yaml};
 use crate::reports::workload_pods::NamedPod;
 
 impl WorkloadAuditor<'_> {
-    pub(super) fn allow_fix(&self, target: &str, service_account: &str) -> Fix {
-        let owner = if target == ProtectedNodes::CONTROL_PLANE {
-            format!("{target}:")
-        } else {
-            format!("pools:\n- name: {}", yaml(target))
-        };
-        let rule = allow_rule(&self.name.namespace, service_account);
-        Fix::by("Allow it.", FixMethod::Policy(format!("{owner}\n  allow:\n  - {rule}")))
+    pub(super) fn allow_fix<'t>(
+        &self,
+        targets: impl IntoIterator<Item = &'t str>,
+        service_account: &str,
+    ) -> Fix {
+        let allow = format!("  allow:\n  - {}", allow_rule(&self.name.namespace, service_account));
+        let (control_plane, pools): (Vec<_>, Vec<_>) =
+            targets.into_iter().partition(|target| *target == ProtectedNodes::CONTROL_PLANE);
+        let mut parts: Vec<_> =
+            control_plane.iter().map(|key| format!("{key}:\n{allow}")).collect();
+        parts.extend((!pools.is_empty()).then(|| "pools:".to_owned()));
+        parts.extend(pools.iter().map(|pool| format!("- name: {}\n{allow}", yaml(pool))));
+        Fix::by("Allow it.", FixMethod::Policy(parts.join("\n")))
     }
 
     /// `kubectl rollout restart` where that replaces the pods, and otherwise their deletion.

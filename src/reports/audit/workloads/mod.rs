@@ -125,9 +125,9 @@ impl<'a> WorkloadAuditor<'a> {
                             description,
                             pool: misplacement.target().map(|target| target.name().to_owned()),
                             allow_fix: match misplacement {
-                                Misplacement::Inside(target) => {
-                                    Some(self.allow_fix(target.name(), pod.spec.service_account()))
-                                }
+                                Misplacement::Inside(target) => Some(
+                                    self.allow_fix([target.name()], pod.spec.service_account()),
+                                ),
                                 Misplacement::Outside(_) => None,
                             },
                             pods: vec![*running],
@@ -200,7 +200,7 @@ impl<'a> WorkloadAuditor<'a> {
         service_account: &str,
     ) -> AuditFinding {
         let by_policy = denial.pool.as_deref().and_then(|pool| match denial.reason {
-            Reason::Trespass => Some(self.allow_fix(pool, service_account)),
+            Reason::Trespass => Some(self.allow_fix(denial.pools(), service_account)),
             Reason::Confinement => Some(Fix::by(
                 "Let the pool's pods run elsewhere too.",
                 FixMethod::Policy(format!(

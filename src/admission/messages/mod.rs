@@ -1,46 +1,65 @@
 //! Puts violations into words: which field, which pool, and what to do. Tenants read these, so they
 //! never quote a pool's rules.
 
+mod trespass;
+
+use indexmap::IndexMap;
 use itertools::Itertools;
 use serde_json::json;
 
 use super::checks::candidates::CandidatePool;
-use super::checks::fencing::FenceObstacle;
 use super::checks::size::ExceededLimit;
 use super::cluster_view::{Lookup, LookupError, LookupFailure};
 use super::context::{Origin, PodContext};
 use super::placement::MutatedPlacement;
-use super::violation::{Escape, Trespass, TrespassCause, Violation};
+use super::violation::{Escape, Violation};
 use super::{Finding, Reason, Severity, patch};
-use crate::api::{
-    ADMITTED_FOR_ANNOTATION, FenceError, MAX_SELECTOR_ENTRIES, MAX_TERMS, Node, NodeAffinity, Text,
-    Toleration,
-};
+use crate::api::{ADMITTED_FOR_ANNOTATION, Node, NodeAffinity};
 use crate::policy::{Pool, ProtectedNodes};
 
-const MAX_TOLERATIONS_SHOWN: usize = 3;
+const MAX_ITEMS_SHOWN: usize = 4;
+/// A pool may list thousands of hostnames.
+const MAX_SELECTOR_BYTES_SHOWN: usize = 300;
 
 /// What is wrong, and what to do.
 type Sentences = (String, String);
 
-pub fn violation(
+/// One finding for each violation, except that trespasses with one cause share one.
+pub fn violations(
     context: &PodContext<'_>,
-    violation: &Violation<'_>,
-    severity: Severity,
-) -> Finding {
-    let sentences = match violation {
-        Violation::Trespass(found) => trespass(context, found),
-        Violation::Unconfined(pools, escape) => unconfined(context, pools, escape),
-        Violation::UndecidedRoute(pool, error) => (
-            format!(
-                "Whether this pod belongs in pool \"{}\" depends on {}.",
-                pool.name,
-                missing(error)
-            ),
-            lookup_advice(error),
-        ),
+    violations: &[Violation<'_>],
+    severity_of: impl Fn(&Violation<'_>) -> Severity,
+) -> Vec<Finding> {
+    let mut groups = IndexMap::<_, Vec<&Violation<'_>>>::new();
+    for (position, violation) in violations.iter().enumerate() {
+        let cause = violation.as_trespass().map(trespass::SharedCause::of).ok_or(position);
+        groups.entry(cause).or_default().push(violation);
+    }
+    let finding = |group: &Vec<&Violation<'_>>| {
+        let first = *group.first()?;
+        let worded = |sentences| denial(severity_of(first), first.target(), sentences);
+        let finding = match first {
+            Violation::Trespass(_) => {
+                let trespasses: Vec<_> =
+                    group.iter().filter_map(|violation| violation.as_trespass()).collect();
+                let (sentences, note) = trespass::describe(context, &trespasses)?;
+                let other_pools =
+                    trespasses.iter().skip(1).map(|other| other.target.name().to_owned()).collect();
+                Finding { other_pools, note, ..worded(sentences) }
+            }
+            Violation::Unconfined(pools, escape) => worded(unconfined(context, pools, escape)),
+            Violation::UndecidedRoute(pool, error) => worded((
+                format!(
+                    "Whether this pod belongs in pool \"{}\" depends on {}.",
+                    pool.name,
+                    missing(error)
+                ),
+                lookup_advice(error),
+            )),
+        };
+        Some(Finding { reason: first.reason(), ..finding })
     };
-    Finding { reason: violation.reason(), ..denial(severity, violation.target(), sentences) }
+    groups.values().filter_map(finding).collect()
 }
 
 pub fn exceeded_limit(
@@ -82,21 +101,22 @@ pub fn would_route(pool: &Pool) -> Finding {
     finding(Severity::Audit, Some(ProtectedNodes::Pool(pool)), (problem, String::new()))
 }
 
-pub fn would_fence(target: ProtectedNodes<'_>, severity: Severity) -> Finding {
+/// `None` for no targets.
+pub fn would_fence(targets: &[ProtectedNodes<'_>], severity: Severity) -> Option<Finding> {
+    let (first, others) = targets.split_first()?;
     let problem = format!(
-        "Would be fenced: this pod can land on {target}, and would get node affinity away from them."
+        "Would be fenced: this pod can land on {}, and would get node affinity away from them.",
+        trespass::nodes_of(targets.iter().copied())
     );
-    finding(
-        severity,
-        Some(target),
-        (problem, "If it needs those nodes, ask a cluster admin to allow it.".into()),
-    )
+    let fix = "If it needs those nodes, ask a cluster admin to allow it.";
+    let other_pools = others.iter().map(|other| other.name().to_owned()).collect();
+    Some(Finding { other_pools, ..finding(severity, Some(*first), (problem, fix.into())) })
 }
 
 pub fn no_node_meets_selectors(origin: Origin<'_>, pools: &[CandidatePool<'_>]) -> Finding {
     let spec = spec_path(origin);
     let names =
-        pools.iter().map(|candidate| format!("pool \"{}\"", candidate.pool.name)).join(" or ");
+        short_list(pools.iter().map(|candidate| format!("pool \"{}\"", candidate.pool.name)), "or");
     let problem = format!(
         "No node of {names}, where this pod must run, meets {spec}.nodeSelector and {spec}.affinity."
     );
@@ -128,7 +148,7 @@ pub fn only_warn(finding: &mut Finding) {
 /// Points at the labels, for an update that changes nothing else.
 pub fn blame_labels(finding: &mut Finding) {
     finding.problem.insert_str(0, "This change to metadata.labels changes the pod's pools. ");
-    finding.fix = "Keep the labels that route it, or replace the pod.".into();
+    finding.fix = "Keep the labels that route this pod, or replace it.".into();
 }
 
 /// The affinity and tolerations to paste, as JSON, which is valid YAML at any indentation.
@@ -171,94 +191,19 @@ pub fn daemon_set_lacks_tolerations(
     Some(finding(Severity::Warn, Some(ProtectedNodes::Pool(pool)), (problem, fix)))
 }
 
-fn trespass(context: &PodContext<'_>, trespass: &Trespass<'_>) -> Sentences {
-    let Trespass { target, tolerations, labels, cause } = trespass;
-    let spec = spec_path(context.origin);
-    let enters = match tolerations.as_slice() {
-        [] => format!("Nothing in {spec}.affinity keeps this pod off {target}"),
-        [_] => format!("{} lets this pod onto {target}", toleration_sources(context, tolerations)),
-        _ => format!("{} let this pod onto {target}", toleration_sources(context, tolerations)),
-    };
-    let list = match target {
-        ProtectedNodes::ControlPlane(_) => "controlPlane.allow".to_owned(),
-        ProtectedNodes::Pool(pool) => format!("the allow list of pool \"{}\"", pool.name),
-    };
-    let or_ask = format!(
-        "or ask a cluster admin to add namespace \"{}\" to {list}.",
-        Text::from(context.namespace)
-    );
-    let exclusion = labels.iter().map(|nodes| nodes.negations().iter().join(" or ")).join(", ");
-    let obstacle = match cause {
-        TrespassCause::Unfenceable(obstacle) => obstacle,
-        TrespassCause::Unfenced => {
-            return (
-                format!("{enters}."),
-                format!("Keep it off them with required node affinity ({exclusion}), {or_ask}"),
-            );
-        }
-        TrespassCause::Undecided(error) => {
-            return (
-                format!("Whether this pod may use {target} depends on {}.", missing(error)),
-                lookup_advice(error),
-            );
-        }
-    };
-    match obstacle {
-        FenceObstacle::Blame
-            if tolerations.iter().any(|(_, toleration)| toleration.key.is_empty()) =>
-        {
-            (format!("{enters}."), format!("Name the taints that it needs, {or_ask}"))
-        }
-        FenceObstacle::Blame => (
-            format!("{enters}."),
-            format!("Remove the toleration, add required node affinity ({exclusion}), {or_ask}"),
-        ),
-        FenceObstacle::Affinity(FenceError::NoNodeLeft) => (
-            format!("{enters}, and its selectors leave it no other node."),
-            format!("Change {spec}.nodeSelector or its node affinity, {or_ask}"),
-        ),
-        FenceObstacle::Affinity(FenceError::TooManyTerms) => (
-            format!(
-                "{enters}, and keeping it off would take more than {MAX_TERMS} affinity terms, or {MAX_SELECTOR_ENTRIES} entries in them."
-            ),
-            format!("Use fewer terms or narrower tolerations, {or_ask}"),
-        ),
-        FenceObstacle::Unlabelled(node) => (
-            format!(
-                "{enters}. Node \"{}\" has their taint but not their label, so no affinity on that label can keep it off.",
-                node.name
-            ),
-            format!("Have the node labelled, select other nodes, {or_ask}"),
-        ),
-        FenceObstacle::Named(node) => {
-            let advice = match (context.origin, target) {
-                (Origin::Binding(_), ProtectedNodes::Pool(pool))
-                    if pool.is_mistainted_node(node) =>
-                {
-                    "Have the node given the pool's taints"
-                }
-                (Origin::Binding(_), _) => "Replace the pod with one that keeps off it",
-                _ => "Choose another node",
-            };
-            (
-                format!("{}, which is among {target}.", puts_on(context, node)),
-                format!("{advice}, {or_ask}"),
-            )
-        }
-        FenceObstacle::Unknown(error) => unknown_nodes(context, error),
-    }
-}
-
 fn unconfined(
     context: &PodContext<'_>,
     pools: &[CandidatePool<'_>],
     escape: &Escape<'_>,
 ) -> Sentences {
     let spec = spec_path(context.origin);
-    let names = pools
-        .iter()
-        .map(|required| format!("pool \"{}\" ({})", required.pool.name, required.nodes))
-        .join(" or ");
+    let with_labels = |required: &CandidatePool<'_>| match required.nodes.to_string() {
+        labels if labels.len() <= MAX_SELECTOR_BYTES_SHOWN => {
+            format!("pool \"{}\" ({labels})", required.pool.name)
+        }
+        _ => format!("pool \"{}\"", required.pool.name),
+    };
+    let names = short_list(pools.iter().map(with_labels), "or");
     match escape {
         Escape::Loose => (
             format!("{spec}.affinity does not keep this pod to {names}, where it must run."),
@@ -288,31 +233,6 @@ fn unknown_nodes(context: &PodContext<'_>, error: &LookupError) -> Sentences {
         ),
     };
     (problem, lookup_advice(error))
-}
-
-/// Names where each toleration comes from: the pod, its RuntimeClass, or routing.
-fn toleration_sources(
-    context: &PodContext<'_>,
-    tolerations: &[(usize, &Toleration<'_>)],
-) -> String {
-    let (spec, written) = (spec_path(context.origin), &context.pod.spec);
-    let class_name = Some(&written.runtime_class_name).filter(|name| !name.is_empty());
-    let class = class_name.and_then(|name| context.cluster.runtime_class(name).ok());
-    let field = |&(index, toleration): &(usize, &Toleration<'_>)| {
-        if class.is_some_and(|class| class.tolerations.contains(toleration)) {
-            format!(
-                "{spec}.runtimeClassName (RuntimeClass \"{}\" tolerates {toleration})",
-                written.runtime_class_name
-            )
-        } else if index < written.tolerations.len() {
-            format!("{spec}.tolerations[{index}] ({toleration})")
-        } else {
-            format!("{spec}.tolerations, once routed ({toleration}),")
-        }
-    };
-    let hidden = tolerations.len().checked_sub(MAX_TOLERATIONS_SHOWN).filter(|count| *count > 0);
-    let shown = tolerations.iter().take(MAX_TOLERATIONS_SHOWN).map(field);
-    shown.chain(hidden.map(|count| format!("{count} more"))).join(" and ")
 }
 
 fn added_tolerations(
@@ -390,5 +310,17 @@ fn finding(
     (problem, fix): Sentences,
 ) -> Finding {
     let pool = target.map(|target| target.name().to_owned());
-    Finding { severity, reason: Reason::Other, pool, problem, fix }
+    Finding { pool, ..Finding::new(severity, problem, fix) }
+}
+
+/// "a, b and c", or "a, b, c, d and 7 more".
+fn short_list(mut items: impl ExactSizeIterator<Item = String>, conjunction: &str) -> String {
+    let mut shown: Vec<_> = items.by_ref().take(MAX_ITEMS_SHOWN).collect();
+    shown.extend((items.len() > 0).then(|| format!("{} more", items.len())));
+    match shown.split_last() {
+        Some((last, rest)) if !rest.is_empty() => {
+            format!("{} {conjunction} {last}", rest.iter().format(", "))
+        }
+        _ => shown.concat(),
+    }
 }
