@@ -141,7 +141,7 @@ rules:
   verbs: [get]
 - apiGroups: [admissionregistration.k8s.io]
   resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
-  resourceNames: [poolguard]
+  resourceNames: [poolguard, zzzz-poolguard]
   verbs: [list, watch, update]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -366,6 +366,7 @@ spec:
         - --service=poolguard
         - --policy-configmap=poolguard
         - --webhook-configuration=poolguard
+        - --last-webhook-configuration=zzzz-poolguard
         - --drain-seconds=10
         - --tls-secret=poolguard-tls
         - "--trusted-scheduler=system:kube-scheduler"
@@ -380,6 +381,36 @@ spec:
             cpu: 50m
             memory: 64Mi
 ---
+# With no rules these match nothing. The server adds rules, matchConditions and caBundle once it answers.
+# It routes from the first, whose name sorts after other webhooks', and makes the second its owner.
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  name: zzzz-poolguard
+  labels:
+    app.kubernetes.io/name: poolguard
+    app.kubernetes.io/version: 0.2.0
+  annotations:
+    admissions.enforcer/disabled: "true"
+webhooks:
+- name: route.poolguard.dev
+  clientConfig:
+    service:
+      name: poolguard
+      namespace: "poolguard"
+      path: /mutate
+      port: 8443
+  failurePolicy: Fail
+  timeoutSeconds: 5
+  sideEffects: None
+  admissionReviewVersions: [v1]
+  namespaceSelector:
+    matchExpressions:
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values: [kube-system, "poolguard"]
+  reinvocationPolicy: IfNeeded
+---
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
@@ -389,7 +420,6 @@ metadata:
     app.kubernetes.io/version: 0.2.0
   annotations:
     admissions.enforcer/disabled: "true"
-# With no rules these match nothing. The server adds rules, matchConditions and caBundle once it answers.
 webhooks:
 - name: route.poolguard.dev
   clientConfig:

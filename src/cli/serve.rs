@@ -49,6 +49,10 @@ pub struct ServeArguments {
     #[arg(long, value_name = "NAME", value_parser = object_name, requires = "policy_configmap", help_heading = INSTALLED_HEADING)]
     webhook_configuration: Option<String>,
 
+    /// Route from this mutating configuration, whose name sorts after other webhooks'
+    #[arg(long, value_name = "NAME", value_parser = object_name, requires = "webhook_configuration", help_heading = INSTALLED_HEADING)]
+    last_webhook_configuration: Option<String>,
+
     /// The Service through which the API server calls
     #[arg(long, value_name = "NAME", value_parser = dns_label, default_value = "poolguard", help_heading = INSTALLED_HEADING)]
     service: String,
@@ -77,6 +81,7 @@ async fn settings(arguments: ServeArguments) -> Result<Settings> {
     let webhooks = arguments.webhook_configuration.zip(arguments.process.policy_configmap).map(
         |(name, policy_config_map)| Webhooks {
             name,
+            last_name: arguments.last_webhook_configuration,
             policy_config_map,
             trusted_schedulers: arguments.trusted_scheduler,
         },

@@ -12,10 +12,9 @@ use kube::ResourceExt;
 use super::policy_loader::parse_config_map;
 use super::review::{ReviewIdentity, TypedReview};
 use super::version;
-use crate::admission::{Finding, Reason, Severity, Verdict};
+use crate::admission::{Finding, Severity, Verdict};
 
-/// The chart puts both on the ConfigMap.
-const VERSION_LABEL: &str = "app.kubernetes.io/version";
+/// The chart puts this on the ConfigMap.
 const IMAGE_ANNOTATION: &str = "poolguard.dev/image";
 
 /// The verdict on a review of the ConfigMap.
@@ -29,7 +28,7 @@ pub fn validate(body: &[u8]) -> serde_json::Result<(ReviewIdentity<'_>, Verdict)
 fn check_policy(new: &ConfigMap, old: Option<&ConfigMap>) -> Option<Finding> {
     let error = format!("{:#}", parse_config_map(new).err()?);
     let is_for_a_later_version =
-        new.labels().get(VERSION_LABEL).is_some_and(|version| version::is_later(version));
+        new.labels().get(version::LABEL).is_some_and(|version| version::is_later(version));
     let changes_image = old.is_some_and(|old| {
         old.annotations().get(IMAGE_ANNOTATION) != new.annotations().get(IMAGE_ANNOTATION)
     });
@@ -43,5 +42,5 @@ fn check_policy(new: &ConfigMap, old: Option<&ConfigMap>) -> Option<Finding> {
     } else {
         (Severity::Deny, format!("{error}."), "The policy in force is unchanged.")
     };
-    Some(Finding { reason: Reason::Other, severity, pool: None, problem, fix: fix.to_owned() })
+    Some(Finding::new(severity, problem, fix.to_owned()))
 }

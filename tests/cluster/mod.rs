@@ -6,7 +6,6 @@ mod agreement;
 mod control_plane;
 mod dedicated;
 mod gpu;
-mod later_webhook;
 mod listing;
 mod modes;
 mod watches;

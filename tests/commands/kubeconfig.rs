@@ -145,7 +145,7 @@ fn serve_and_the_controller_read_a_kubeconfig_the_same_way() {
         .configure(json!({"proxy-url": format!("me:{SECRET}@{proxy}")}), json!({"token": SECRET}));
     let path = workstation.dir.0.path().join("config");
     for command in ["serve", "controller"] {
-        let server = Server::run(None, &[command, "--kubeconfig", path.to_str().unwrap()]);
+        let server = Server::run(None, &[command, "--kubeconfig", path.to_str().unwrap()], &[]);
         server.wait_until_ready();
         server.log_line(&format!("through the proxy {proxy}"));
         assert!(!server.log().contains(SECRET), "{}", server.log());

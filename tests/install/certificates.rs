@@ -1,5 +1,6 @@
 //! Certificates are renewed and rolled over without failing a request.
 
+use std::process::Command;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::{Duration, SystemTime};
@@ -10,6 +11,7 @@ use serde_json::json;
 
 use super::{Installation, POOLS};
 use crate::support::api::Api;
+use crate::support::local_cluster::CommandOutput;
 use crate::support::objects::*;
 use crate::support::process::Server;
 use crate::support::{eventually, until};
@@ -153,4 +155,31 @@ fn no_request_fails_through_a_renewal_a_rollover_a_policy_change_and_a_restart()
                 > 0.0
         );
     });
+}
+
+#[test]
+#[ignore = "needs a control plane"]
+fn a_replica_whose_clock_is_100_days_ahead_leaves_the_certificate_alone() {
+    let install = Installation::with_policy(POOLS);
+    let _first = install.start(1);
+    let before = read_secret(&install);
+    let library = CommandOutput::of(
+        Command::new("faketime").args(["-f", "+0", "printenv", "LD_PRELOAD"]),
+        "",
+    )
+    .ok();
+    let ahead =
+        [("LD_PRELOAD", library.trim()), ("FAKETIME", "+100d"), ("DONT_FAKE_MONOTONIC", "1")];
+    let replica = [install.launch_deployment("poolguard", &[], &ahead)];
+    install.service.cut();
+    install.serve_from(&replica);
+
+    let logged: serde_json::Value =
+        serde_json::from_str(&replica[0].log_line("\"ready\"")).unwrap();
+    let in_99_days = time::OffsetDateTime::from(SystemTime::now() + 99 * DAY).date().to_string();
+    assert!(
+        logged["timestamp"].as_str().unwrap() > &*in_99_days,
+        "its clock is not ahead: {logged}"
+    );
+    assert_eq!(read_secret(&install), before);
 }

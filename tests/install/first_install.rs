@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{CONFIGURATIONS, Installation, POOLS};
+use super::{CONFIGURATIONS, Installation, POOLS, ROUTING_CONFIGURATION};
 use crate::support::objects::*;
 use crate::support::{assert_mentions, until};
 
@@ -131,8 +131,15 @@ fn the_off_switch_stays_off_and_the_service_account_cannot_do_more_than_it_needs
     until("the off switch", || install.cluster.admin().dry_run(&pod(&[TOLERATE_ALL])).succeeded);
     assert_eq!(replicas[0].probe("/readyz").0, 200);
 
+    let is_gone = || !admin.run(&format!("get {ROUTING_CONFIGURATION}")).succeeded;
+    until("the owned configuration to go", is_gone);
     install.cluster.admin().feed("apply -f -", install.manifests()).ok();
     install.serve_from(&replicas);
+
+    // It needs no replica.
+    drop(replicas);
+    admin.run(&format!("delete {CONFIGURATIONS}")).ok();
+    until("the off switch", || install.cluster.admin().dry_run(&pod(&[ONE_GPU])).succeeded);
 }
 
 #[test]

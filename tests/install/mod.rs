@@ -5,10 +5,13 @@ mod certificates;
 mod chart;
 mod chart_values;
 mod controller;
+mod devices;
 mod first_install;
+mod later_webhook;
 mod match_conditions;
 mod policy_changes;
 mod relay;
+mod stale;
 mod waiting_pods;
 
 use std::fs;
@@ -23,8 +26,12 @@ use crate::support::process::Server;
 use crate::support::{policy_text, until};
 use relay::Relay;
 
+/// What the manual's off switch deletes.
 const CONFIGURATIONS: &str =
     "mutatingwebhookconfiguration,validatingwebhookconfiguration poolguard";
+const ROUTING_CONFIGURATION: &str = "mutatingwebhookconfiguration/zzzz-poolguard";
+const ALL_CONFIGURATIONS: &str = "mutatingwebhookconfiguration/zzzz-poolguard mutatingwebhookconfiguration/poolguard \
+                                  validatingwebhookconfiguration/poolguard";
 const NODES: [&str; 5] = [
     "cp node-role.kubernetes.io/control-plane node-role.kubernetes.io/control-plane:NoSchedule",
     "worker-1 kubernetes.io/os=linux",
@@ -60,11 +67,11 @@ struct Installation {
 impl Installation {
     /// A cluster with nothing installed yet.
     fn prepare() -> Self {
-        let install = Self {
-            cluster: LocalCluster::start(),
-            service: Relay::start(),
-            api_server_relay: Relay::start(),
-        };
+        Self::prepare_in(LocalCluster::start())
+    }
+
+    fn prepare_in(cluster: LocalCluster) -> Self {
+        let install = Self { cluster, service: Relay::start(), api_server_relay: Relay::start() };
         install.cluster.add_nodes(&NODES);
         install.connect_api_server();
         install
@@ -72,11 +79,14 @@ impl Installation {
 
     /// With `install.yaml` applied, this policy in place of its own, and no replica running.
     fn with_policy(body: &str) -> Self {
-        let install = Self::prepare();
-        assert_eq!(install.cluster.admin().feed("apply -f -", install.manifests()).stderr, "");
-        install.connect_service();
-        install.set_policy(body).ok();
-        install
+        Self::prepare().install(body)
+    }
+
+    fn install(self, policy: &str) -> Self {
+        assert_eq!(self.cluster.admin().feed("apply -f -", self.manifests()).stderr, "");
+        self.connect_service();
+        self.set_policy(policy).ok();
+        self
     }
 
     fn manifests(&self) -> String {
@@ -108,11 +118,12 @@ impl Installation {
             .feed("patch configmap poolguard --type merge --patch-file /dev/stdin -o json", change)
     }
 
+    /// The mutating one that routes, the one that owns it, and the validating one.
     fn configurations(&self) -> Vec<Value> {
-        self.admin().get(CONFIGURATIONS)["items"].as_array().unwrap().clone()
+        self.admin().get(ALL_CONFIGURATIONS)["items"].as_array().unwrap().clone()
     }
 
-    /// Waits for both configurations to carry the ConfigMap's revision.
+    /// Waits for every configuration to carry the ConfigMap's revision.
     fn await_policy(&self) {
         let revision =
             self.admin().get("configmap poolguard")["metadata"]["resourceVersion"].take();
@@ -138,7 +149,12 @@ impl Installation {
     }
 
     /// Runs a Deployment's pod as a local process, with its arguments and its service account.
-    fn launch_deployment(&self, name: &str, extra_flags: &[&str]) -> Server {
+    fn launch_deployment(
+        &self,
+        name: &str,
+        extra_flags: &[&str],
+        environment: &[(&str, &str)],
+    ) -> Server {
         let pod =
             self.admin().get(&format!("deployment {name}"))["spec"]["template"]["spec"].take();
         let kubeconfig =
@@ -148,7 +164,7 @@ impl Installation {
         let added = ["--kubeconfig", kubeconfig.to_str().unwrap()]
             .into_iter()
             .chain(extra_flags.iter().copied());
-        Server::run(None, &shipped.chain(added).collect::<Vec<_>>())
+        Server::run(None, &shipped.chain(added).collect::<Vec<_>>(), environment)
     }
 
     /// Starts this many replicas at once, and does not wait for them to be ready.
@@ -157,7 +173,7 @@ impl Installation {
         let flags = [&["--drain-seconds=3"], extra_flags].concat();
         std::thread::scope(|scope| {
             let starting: Vec<_> = (0..count)
-                .map(|_| scope.spawn(|| self.launch_deployment("poolguard", &flags)))
+                .map(|_| scope.spawn(|| self.launch_deployment("poolguard", &flags, &[])))
                 .collect();
             starting.into_iter().map(|thread| thread.join().unwrap()).collect()
         })

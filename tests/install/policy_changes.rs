@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{CONFIGURATIONS, Installation, POOLS};
+use super::{ALL_CONFIGURATIONS, Installation, POOLS, ROUTING_CONFIGURATION};
 use crate::support::objects::*;
 use crate::support::{assert_mentions, policy_text, until};
 
@@ -70,39 +70,64 @@ fn a_deleted_config_map_leaves_the_policy_in_force_until_another_is_made() {
 
 #[test]
 #[ignore = "needs a control plane"]
-fn what_is_tampered_with_is_mended_but_a_newer_replicas_work_is_left_alone() {
+fn what_is_tampered_with_is_mended_and_a_newer_replicas_claim_expires() {
     let install = Installation::with_policy(POOLS);
     let replicas = install.start(1);
     let admin = install.admin();
+    let in_sync = || replicas[0].metric("registration_in_sync") == 1.0;
     let first_webhook = || install.configurations()[0]["webhooks"][0].take();
     let original = first_webhook();
-    let tamper = || {
+    let tamper = |annotation: &str| {
+        admin
+            .run(&format!("annotate --overwrite {ALL_CONFIGURATIONS} poolguard.dev/{annotation}"))
+            .ok();
         let operations = json!([
             {"op": "add", "path": "/webhooks/0/matchConditions/0/expression", "value": "true"},
             {"op": "remove", "path": "/webhooks/0/clientConfig/caBundle"},
         ]);
-        admin.patch("mutatingwebhookconfiguration poolguard", operations).ok();
+        admin.patch(ROUTING_CONFIGURATION, operations).ok();
         until("the caBundle", || first_webhook()["clientConfig"] == original["clientConfig"]);
         first_webhook()["matchConditions"][0]["expression"].take()
     };
-    assert_eq!(tamper(), original["matchConditions"][0]["expression"]);
-
-    for newer in ["version=99.0.0", "policy-revision=999999999"] {
-        admin.run(&format!("annotate --overwrite {CONFIGURATIONS} poolguard.dev/{newer}")).ok();
-        assert_eq!(tamper(), "true", "{newer}");
-        admin
-            .run(&format!(
-                "annotate {CONFIGURATIONS} poolguard.dev/version- poolguard.dev/policy-revision-"
-            ))
-            .ok();
-        until("the condition", || first_webhook() == original);
-    }
-
-    // After a rollback the later binary never comes to write the next policy.
-    admin.run(&format!("annotate --overwrite {CONFIGURATIONS} poolguard.dev/version=99.0.0")).ok();
-    install.set_policy("").ok();
-    replicas[0].log_line("\"pools\":0");
-    assert_eq!(first_webhook(), original);
+    assert_eq!(tamper("policy-revision=999999999"), original["matchConditions"][0]["expression"]);
     install.await_policy();
-    assert_ne!(first_webhook(), original);
+
+    // As after a rollout is undone, the later binary never answers.
+    assert_eq!(tamper("version=99.0.0"), "true");
+    until("the metric", || !in_sync());
+    replicas[0].log_line("has the rules of a newer replica");
+    until("the claim to expire", || first_webhook() == original && in_sync());
+}
+
+#[test]
+#[ignore = "needs a control plane"]
+fn a_removed_entry_is_put_back_as_shipped_or_else_reported() {
+    const VALIDATING: &str = "validatingwebhookconfiguration/poolguard";
+    let install = Installation::with_policy(POOLS);
+    let replicas = install.start(1);
+    let admin = install.admin();
+    let entries = || {
+        install
+            .configurations()
+            .into_iter()
+            .map(|mut object| object["webhooks"].take())
+            .collect::<Vec<_>>()
+    };
+    let original = entries();
+    for configuration in [ROUTING_CONFIGURATION, VALIDATING] {
+        admin.patch(configuration, json!([{"op": "remove", "path": "/webhooks"}])).ok();
+    }
+    until("the entries", || entries() == original);
+
+    // While the last configuration is missing, as in a rollback, its owner routes.
+    admin.run(&format!("delete {ROUTING_CONFIGURATION}")).ok();
+    replicas[0].log_line("zzzz-poolguard does not exist");
+    assert_eq!(install.cluster.tenant("shop", json!({})).schedule(&pod(&[ONE_GPU])), "gpu-1");
+    install.cluster.admin().feed("apply -f -", install.manifests()).ok();
+    until("the metric", || replicas[0].metric("registration_in_sync") == 1.0);
+
+    admin.run(&format!("label --overwrite {VALIDATING} app.kubernetes.io/version=0.0.1")).ok();
+    admin.patch(VALIDATING, json!([{"op": "remove", "path": "/webhooks/0"}])).ok();
+    replicas[0].log_line("lacks the entry pods.poolguard.dev");
+    assert_eq!(replicas[0].metric("registration_in_sync"), 0.0);
 }

@@ -1,8 +1,10 @@
 //! A TCP relay on loopback. It stands in for a Service, or for a network that can fail.
 
+use std::io::{Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
-use std::{io, thread};
+use std::thread;
 
 /// Forwards the connections that it accepts on `port`.
 pub struct Relay {
@@ -14,6 +16,8 @@ pub struct Relay {
 struct RelayState {
     targets: Vec<String>,
     open: Vec<TcpStream>,
+    /// Shared by the connections that are open.
+    is_silent: Arc<AtomicBool>,
 }
 
 impl Relay {
@@ -28,8 +32,8 @@ impl Relay {
                     .checked_rem(state.targets.len())
                     .map(|index| TcpStream::connect(&state.targets[index]));
                 if let Some(Ok(server)) = target {
-                    copy(&client, &server);
-                    copy(&server, &client);
+                    copy(&client, &server, state.is_silent.clone());
+                    copy(&server, &client, state.is_silent.clone());
                     state.open.push(client);
                 }
             }
@@ -42,6 +46,11 @@ impl Relay {
         self.state.lock().unwrap().targets = targets.into_iter().cloned().collect();
     }
 
+    /// The open connections carry nothing more and never close, as when a machine dies. New ones work.
+    pub fn silence(&self) {
+        std::mem::take(&mut self.state.lock().unwrap().is_silent).store(true, Ordering::Relaxed);
+    }
+
     /// Closes the open connections, and drops new ones until [`Self::send_to`] is called again.
     pub fn cut(&self) {
         for stream in std::mem::take(&mut *self.state.lock().unwrap()).open {
@@ -50,11 +59,20 @@ impl Relay {
     }
 }
 
-fn copy(from: &TcpStream, to: &TcpStream) {
+fn copy(from: &TcpStream, to: &TcpStream, is_silent: Arc<AtomicBool>) {
     let (mut from, mut to) = (from.try_clone().unwrap(), to.try_clone().unwrap());
     to.set_nodelay(true).unwrap();
     thread::spawn(move || {
-        io::copy(&mut from, &mut to).ok();
+        let mut buffer = vec![0; 64 << 10];
+        loop {
+            let length = from.read(&mut buffer).unwrap_or(0);
+            while is_silent.load(Ordering::Relaxed) {
+                thread::park();
+            }
+            if length == 0 || to.write_all(&buffer[..length]).is_err() {
+                break;
+            }
+        }
         to.shutdown(Shutdown::Both).ok();
     });
 }

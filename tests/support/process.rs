@@ -36,14 +36,14 @@ pub struct Server {
 impl Server {
     /// With `None`, the built-in policy.
     pub fn start(policy: Option<&str>, flags: &[&str]) -> Self {
-        Self::run(policy, &[&["serve"], flags].concat())
+        Self::run(policy, &[&["serve"], flags].concat(), &[])
     }
 
     /// `arguments` start with `serve` or `controller`. The controller has only an admin address.
-    pub fn run(policy: Option<&str>, arguments: &[&str]) -> Self {
+    pub fn run(policy: Option<&str>, arguments: &[&str], environment: &[(&str, &str)]) -> Self {
         let folder = TempDir::new().unwrap();
         let mut command = poolguard(folder.path());
-        command.args(arguments).arg("--admin-listen=127.0.0.1:0");
+        command.envs(environment.iter().copied()).args(arguments).arg("--admin-listen=127.0.0.1:0");
         if arguments[0] == "serve" {
             command.arg("--listen=127.0.0.1:0");
         }

@@ -65,7 +65,6 @@ namespace: {{ include "poolguard.namespace" .root }}
 {{- if .Values.certManager.enabled -}}
 {{- $_ := set $annotations "cert-manager.io/inject-ca-from" (printf "%s/poolguard" (include "poolguard.namespace" . | trimAll "\"")) -}}
 {{- end -}}
-name: poolguard
 {{ include "poolguard.labelsAndAnnotations" (dict "root" . "annotations" $annotations) }}
 {{- end }}
 

@@ -53,6 +53,7 @@ spec:
         - --service=poolguard
         - --policy-configmap=poolguard
         - --webhook-configuration=poolguard
+        - --last-webhook-configuration=zzzz-poolguard
         - --drain-seconds={{ .Values.drainSeconds }}
         {{- if .Values.certManager.enabled }}
         - --tls-cert=/etc/poolguard/tls/tls.crt

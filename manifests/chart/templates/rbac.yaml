@@ -28,7 +28,7 @@ rules:
   verbs: [get]
 - apiGroups: [admissionregistration.k8s.io]
   resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
-  resourceNames: [poolguard]
+  resourceNames: [poolguard, zzzz-poolguard]
   verbs: [list, watch, update]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -1,15 +1,20 @@
+# With no rules these match nothing. The server adds rules, matchConditions and caBundle once it answers.
+# It routes from the first, whose name sorts after other webhooks', and makes the second its owner.
+{{- range list "zzzz-poolguard" "poolguard" }}
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
-  {{- include "poolguard.webhookMetadata" . | nindent 2 }}
-# With no rules these match nothing. The server adds rules, matchConditions and caBundle once it answers.
+  name: {{ . }}
+  {{- include "poolguard.webhookMetadata" $ | nindent 2 }}
 webhooks:
-{{ include "poolguard.webhook" (list . "route" "/mutate" "Fail" false) }}
+{{ include "poolguard.webhook" (list $ "route" "/mutate" "Fail" false) }}
   reinvocationPolicy: IfNeeded
 ---
+{{- end }}
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
 metadata:
+  name: poolguard
   {{- include "poolguard.webhookMetadata" . | nindent 2 }}
 webhooks:
 {{ include "poolguard.webhook" (list . "pods" "/validate" "Fail" false) }}

@@ -26,12 +26,13 @@ const BY_LABEL_PREFIX: &str = "by-label-";
 const AUDIT_PREFIX: &str = "audit.";
 const ADMITTED_FOR_PREFIX: &str = "admitted-for.";
 const FAILURE_POLICY: &str = "failurePolicy";
+const REINVOCATION_POLICY: &str = "reinvocationPolicy";
 /// The name of the one match condition that the server owns. Any others are left alone.
 const CONDITION_NAME: &str = "poolguard.dev/policy";
 
 /// An entry that the manifests ship.
-#[derive(Clone, Copy)]
-enum ShippedEntry {
+#[derive(Clone, Copy, PartialEq)]
+pub enum ShippedEntry {
     /// Mutates new pods.
     Route,
     /// Validates pods.
@@ -47,17 +48,63 @@ enum ShippedEntry {
 }
 
 impl ShippedEntry {
+    pub const MUTATING: &[Self] = &[Self::Route];
+    pub const VALIDATING: &[Self] =
+        &[Self::Pods, Self::Bindings, Self::SchedulerBindings, Self::Workloads, Self::Policy];
+
     /// `None` for any other entry, the server's copies included.
     fn named(name: &str) -> Option<Self> {
-        match name.trim_end_matches(NAME_SUFFIX) {
-            "route" => Some(Self::Route),
-            "pods" => Some(Self::Pods),
-            "bindings" => Some(Self::Bindings),
-            "scheduler-bindings" => Some(Self::SchedulerBindings),
-            "workloads" => Some(Self::Workloads),
-            "policy" => Some(Self::Policy),
-            _ => None,
+        let mut all = Self::MUTATING.iter().chain(Self::VALIDATING).copied();
+        all.find(|entry| name.strip_suffix(NAME_SUFFIX) == Some(entry.as_shipped().0))
+    }
+
+    /// Its name, path and `failurePolicy` in the manifests.
+    fn as_shipped(self) -> (&'static str, &'static str, &'static str) {
+        match self {
+            Self::Route => ("route", "/mutate", "Fail"),
+            Self::Pods => ("pods", "/validate", "Fail"),
+            Self::Bindings => ("bindings", "/validate", "Fail"),
+            Self::SchedulerBindings => {
+                ("scheduler-bindings", "/validate-scheduler-binding", "Ignore")
+            }
+            Self::Workloads => ("workloads", "/validate", "Ignore"),
+            Self::Policy => ("policy", "/validate-policy", "Ignore"),
         }
+    }
+
+    /// The entry as the manifests have it, with the settings that it shares with `model`.
+    fn like(self, model: &WebhookEntry) -> Option<WebhookEntry> {
+        let (name, path, failure_policy) = self.as_shipped();
+        let mut entry = WebhookEntry {
+            name: format!("{name}{NAME_SUFFIX}"),
+            rules: Vec::new(),
+            ..model.clone()
+        };
+        let service = entry.client_config.service.as_mut()?;
+        service.path = Some(path.into());
+        entry.other_fields.insert(FAILURE_POLICY.into(), failure_policy.into());
+        entry.other_fields.remove(REINVOCATION_POLICY);
+        match self {
+            Self::Route => {
+                drop(entry.other_fields.insert(REINVOCATION_POLICY.into(), "IfNeeded".into()))
+            }
+            Self::SchedulerBindings => {
+                drop(entry.other_fields.insert("timeoutSeconds".into(), 2.into()))
+            }
+            Self::Policy => {
+                let in_own_namespace = LabelSelectorRequirement {
+                    key: "kubernetes.io/metadata.name".into(),
+                    operator: "In".into(),
+                    values: Some(vec![service.namespace.clone()]),
+                };
+                entry.namespace_selector = LabelSelector {
+                    match_expressions: Some(vec![in_own_namespace]),
+                    match_labels: None,
+                };
+            }
+            Self::Pods | Self::Bindings | Self::Workloads => {}
+        }
+        Some(entry)
     }
 }
 
@@ -84,6 +131,23 @@ impl WebhookEntry {
         self.name
             .ends_with(NAME_SUFFIX)
             .then(|| self.client_config.ca_bundle.as_ref().map_or(&[][..], |bundle| &bundle.0))
+    }
+
+    /// Whether it is shipped with the usual timeout and for every tenant's namespace.
+    pub fn is_usual(&self) -> bool {
+        ShippedEntry::named(&self.name).is_some_and(|entry| {
+            !matches!(entry, ShippedEntry::SchedulerBindings | ShippedEntry::Policy)
+        })
+    }
+
+    pub fn has_rules(&self) -> bool {
+        self.name.ends_with(NAME_SUFFIX) && !self.rules.is_empty()
+    }
+
+    fn is_a_copy(&self) -> bool {
+        [BY_LABEL_PREFIX, AUDIT_PREFIX, ADMITTED_FOR_PREFIX]
+            .iter()
+            .any(|prefix| self.name.starts_with(prefix))
     }
 
     /// Sets which requests the API server sends to this entry.
@@ -209,12 +273,36 @@ pub fn set_rules(
             .iter()
             .position(|copy| copy.name == entry.name)
             .map(|index| copies.remove(index));
-        desired.map(|desired| *entry = desired).is_some()
-            || ![BY_LABEL_PREFIX, AUDIT_PREFIX, ADMITTED_FOR_PREFIX]
-                .iter()
-                .any(|prefix| entry.name.starts_with(prefix))
+        desired.map(|desired| *entry = desired).is_some() || !entry.is_a_copy()
     });
     entries.extend(copies);
+}
+
+/// Undoes [`set_rules`], so that the API server calls none of poolguard's entries.
+pub fn clear_rules(entries: &mut Vec<WebhookEntry>) {
+    entries.retain(|entry| !entry.is_a_copy());
+    for entry in entries.iter_mut().filter(|entry| ShippedEntry::named(&entry.name).is_some()) {
+        entry.rules.clear();
+        entry.match_conditions.retain(|condition| condition.name != CONDITION_NAME);
+    }
+}
+
+/// Puts back the shipped entries that have been removed, and names one that cannot be.
+pub fn restore_missing(
+    entries: &mut Vec<WebhookEntry>,
+    shipped: &[ShippedEntry],
+    model: Option<&WebhookEntry>,
+) -> Option<String> {
+    let mut still_missing = None;
+    for &wanted in shipped {
+        if !entries.iter().any(|entry| ShippedEntry::named(&entry.name) == Some(wanted)) {
+            match model.and_then(|model| wanted.like(model)) {
+                Some(entry) => entries.push(entry),
+                None => still_missing = Some(format!("{}{NAME_SUFFIX}", wanted.as_shipped().0)),
+            }
+        }
+    }
+    still_missing
 }
 
 /// One rule for each group and version in the table of workload kinds.

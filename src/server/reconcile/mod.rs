@@ -4,6 +4,7 @@
 //! Every replica does the same, with no leader. Each write names the resourceVersion that it was
 //! based on, so of two replicas that race, one wins and the other follows.
 
+mod configuration;
 mod entries;
 mod ownership;
 mod registration;
@@ -12,14 +13,15 @@ mod secret;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use kube::Client;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::lifecycle::{Lifecycle, StartupStep};
 use super::tls::{CertBundle, KeyPair, ServingTls};
-use crate::cache::ClusterCache;
+use crate::cache::{ClusterCache, api_clock};
 use crate::metrics::METRICS;
+use configuration::ConfigurationState;
 use registration::{Registration, Trust};
 use secret::CertSecret;
 
@@ -29,6 +31,8 @@ const RESYNC_INTERVAL: Duration = Duration::from_secs(1);
 /// The least time between two rounds, which bounds the writes if something else undoes them.
 const MIN_INTERVAL: Duration = Duration::from_millis(100);
 const MAX_STEP_TIME: Duration = Duration::from_secs(10);
+/// Replicas differ for this long as a matter of course, which is no cause for an error in the log.
+const ROLLOUT_TIME: Duration = Duration::from_secs(5);
 /// Time for every API server to see a new `caBundle` before a certificate depends on it.
 const CA_PROPAGATION_TIME: Duration = Duration::from_secs(5);
 
@@ -48,8 +52,10 @@ pub struct Install {
 pub struct Webhooks {
     /// The name of both the mutating and the validating configuration.
     pub name: String,
+    /// The name of a further mutating configuration, which sorts after other webhooks'.
+    pub last_name: Option<String>,
     pub policy_config_map: String,
-    /// The users whose bindings are not sent to the webhook.
+    /// The users whose bindings go to the entry that fails open.
     pub trusted_schedulers: Vec<String>,
 }
 
@@ -64,6 +70,7 @@ pub(super) struct Reconciler {
     registration: Option<Registration>,
     /// The Secret's pair, and since when the API server has trusted it.
     trusted_since: Option<(KeyPair, Instant)>,
+    out_of_sync_since: Option<Instant>,
 }
 
 impl Reconciler {
@@ -83,6 +90,7 @@ impl Reconciler {
             lifecycle,
             cache,
             trusted_since: None,
+            out_of_sync_since: None,
         }
     }
 
@@ -105,12 +113,20 @@ impl Reconciler {
             sleep(MIN_INTERVAL).await;
             self.next_event().await;
         }
+        if let Some(registration) = &mut self.registration {
+            registration_log
+                .run_step(
+                    "cannot release the webhook configurations",
+                    registration.release_claims(),
+                )
+                .await;
+        }
     }
 
     /// Renews what is due in the Secret, and serves the certificate that it holds.
     async fn reconcile_certificate(&mut self) -> Result<()> {
         let Some(secret) = &mut self.secret else { return Ok(()) };
-        let (stored, now) = (secret.read().await, SystemTime::now());
+        let (stored, now) = (secret.read().await, api_clock::now());
         let is_in_use =
             self.trusted_since.is_some() && self.tls.key_pair().as_ref() == Some(&stored.server);
         let renewed = stored.renewed(&self.host, now, is_in_use)?;
@@ -163,13 +179,17 @@ impl Reconciler {
         else {
             return Ok(false);
         };
-        let is_current =
-            registration.reconcile(&conditions, &revision, self.secret.as_ref()).await?;
+        let state = registration.reconcile(&conditions, &revision, self.secret.as_ref()).await?;
         let is_trusted = registration.trust_in(&pair, &self.host).await == Trust::Trusted;
-        if is_current && is_trusted {
+        if state != ConfigurationState::Written && is_trusted {
             self.lifecycle.complete(StartupStep::Registration);
         }
-        Ok(is_current && is_trusted)
+        let since = self.out_of_sync_since.take().unwrap_or_else(Instant::now);
+        if let ConfigurationState::OutOfSync(why) = &state {
+            self.out_of_sync_since = Some(since);
+            ensure!(since.elapsed() < ROLLOUT_TIME, "{why}");
+        }
+        Ok(state == ConfigurationState::InSync && is_trusted)
     }
 
     /// Waits for a change to a watched object or the policy, or for the next resync.

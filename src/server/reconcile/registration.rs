@@ -1,36 +1,36 @@
-//! Reconciles the mutating and the validating webhook configuration. A deleted one is not created
-//! again, since deleting them is how an operator turns poolguard off.
+//! Reconciles the webhook configurations. A deleted one is not created again, since deleting them is
+//! how an operator turns poolguard off.
+//!
+//! Mutating configurations run in the order of their names, and one that its match conditions have
+//! skipped is not called again. So pods are routed from a further configuration, whose name sorts
+//! last. The mutating one with the usual name owns it, so that deleting that one deletes both, and
+//! routes only while it is missing, as during a rollback.
 
-use std::time::{Duration, Instant, SystemTime};
-
-use anyhow::{Context, Result};
+use anyhow::Result;
 use itertools::Itertools;
 use k8s_openapi::api::admissionregistration::v1::{
     MutatingWebhookConfiguration, ValidatingWebhookConfiguration,
 };
 use k8s_openapi::api::core::v1::ConfigMap;
-use kube::core::{ApiResource, DynamicObject};
-use kube::{Api, Client, Resource, ResourceExt};
-use serde::{Deserialize, Serialize};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use kube::core::DynamicObject;
+use kube::{Api, Client, ResourceExt};
 
-use super::entries::{self, WebhookEntry};
-use super::ownership::{self, LastWriter};
+use super::Webhooks;
+use super::configuration::{ConfigurationState, Desired, Rules, WatchedConfiguration, entries_of};
+use super::entries::{ShippedEntry, WebhookEntry};
 use super::secret::CertSecret;
-use super::{Webhooks, post_params, won_race};
 use crate::admission::match_conditions::MatchConditions;
-use crate::cache::{ObjectWatch, PolicyRevision};
+use crate::cache::{PolicyRevision, api_clock};
 use crate::server::tls::KeyPair;
 
-/// How long a later binary has to write a new policy. After that it is taken to be gone, as after
-/// a rollback, and this replica writes in its place.
-const TAKEOVER_AFTER: Duration = Duration::from_secs(30);
-
-/// The two webhook configurations that register poolguard with the API server.
+/// The webhook configurations that register poolguard with the API server.
 pub struct Registration {
     webhooks: Webhooks,
     config_maps: Api<ConfigMap>,
-    /// The mutating one first, so that no pod is validated against a route that it did not get.
-    configurations: [WatchedConfiguration; 2],
+    last_mutating: Option<WatchedConfiguration>,
+    mutating: WatchedConfiguration,
+    validating: WatchedConfiguration,
 }
 
 /// Whether the `caBundle`s of the webhook configurations accept a certificate.
@@ -38,147 +38,121 @@ pub struct Registration {
 pub enum Trust {
     Trusted,
     Untrusted,
-    /// A configuration does not exist, and no `caBundle` of the other rejects the certificate.
+    /// A configuration does not exist, and no `caBundle` of the others rejects the certificate.
     ConfigurationMissing,
-}
-
-struct WatchedConfiguration {
-    watch: ObjectWatch<DynamicObject>,
-    /// Since when the last writer has been [`LastWriter::NewerBinaryOlderPolicy`].
-    writer_behind_since: Option<Instant>,
-}
-
-/// A webhook configuration of either kind, without its metadata.
-#[derive(PartialEq, Serialize, Deserialize)]
-struct ConfigurationBody {
-    #[serde(default)]
-    webhooks: Vec<WebhookEntry>,
 }
 
 impl Registration {
     pub fn watch(client: Client, namespace: &str, webhooks: Webhooks) -> Self {
-        let configurations = [
+        let mutating = |name, label| {
             WatchedConfiguration::watch::<MutatingWebhookConfiguration>(
                 client.clone(),
-                &webhooks.name,
-            ),
-            WatchedConfiguration::watch::<ValidatingWebhookConfiguration>(
+                name,
+                label,
+                ShippedEntry::MUTATING,
+            )
+        };
+        Self {
+            last_mutating: webhooks
+                .last_name
+                .as_deref()
+                .map(|name| mutating(name, "lastmutatingwebhookconfiguration")),
+            mutating: mutating(&webhooks.name, "mutatingwebhookconfigurations"),
+            validating: WatchedConfiguration::watch::<ValidatingWebhookConfiguration>(
                 client.clone(),
                 &webhooks.name,
+                "validatingwebhookconfigurations",
+                ShippedEntry::VALIDATING,
             ),
-        ];
-        Self { webhooks, config_maps: Api::namespaced(client, namespace), configurations }
+            config_maps: Api::namespaced(client, namespace),
+            webhooks,
+        }
     }
 
-    /// Updates each configuration that is out of date, and returns whether both were up to date.
+    /// Updates each configuration that is out of date, and returns the worst state that one was in.
     /// Without a `secret`, `caBundle` is left to someone else, such as cert-manager.
     pub async fn reconcile(
         &mut self,
         conditions: &MatchConditions,
         revision: &PolicyRevision,
         secret: Option<&CertSecret>,
-    ) -> Result<bool> {
-        let mut is_current = true;
-        for configuration in &mut self.configurations {
-            let Some(live) = configuration.watch.latest().await else { continue };
-            let mut desired = live.clone();
-            let mut body = ConfigurationBody::deserialize(&live.data)?;
-            secret.inspect(|secret| entries::set_ca_bundle(&mut body.webhooks, secret.ca_bundle()));
-            let may_write = match configuration.last_writer(&live, revision) {
-                LastWriter::SameOrOlder => true,
-                LastWriter::Newer | LastWriter::NewerBinaryOlderPolicy => false,
-                // The ConfigMap was recreated. The replica that has read the live one writes.
-                LastWriter::DifferentConfigMap => {
-                    let config_map =
-                        self.config_maps.get_opt(&self.webhooks.policy_config_map).await?;
-                    config_map.and_then(|config_map| config_map.uid()).as_ref()
-                        == Some(&revision.uid)
-                }
-            };
-            if may_write {
-                entries::set_rules(&mut body.webhooks, conditions, &self.webhooks);
-                ownership::record_writer(desired.annotations_mut(), revision);
+    ) -> Result<ConfigurationState> {
+        let (owner, validating) = (self.mutating.latest().await, self.validating.latest().await);
+        let model =
+            owner.iter().chain(&validating).flat_map(entries_of).find(WebhookEntry::is_usual);
+        let Self { webhooks, config_maps, .. } = self;
+        let desired =
+            Desired { conditions, revision, secret, webhooks, config_maps, model: model.as_ref() };
+        let (mut states, mut rules) = (Vec::new(), Rules::Active(None));
+        // Mutation goes first, so that no pod is validated against a route that it did not get.
+        if let Some(last) = &mut self.last_mutating {
+            let is_routing =
+                last.latest().await.iter().flat_map(entries_of).any(|entry| entry.has_rules());
+            let last_rules = owner
+                .as_ref()
+                .map_or(Rules::Cleared, |owner| Rules::Active(Some(reference_to(owner))));
+            states.push(last.reconcile(&desired, last_rules).await?);
+            // In a rollback the owner gets its older manifest first, and then the last one is deleted.
+            if is_routing && owner.as_ref().is_some_and(is_of_this_release) {
+                rules = Rules::Cleared;
             }
-            if body == ConfigurationBody::deserialize(&live.data)?
-                && desired.metadata == live.metadata
-            {
-                continue;
-            }
-            is_current = false;
-            if let Some(secret) = secret
-                && !secret.is_ca_bundle_current().await?
-            {
-                break;
-            }
-            desired.data = serde_json::to_value(body)?;
-            configuration.replace(&desired).await?;
         }
-        Ok(is_current)
+        // Routing from here for a moment, before the last one has its rules, would be two needless writes.
+        if states.last() != Some(&ConfigurationState::Written) || matches!(rules, Rules::Cleared) {
+            states.push(self.mutating.reconcile(&desired, rules).await?);
+        }
+        states.push(self.validating.reconcile(&desired, Rules::Active(None)).await?);
+        Ok(states.into_iter().max().unwrap_or(ConfigurationState::InSync))
     }
 
     /// Whether the API server would accept the pair as the certificate of `host`.
     pub async fn trust_in(&mut self, pair: &KeyPair, host: &str) -> Trust {
-        let mut trust = Trust::Trusted;
-        for configuration in &mut self.configurations {
-            let Some(live) = configuration.watch.latest().await else {
-                trust = Trust::ConfigurationMissing;
-                continue;
-            };
-            let entries = ConfigurationBody::deserialize(&live.data)
-                .map(|body| body.webhooks)
-                .unwrap_or_default();
-            let mut bundles = entries.iter().filter_map(WebhookEntry::ca_bundle).unique();
-            if !bundles.all(|bundle| pair.is_trusted_by(bundle, host, SystemTime::now())) {
-                return Trust::Untrusted;
-            }
+        let (mutating, validating) = (self.mutating.latest().await, self.validating.latest().await);
+        let last = match &mut self.last_mutating {
+            Some(last) => last.latest().await,
+            None => None,
+        };
+        let entries = [&last, &mutating, &validating]
+            .into_iter()
+            .flatten()
+            .flat_map(entries_of)
+            .collect_vec();
+        let mut bundles = entries.iter().filter_map(WebhookEntry::ca_bundle).unique();
+        if !bundles.all(|bundle| pair.is_trusted_by(bundle, host, api_clock::now())) {
+            Trust::Untrusted
+        } else if mutating.is_none() || validating.is_none() {
+            Trust::ConfigurationMissing
+        } else {
+            Trust::Trusted
         }
-        trust
+    }
+
+    /// For a replica that is stopping. If the manifests are another release's, it is probably being
+    /// rolled back, and the replicas of that release need not wait for its claim to expire.
+    pub async fn release_claims(&mut self) -> Result<()> {
+        self.mutating.release_claim().await?;
+        self.validating.release_claim().await
     }
 
     pub async fn changed(&mut self) {
-        let [mutating, validating] = &mut self.configurations;
+        let last = async {
+            self.last_mutating.as_mut()?.changed().await;
+            Some(())
+        };
         tokio::select! {
-            () = mutating.watch.changed() => {}
-            () = validating.watch.changed() => {}
+            Some(()) = last => {}
+            () = self.mutating.changed() => {}
+            () = self.validating.changed() => {}
         }
     }
 }
 
-impl WatchedConfiguration {
-    fn watch<K: Resource<DynamicType = ()> + k8s_openapi::Resource>(
-        client: Client,
-        name: &str,
-    ) -> Self {
-        let resource = ApiResource::erase::<K>(&());
-        Self {
-            watch: ObjectWatch::start(
-                client,
-                move |client| Api::all_with(client, &resource),
-                K::URL_PATH_SEGMENT,
-                name,
-            ),
-            writer_behind_since: None,
-        }
-    }
-
-    /// Who last wrote `live`. A later binary stops counting as newer after `TAKEOVER_AFTER`.
-    fn last_writer(&mut self, live: &DynamicObject, revision: &PolicyRevision) -> LastWriter {
-        let last_writer = ownership::last_writer(live.annotations(), revision);
-        self.writer_behind_since = (last_writer == LastWriter::NewerBinaryOlderPolicy)
-            .then(|| self.writer_behind_since.unwrap_or_else(Instant::now));
-        if self.writer_behind_since.is_some_and(|since| since.elapsed() > TAKEOVER_AFTER) {
-            LastWriter::SameOrOlder
-        } else {
-            last_writer
-        }
-    }
-
-    async fn replace(&self, desired: &DynamicObject) -> Result<()> {
-        let ObjectWatch { api, name, .. } = &self.watch;
-        let written = api.replace(name, &post_params(), desired).await;
-        if won_race(written).with_context(|| format!("cannot write {}", api.resource_url()))? {
-            tracing::info!(resource = api.resource_url(), "wrote the webhook configuration");
-        }
-        Ok(())
+fn reference_to(mutating: &DynamicObject) -> OwnerReference {
+    OwnerReference {
+        api_version: <MutatingWebhookConfiguration as k8s_openapi::Resource>::API_VERSION.into(),
+        kind: <MutatingWebhookConfiguration as k8s_openapi::Resource>::KIND.into(),
+        name: mutating.name_any(),
+        uid: mutating.uid().unwrap_or_default(),
+        ..OwnerReference::default()
     }
 }

@@ -1,6 +1,8 @@
 //! The Secret through which the replicas share one CA and one certificate.
 
-use anyhow::Result;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
 use kube::api::{ObjectMeta, Patch, PatchParams};
@@ -11,6 +13,8 @@ use crate::cache::ObjectWatch;
 use crate::server::tls::{CertBundle, KeyPair};
 
 const KEYS: [&str; 4] = ["ca.crt", "ca.key", "tls.crt", "tls.key"];
+/// Renewal takes one write a month, so more than this is a fight.
+const MAX_WRITES_A_MINUTE: usize = 6;
 
 /// A watch on the Secret, with what was last read from it.
 pub struct CertSecret {
@@ -19,6 +23,7 @@ pub struct CertSecret {
     object: Option<Secret>,
     /// The last CAs that it held.
     ca_bundle: String,
+    recent_writes: Vec<Instant>,
 }
 
 impl CertSecret {
@@ -33,6 +38,7 @@ impl CertSecret {
             ),
             object: None,
             ca_bundle: String::new(),
+            recent_writes: Vec::new(),
         }
     }
 
@@ -58,11 +64,17 @@ impl CertSecret {
             api.patch(name, &PatchParams::apply("poolguard-creator"), &empty).await?;
             return Ok(());
         };
+        self.recent_writes.retain(|time| time.elapsed() < Duration::from_secs(60));
+        ensure!(
+            self.recent_writes.len() < MAX_WRITES_A_MINUTE,
+            "something keeps undoing what this replica writes. Look for a replica with another --service or --namespace"
+        );
         let CertBundle { ca_bundle, ca_key, server } = bundle;
         let values = [ca_bundle, ca_key, &server.certificate, &server.key]
             .map(|pem| ByteString(pem.clone().into()));
         secret.data.get_or_insert_default().extend(KEYS.map(String::from).into_iter().zip(values));
         if won_race(api.replace(name, &post_params(), &secret).await)? {
+            self.recent_writes.push(Instant::now());
             tracing::info!("wrote the certificate Secret");
         }
         Ok(())

@@ -1,4 +1,4 @@
-//! Another mutating webhook, which runs after poolguard's.
+//! Another mutating webhook, whose name sorts after "poolguard".
 
 use std::sync::Arc;
 
@@ -10,7 +10,7 @@ use hyper_util::service::TowerToHyperService;
 use serde_json::{Value, json};
 use tokio::runtime::Runtime;
 
-use super::tenant;
+use super::{Installation, POOLS};
 use crate::support::local_cluster::Kubectl;
 use crate::support::objects::*;
 use crate::support::process::provider;
@@ -67,22 +67,20 @@ fn inject(user: &Kubectl, patch: Value) -> Runtime {
 
 #[test]
 #[ignore = "needs a control plane"]
-fn a_gpu_sidecar_added_later_is_routed_on_reinvocation() {
-    let shop = tenant("sidecar");
+fn a_gpu_sidecar_that_it_adds_is_routed_and_a_toleration_is_validated() {
+    let install = Installation::with_policy(POOLS);
+    let [shop, other] = ["shop", "other"].map(|name| install.cluster.tenant(name, json!({})));
+    let _replicas = install.start(1);
     let sidecar = yaml("{name: sidecar, image: app, resources: {limits: {nvidia.com/gpu: '1'}}}");
     let _injector =
         inject(&shop, json!([{"op": "add", "path": "/spec/containers/-", "value": sidecar}]));
-    assert_eq!(shop.schedule(&pod(&["nodeSelector: {zone: a}"])), "gpu-a");
-}
+    assert_eq!(shop.schedule(&pod(&[])), "gpu-1");
 
-#[test]
-#[ignore = "needs a control plane"]
-fn a_toleration_added_later_is_validated() {
-    let shop = tenant("injected");
     let _injector = inject(
-        &shop,
+        &other,
         json!([{"op": "add", "path": "/spec/tolerations/-", "value": {"operator": "Exists"}}]),
     );
-    shop.create(&pod(&[]))
+    other
+        .create(&pod(&[]))
         .denied(&["spec.tolerations[2] (any key, Exists)", "control-plane nodes"]);
 }
