@@ -3,6 +3,7 @@
 mod bad_input;
 mod operation;
 mod reviews;
+mod stalls;
 mod start_up;
 
 use std::io::{self, Read, Write};
