@@ -107,6 +107,7 @@ fn answer(
         "/token" => {
             json!({"access_token": "unused", "id_token": id_token(u32::MAX), "refresh_token": "rotated"})
         }
+        "/apis" => json!({"groups": []}),
         "/api/v1/nodes" => list(&[host("worker")]),
         _ => list(&[]),
     };
