@@ -7,6 +7,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
 use crate::inputs::{self, GPU, PLAIN};
+use crate::install::{GUARDED, install_poolguard, namespace_selector};
 use crate::process::{Peer, WebhookKind};
 use crate::support::api::Api;
 use crate::support::command::within;
@@ -17,7 +18,7 @@ use crate::support::{objects, until};
 use crate::{median, print_table_header};
 
 const REQUESTS: usize = 2_000;
-const CONTENDERS: [&str; 4] = ["nothing", "guarded", "cel", "opa"];
+const CONTENDERS: [&str; 4] = ["nothing", GUARDED, "cel", "opa"];
 const CEL_FLAGS: [&str; 2] = [
     "--feature-gates=MutatingAdmissionPolicy=true",
     "--runtime-config=admissionregistration.k8s.io/v1beta1=true",
@@ -77,44 +78,6 @@ pub fn run() {
             (poolguard - baseline) / (cel - baseline)
         );
     }
-}
-
-fn namespace_selector(namespace: &str) -> Value {
-    json!({"matchExpressions": [{"key": "kubernetes.io/metadata.name", "operator": "In", "values": [namespace]}]})
-}
-
-/// The shipped manifests, kept to one namespace, with the Service leading to a local replica.
-fn install_poolguard(cluster: &LocalCluster) -> Server {
-    let admin = cluster.admin_in("poolguard");
-    cluster.admin().feed("apply -f -", include_str!("../../manifests/install.yaml")).ok();
-    let merge = |what, change: Value| {
-        admin.feed(&format!("patch {what} --type merge --patch-file /dev/stdin"), change).ok()
-    };
-    merge(
-        "service poolguard",
-        json!({"spec": {"type": "ExternalName", "externalName": "localhost"}}),
-    );
-    merge("configmap poolguard", json!({"data": {"policy.yaml": inputs::policy(2)}}));
-    let deployment = admin.get("deployment poolguard");
-    let shipped =
-        deployment["spec"]["template"]["spec"]["containers"][0]["args"].as_array().unwrap();
-    let flags = shipped[1..]
-        .iter()
-        .filter_map(Value::as_str)
-        .chain(["--kubeconfig", cluster.kubeconfig.to_str().unwrap()]);
-    let server = Server::start(None, &flags.collect::<Vec<_>>());
-    server.wait_until_ready();
-    let port: u16 = server.address.rsplit(':').next().unwrap().parse().unwrap();
-    for what in
-        ["mutatingwebhookconfiguration poolguard", "validatingwebhookconfiguration poolguard"]
-    {
-        let edits = (0..admin.get(what)["webhooks"].as_array().unwrap().len()).flat_map(|index| {
-            [("clientConfig/service/port", json!(port)), ("namespaceSelector", namespace_selector("guarded"))]
-                .map(|(field, value)| json!({"op": "add", "path": format!("/webhooks/{index}/{field}"), "value": value}))
-        });
-        admin.patch(what, edits.collect()).ok();
-    }
-    server
 }
 
 fn register_opa(cluster: &LocalCluster, certificate_source: &Server, kind: WebhookKind) -> Peer {

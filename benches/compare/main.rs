@@ -6,8 +6,10 @@ mod delay;
 mod floor;
 mod hostile;
 mod inputs;
+mod install;
 mod load;
 mod memory;
+mod placing;
 mod process;
 mod reviews;
 mod stress;
@@ -15,9 +17,10 @@ mod stress;
 #[path = "../../tests/support/mod.rs"]
 mod support;
 
-const SECTIONS: [(&str, fn()); 6] = [
+const SECTIONS: [(&str, fn()); 7] = [
     ("reviews", reviews::run),
     ("delay", delay::run),
+    ("placing", placing::run),
     ("memory", memory::run),
     ("commands", commands::run),
     ("stress", stress::run),
