@@ -2,6 +2,7 @@
 
 mod cluster;
 mod commands;
+mod end_to_end;
 mod install;
 mod policy;
 mod properties;

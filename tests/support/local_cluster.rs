@@ -38,17 +38,18 @@ impl LocalCluster {
     /// With more flags for the API server, and more fields in the scheduler's configuration.
     pub fn with(flags: &[&str], configuration: &str) -> Self {
         let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/control-plane");
-        let mut process = Command::new(script)
-            .args(flags)
-            .env("SCHEDULER_CONFIGURATION", configuration)
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .spawn()
-            .unwrap();
+        Self::from_script(
+            Command::new(script).args(flags).env("SCHEDULER_CONFIGURATION", configuration),
+        )
+    }
+
+    /// The script prints the path of a kubeconfig, and runs until its standard input closes.
+    pub fn from_script(script: &mut Command) -> Self {
+        let mut process = script.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         let ready = BufReader::new(process.stdout.take().unwrap()).lines().next();
         Self {
             kubeconfig: ready
-                .expect("the control plane did not start; tests/run installs it")
+                .expect("the cluster did not start; see its script's error, and use tests/run")
                 .unwrap()
                 .into(),
             process,
