@@ -12,9 +12,9 @@ use crate::support::policy_text;
 use crate::support::process::Server;
 use crate::{inputs, print_table_header};
 
-/// Half the chart's memory limit, and a fifth of its webhooks' timeout.
+/// Half the chart's memory limit.
 const MAX_MEBIBYTES: f64 = 256.0;
-const MAX_TIME: Duration = Duration::from_secs(1);
+const MAX_TIME: Duration = Duration::from_millis(200);
 
 fn array_of(count: usize, element: impl Fn(usize) -> Value) -> Value {
     (0..count).map(element).collect()
@@ -56,13 +56,16 @@ pub fn run() {
     let container = |n| json!({"name": format!("c{n}"), "resources": {"limits": {format!("example.com/r{}", n % 900): "1"}}});
     let (mut labelled, tolerates_all) =
         (pod(&[]), pod_with(json!({"tolerations": [{"operator": "Exists"}]})));
-    labelled["metadata"]["labels"] = labels(400_000);
+    labelled["metadata"]["labels"] = labels(25_000);
     let (teams, flat, branching) =
         (inputs::policy(500), fencing_policy(500, 1), fencing_policy(500, 3));
     let hosts = json!({"matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "In", "values": array_of(5_000, |n| format!("node-{n}").into())}]});
     let by_name = policy_text(&format!(
         "pools: [{{name: a, nodes: {hosts}, route: [{{namespaces: [shop]}}]}}]"
     ));
+    let named = |n| json!({"matchFields": [{"key": "metadata.name", "operator": "In", "values": [format!("node-{n}")]}]});
+    let mut naming_nodes = pod_with_terms(array_of(6_600, named));
+    naming_nodes["spec"]["tolerations"] = array_of(990, toleration);
     let cases = [
         ("A pool of 5,000 hostnames, 6,000 terms", &by_name, pod_with_terms(array_of(6_000, term))),
         (
@@ -82,8 +85,9 @@ pub fn run() {
             &teams,
             pod_with_terms(json!([{"matchExpressions": array_of(9_000, team_requirement)}])),
         ),
+        ("6,600 named nodes and 990 tolerations", &teams, naming_nodes),
         ("20,000 containers", &teams, pod_with(json!({"containers": array_of(20_000, container)}))),
-        ("400,000 labels", &teams, labelled),
+        ("25,000 labels", &teams, labelled),
         ("Nesting 1,000,000 deep", &teams, pod_with(json!({"unknown": "DEEP"}))),
         ("500 fences of one label", &flat, tolerates_all.clone()),
         ("500 fences of one label, 6,000 terms", &flat, pod_with_terms(array_of(6_000, term))),

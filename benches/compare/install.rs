@@ -35,9 +35,11 @@ pub fn install_poolguard(cluster: &LocalCluster) -> Server {
     let server = Server::start(None, &flags.collect::<Vec<_>>());
     server.wait_until_ready();
     let port: u16 = server.address.rsplit(':').next().unwrap().parse().unwrap();
-    for what in
-        ["mutatingwebhookconfiguration poolguard", "validatingwebhookconfiguration poolguard"]
-    {
+    for what in [
+        "mutatingwebhookconfiguration zzzz-poolguard",
+        "mutatingwebhookconfiguration poolguard",
+        "validatingwebhookconfiguration poolguard",
+    ] {
         let edits = (0..admin.get(what)["webhooks"].as_array().unwrap().len()).flat_map(|index| {
             [("clientConfig/service/port", json!(port)), ("namespaceSelector", namespace_selector(GUARDED))]
                 .map(|(field, value)| json!({"op": "add", "path": format!("/webhooks/{index}/{field}"), "value": value}))

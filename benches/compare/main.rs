@@ -12,12 +12,13 @@ mod memory;
 mod placing;
 mod process;
 mod reviews;
+mod search;
 mod stress;
 #[allow(dead_code, reason = "the tests use the rest")]
 #[path = "../../tests/support/mod.rs"]
 mod support;
 
-const SECTIONS: [(&str, fn()); 7] = [
+const SECTIONS: [(&str, fn()); 8] = [
     ("reviews", reviews::run),
     ("delay", delay::run),
     ("placing", placing::run),
@@ -25,6 +26,7 @@ const SECTIONS: [(&str, fn()); 7] = [
     ("commands", commands::run),
     ("stress", stress::run),
     ("hostile", hostile::run),
+    ("search", search::run),
 ];
 
 fn main() {

@@ -116,7 +116,7 @@ impl<'a> PodContext<'a> {
         origin: Origin<'a>,
     ) -> Result<Self, ExceededLimit> {
         let Context { policy, cluster, namespace } = context;
-        let resources: BTreeSet<_> = pod.spec.requested_resources().collect();
+        let resources = size::requested_resources(&pod.spec);
         size::check_names(&pod.spec, &resources)?;
         let is_stored = matches!(origin, Origin::Binding(_) | Origin::Running);
         // A pod that has its node is judged by that alone, and can gain tolerations unseen.
@@ -196,7 +196,13 @@ impl<'a> PodContext<'a> {
     /// Whether a container mentions the resource, whatever the amount.
     pub fn names_resource(&self, name: &str) -> bool {
         self.named_resources
-            .get_or_init(|| self.pod.spec.named_resources().collect())
+            .get_or_init(|| {
+                self.pod
+                    .spec
+                    .named_resources()
+                    .take_while(|_| self.cluster.work.spend(8 * WorkMeter::LOOKUP))
+                    .collect()
+            })
             .contains(name)
     }
 

@@ -3,6 +3,7 @@
 //! `{}` takes three bytes on the wire and up to eighty in memory, so lists have limits. They are
 //! far above those that a verdict applies, which give the better message.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::marker::PhantomData;
 
@@ -10,8 +11,6 @@ use serde::de::value::MapAccessDeserializer;
 use serde::de::{Error, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
-
-use super::Labels;
 
 const MAX_ENTRIES: usize = 25_000;
 
@@ -29,11 +28,16 @@ pub fn capped<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
     deserializer.deserialize_any(Capped(PhantomData))
 }
 
-/// Reads labels of bounded number, or `null`.
-pub(super) fn capped_labels<'de: 'a, 'a, D: Deserializer<'de>>(
+/// Reads a map of bounded size, or `null`.
+pub(super) fn capped_map<
+    'de,
+    D: Deserializer<'de>,
+    K: Deserialize<'de> + Ord,
+    V: Deserialize<'de>,
+>(
     deserializer: D,
-) -> Result<Labels<'a>, D::Error> {
-    deserializer.deserialize_any(CappedLabels)
+) -> Result<BTreeMap<K, V>, D::Error> {
+    deserializer.deserialize_any(CappedMap(PhantomData))
 }
 
 /// Reads `affinity`, whose nested lists only its size in bytes can bound.
@@ -82,28 +86,26 @@ impl<'de, T: Deserialize<'de>> Visitor<'de> for Capped<T> {
     }
 }
 
-struct CappedLabels;
+struct CappedMap<K, V>(PhantomData<(K, V)>);
 
-impl<'de> Visitor<'de> for CappedLabels {
-    type Value = Labels<'de>;
+impl<'de, K: Deserialize<'de> + Ord, V: Deserialize<'de>> Visitor<'de> for CappedMap<K, V> {
+    type Value = BTreeMap<K, V>;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("a map")
     }
 
-    fn visit_unit<E: Error>(self) -> Result<Labels<'de>, E> {
-        Ok(Labels::new())
+    fn visit_unit<E: Error>(self) -> Result<Self::Value, E> {
+        Ok(BTreeMap::new())
     }
 
-    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Labels<'de>, A::Error> {
-        let mut labels = Labels::new();
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
+        let mut entries = BTreeMap::new();
         for _ in 0..=MAX_ENTRIES {
-            let Some((key, value)) = map.next_entry()? else { return Ok(labels) };
-            labels.insert(key, value);
+            let Some((key, value)) = map.next_entry()? else { return Ok(entries) };
+            entries.insert(key, value);
         }
-        Err(Error::custom(format_args!(
-            "a map of labels is over the limit of {MAX_ENTRIES} entries"
-        )))
+        Err(Error::custom(format_args!("a map is over the limit of {MAX_ENTRIES} entries")))
     }
 }
 

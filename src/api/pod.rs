@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use super::deserialize::{capped_labels, object, within_a_mebibyte};
+use super::deserialize::{capped_map, object, within_a_mebibyte};
 use super::node_affinity::NAME_FIELD;
 use super::resources::ResourceRequirements;
 use super::{
@@ -44,7 +44,7 @@ pub struct PodSpec<'a> {
     pub affinity: Option<Affinity<'a>>,
     #[serde(borrow, default)]
     pub node_name: Text<'a>,
-    #[serde(borrow, default, deserialize_with = "capped_labels")]
+    #[serde(borrow, default, deserialize_with = "capped_map")]
     pub node_selector: Labels<'a>,
     #[serde(borrow, default, deserialize_with = "capped")]
     pub tolerations: Vec<Toleration<'a>>,

@@ -3,7 +3,7 @@
 
 use serde::Deserialize;
 
-use super::deserialize::capped_labels;
+use super::deserialize::capped_map;
 use super::{Labels, Text};
 
 /// The annotation that says whose `users` or `groups` rule let a pod in.
@@ -13,7 +13,7 @@ pub const ADMITTED_FOR_ANNOTATION: &str = "poolguard.dev/admitted-for";
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default)]
 pub struct PodMetadata<'a> {
-    #[serde(borrow, deserialize_with = "capped_labels")]
+    #[serde(borrow, deserialize_with = "capped_map")]
     pub labels: Labels<'a>,
     /// `None` if the map is missing, which a patch must know.
     #[serde(borrow)]

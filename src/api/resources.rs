@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
-use super::{Quantity, Text, nullable};
+use super::deserialize::capped_map;
+use super::{Quantity, Text};
 
 /// Quantities by resource name.
 pub type ResourceList<'a> = BTreeMap<Text<'a>, Quantity>;
@@ -13,9 +14,9 @@ pub type ResourceList<'a> = BTreeMap<Text<'a>, Quantity>;
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default)]
 pub(super) struct ResourceRequirements<'a> {
-    #[serde(borrow, deserialize_with = "nullable")]
+    #[serde(borrow, deserialize_with = "capped_map")]
     requests: ResourceList<'a>,
-    #[serde(borrow, deserialize_with = "nullable")]
+    #[serde(borrow, deserialize_with = "capped_map")]
     limits: ResourceList<'a>,
 }
 

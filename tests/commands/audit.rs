@@ -55,11 +55,8 @@ fn findings_are_grouped_by_workload_and_the_worst_comes_first() {
         running("z/miner cp", &[]),
     ];
     let found = findings(GPU_POLICY, &objects);
-    assert_eq!(
-        column(&found, "/workload/name"),
-        ["deployment", "deployment", "miner", "cronjob", "cronjob"]
-    );
-    assert_eq!(column(&found, "/kind"), ["misplaced", "moved", "misplaced", "denied", "denied"]);
+    assert_eq!(column(&found, "/workload/name"), ["deployment", "deployment", "miner", "cronjob"]);
+    assert_eq!(column(&found, "/kind"), ["misplaced", "moved", "misplaced", "denied"]);
     assert_mentions(column(&found, "/message")[0], &["1 pod on worker, outside pool \"gpu\""]);
     assert_eq!(
         found[0]["fixes"][0]["command"],
@@ -94,7 +91,7 @@ fn pods_alone_are_enough_to_judge_their_workloads() {
         ),
     ];
     let found = findings(GPU_POLICY, &pods);
-    assert_eq!(column(&found, "/kind"), ["misplaced", "denied", "denied"]);
+    assert_eq!(column(&found, "/kind"), ["misplaced", "denied"]);
     assert_eq!(column(&found, "/workload/kind"), ["DaemonSet", "DaemonSet", "Deployment"]);
 }
 

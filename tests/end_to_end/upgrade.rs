@@ -70,13 +70,7 @@ fn upgrades_and_a_rollback_fail_no_request_and_keep_the_certificate_and_the_poli
     assert_scheduler_bindings_are_judged(&cluster, "upgraded-binding");
     assert_mentions(&cluster.have_controller_taint(WORKERS[0]), &[GPU_TAINT]);
 
-    change_release(&cluster, OLD_VERSION, || {
-        cluster.helm("rollback poolguard");
-        // The newer replicas answer the rollback's own change to the ConfigMap before they stop. The
-        // older ones leave those rules alone until it changes again.
-        cluster.await_rollout();
-        cluster.admin().run("annotate configmap poolguard rolled-back=true").ok();
-    });
+    change_release(&cluster, OLD_VERSION, || cluster.helm("rollback poolguard"));
     assert_pods_are_placed(&cluster, "rolled-back");
     assert!(!validating_configuration(&cluster)["webhooks"].to_string().contains(NEW_ENTRY));
     until("the controller to stop", || cluster.pods_of("poolguard-controller").is_empty());

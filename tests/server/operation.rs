@@ -115,10 +115,11 @@ fn a_flood_of_connections_cuts_neither_a_working_one_nor_a_new_one() {
 fn memory_stays_under_the_charts_limit_when_200_clients_send_8_mebibytes() {
     let server = Server::start(None, &[]);
     let blank = padded_to(8 << 20);
-    // Labels are what takes the most memory for each byte sent.
-    let labels = itertools::join((0..750_000).map(|number| format!("\"{number:x}\":\"\"")), ",");
+    // Resource names are what takes the most memory for each byte sent.
+    let names = itertools::join((0..25_000).map(|number| format!("\"{number:x}\":0")), ",");
+    let containers = vec![format!("{{\"resources\":{{\"limits\":{{{names}}}}}}}"); 36].join(",");
     let dense = padded_to(300)
-        .replace("\"spec\"", &format!("\"metadata\":{{\"labels\":{{{labels}}}}},\"spec\""));
+        .replace("\"spec\":{}", &format!("\"spec\":{{\"containers\":[{containers}]}}"));
     thread::scope(|scope| {
         for body in [&dense; 4].into_iter().chain([&blank; 196]) {
             let mut client = server.connect();

@@ -1,9 +1,11 @@
 //! Nothing that one client or reader does holds up the others.
 
-use std::io::{BufRead, BufReader, Write};
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::TcpStream;
 use std::process::{Command, Stdio};
 
 use itertools::Itertools;
+use rustls::{ClientConnection, StreamOwned};
 use serde_json::json;
 
 use super::bad_input::padded_to;
@@ -34,7 +36,13 @@ fn stalled_uploads_give_up_their_memory_to_a_review_that_waits() {
     // Once nobody waits, an upload may take its time.
     let mut last = stall(33);
     std::thread::sleep(std::time::Duration::from_millis(600));
-    assert_mentions(&stalled[0].read_response(), &["sent too slowly"]);
+    let answer_so_far = |connection: &mut StreamOwned<ClientConnection, TcpStream>| {
+        connection.sock.set_nonblocking(true).unwrap();
+        let mut answer = Vec::new();
+        connection.read_to_end(&mut answer).ok();
+        String::from_utf8(answer).unwrap()
+    };
+    assert_mentions(&stalled.iter_mut().map(answer_so_far).collect::<String>(), &["no room"]);
     drop(stalled);
     last.write_all(&body.as_bytes()[70_000..]).unwrap();
     assert_mentions(&last.read_response(), &[r#""allowed":true"#]);

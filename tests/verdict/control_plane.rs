@@ -18,8 +18,8 @@ fn guarding(node: &str) -> InProcessWebhook {
 fn the_denial_names_the_field_and_the_fix() {
     assert_eq!(
         InProcessWebhook::new("").create("shop", &pod(&[TOLERATE_ALL])).said(Severity::Deny),
-        "spec.tolerations[0] (any key, Exists) lets this pod onto control-plane nodes. Name the taints that it \
-         needs, or ask a cluster admin to add namespace \"shop\" to controlPlane.allow."
+        "Name the taints that this pod needs. spec.tolerations[0] (any key, Exists) lets this pod onto control-plane nodes. \
+         If the pod needs those nodes, ask a cluster admin to add {users: [\"tenant\"]} or a groups rule to controlPlane.allow."
     );
 }
 

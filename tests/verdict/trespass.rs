@@ -14,13 +14,16 @@ fn an_outsider_with_the_toleration_is_denied_and_told_what_to_do() {
     cluster().create("shop", &pod(&["tolerations: [{key: other}, {key: dedicated, value: 'true'}]"])).denied(&[
         "spec.tolerations[1] (dedicated=true) lets this pod onto the nodes of pool \"payments\".",
         "team NotIn [\"payments\"]",
-        "add namespace \"shop\" to the allow list of pool \"payments\"",
+        "to the allow list of pool \"payments\"",
     ]);
 }
 
 #[test]
 fn a_denial_lists_every_violation_and_nobody_elses_rules() {
-    let denial = cluster().create("shop", &pod(&[TOLERATE_ALL])).said(Severity::Deny);
+    let each = format!(
+        "tolerations: [{{key: nvidia.com/gpu, operator: Exists}}, {{key: dedicated, operator: Exists}}, {{key: {CONTROL_PLANE}}}]"
+    );
+    let denial = cluster().create("shop", &pod(&[&each])).said(Severity::Deny);
     assert_eq!(denial.lines().count(), 3, "{denial}");
     assert!(!denial.contains("gpu-operator"), "{denial}");
 }

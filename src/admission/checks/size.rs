@@ -28,6 +28,17 @@ pub const TOO_MUCH_WORK: ExceededLimit = ExceededLimit {
     limit: MAX_STEPS,
 };
 
+/// The distinct resources that the pod asks for, or enough of them to be over the limit.
+pub fn requested_resources<'a>(spec: &'a PodSpec<'_>) -> BTreeSet<&'a str> {
+    let mut names = BTreeSet::new();
+    for name in spec.requested_resources() {
+        if names.insert(name) && names.len() > MAX_RESOURCES {
+            break;
+        }
+    }
+    names
+}
+
 /// The limits on what a policy's rules read.
 pub fn check_names(spec: &PodSpec<'_>, resources: &BTreeSet<&str>) -> Result<(), ExceededLimit> {
     let name_bytes =

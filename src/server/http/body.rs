@@ -68,7 +68,7 @@ impl BodyBuffer {
         let expected_length = content_length.unwrap_or(MAX_BYTES);
         let (mut length, mut deadline) = (0, Instant::now() + MAX_TIME);
         let failure = loop {
-            let data = match self.in_time(deadline, body.frame()).await {
+            let data = match self.in_time(deadline, body.frame()).await? {
                 Some(Some(Ok(frame))) if length <= MAX_DISCARDED_BYTES => {
                     frame.into_data().unwrap_or_default()
                 }
@@ -101,11 +101,15 @@ impl BodyBuffer {
         }
     }
 
-    /// The next frame, or `None` at the deadline. A body that falls behind while others wait for its
-    /// memory has an earlier one.
-    async fn in_time<T>(&self, deadline: Instant, frame: impl Future<Output = T>) -> Option<T> {
+    /// The next frame, or `None` at the deadline. Fails if the body falls behind while others wait for
+    /// its memory.
+    async fn in_time<T>(
+        &self,
+        deadline: Instant,
+        frame: impl Future<Output = T>,
+    ) -> Result<Option<T>, ReviewError> {
         let Some(Reservation { budget, since, .. }) = &self.reservation else {
-            return timeout_at(deadline, frame).await.ok();
+            return Ok(timeout_at(deadline, frame).await.ok());
         };
         let earned = Duration::from_millis((self.joined.len() / MIN_BYTES_PER_MILLISECOND) as u64);
         let holds_up_others = async {
@@ -117,8 +121,8 @@ impl BodyBuffer {
         };
         tokio::select! {
             biased;
-            frame = timeout_at(deadline, frame) => frame.ok(),
-            () = holds_up_others => None,
+            frame = timeout_at(deadline, frame) => Ok(frame.ok()),
+            () = holds_up_others => Err(ReviewError::Busy),
         }
     }
 }

@@ -17,7 +17,9 @@ use kube::core::DynamicObject;
 use kube::{Api, Client, ResourceExt};
 
 use super::Webhooks;
-use super::configuration::{ConfigurationState, Desired, Rules, WatchedConfiguration, entries_of};
+use super::configuration::{
+    ConfigurationState, Desired, Rules, WatchedConfiguration, entries_of, is_of_this_release,
+};
 use super::entries::{ShippedEntry, WebhookEntry};
 use super::secret::CertSecret;
 use crate::admission::match_conditions::MatchConditions;
