@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use itertools::Itertools;
 use poolguard::snapshot::ClusterSnapshot;
 use poolguard::snapshot::files::{self, Entry};
+use serde_json::Value;
 
 use crate::process::mebibytes;
 use crate::support::command::WorkDir;
@@ -20,10 +21,10 @@ const RUNS: usize = 3;
 /// The baseline: the commands' own reader, and nothing after it.
 pub fn read_only_baseline(file: &str) {
     let mut snapshot = ClusterSnapshot::new("default");
-    let mut on_entry = |_, entry: Entry<'_>| {
-        if let Entry::Object(object) = entry {
-            snapshot.add(object).unwrap();
-        }
+    let mut on_entry = |_, entry: Entry<'_>| match entry {
+        Entry::Object(object) => snapshot.add(object).unwrap(),
+        Entry::Other(object) => snapshot.add_custom(object),
+        Entry::Broken(cause) => panic!("{cause}"),
     };
     files::read(File::open(file).unwrap(), &mut on_entry).unwrap();
     std::process::exit(0);
@@ -45,13 +46,17 @@ pub fn run() {
         "Peak, MiB",
     ]);
 
-    let manifests = [10, 1_000, 10_000].map(|count| {
-        let documents =
-            (0..count).map(|n| serde_saphyr::to_string(&inputs::deployment(n)).unwrap());
-        dir.write(&format!("{count}.yaml"), { documents }.join("---\n"));
-        format!("{count}.yaml")
-    });
-    print_row(folder, "check --policy policy.yaml", &manifests);
+    let write_manifests = |name: &str, object: fn(usize) -> Value| {
+        [10, 1_000, 10_000].map(|count| {
+            let documents = (0..count).map(|n| serde_saphyr::to_string(&object(n)).unwrap());
+            dir.write(&format!("{name}-{count}.yaml"), { documents }.join("---\n"));
+            format!("{name}-{count}.yaml")
+        })
+    };
+    let manifests = write_manifests("deployments", inputs::deployment);
+    print_row(folder, "check --policy policy.yaml", "", &manifests);
+    let custom = write_manifests("custom", inputs::custom_workload);
+    print_row(folder, "check --policy policy.yaml", ", custom workloads", &custom);
 
     let snapshots = [10, 500, 5_000].map(|nodes| {
         let name = format!("{nodes}.json");
@@ -69,7 +74,7 @@ pub fn run() {
         "preview taint node-5 t:NoExecute",
         "preview taint -l topology.kubernetes.io/zone=zone-0 t:NoExecute",
     ] {
-        print_row(folder, &format!("{command} --snapshot"), &snapshots);
+        print_row(folder, &format!("{command} --snapshot"), "", &snapshots);
     }
     let megabytes = |file: &String| fs::metadata(folder.join(file)).unwrap().len() / 1_000_000;
     println!(
@@ -79,7 +84,7 @@ pub fn run() {
     );
 }
 
-fn print_row(folder: &Path, command: &str, files: &[String; 3]) {
+fn print_row(folder: &Path, command: &str, remark: &str, files: &[String; 3]) {
     let mut baseline = Command::new(std::env::current_exe().unwrap());
     baseline.current_dir(folder).args(["--read", &files[2]]);
     let round = |_| {
@@ -99,7 +104,7 @@ fn print_row(folder: &Path, command: &str, files: &[String; 3]) {
         [0, 1, 2, 3, 4].map(|index| median(rounds.iter().map(|round| round[index]).collect()));
     let name = command.trim_end_matches(" --snapshot");
     println!(
-        "| `{name}` | {small:.0} | {medium:.0} | {large:.0} | {:.1} | {:.2} | {peak:.0} |",
+        "| `{name}`{remark} | {small:.0} | {medium:.0} | {large:.0} | {:.1} | {:.2} | {peak:.0} |",
         large / medium,
         large / reading
     );

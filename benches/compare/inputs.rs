@@ -152,6 +152,34 @@ pub fn deployment(n: usize) -> Value {
     deployment
 }
 
+/// The `n`th of RayClusters, JobSets and PyTorchJobs in turn, each with the templates of two Deployments.
+pub fn custom_workload(n: usize) -> Value {
+    let [first, second] = [n + 1, n].map(|n| deployment(n)["spec"]["template"].take());
+    let [leader, workers] = [(1, first), (4, second)]
+        .map(|(replicas, template)| json!({"replicas": replicas, "template": template}));
+    let (api_version, kind, spec) = match n % 3 {
+        0 => (
+            "ray.io/v1",
+            "RayCluster",
+            json!({"headGroupSpec": leader, "workerGroupSpecs": [workers]}),
+        ),
+        1 => {
+            let job = |spec: Value| json!({"template": {"spec": {"template": spec["template"]}}});
+            (
+                "jobset.x-k8s.io/v1alpha2",
+                "JobSet",
+                json!({"replicatedJobs": [job(leader), job(workers)]}),
+            )
+        }
+        _ => (
+            "kubeflow.org/v1",
+            "PyTorchJob",
+            json!({"pytorchReplicaSpecs": {"Master": leader, "Worker": workers}}),
+        ),
+    };
+    json!({"apiVersion": api_version, "kind": kind, "metadata": deployment(n)["metadata"], "spec": spec})
+}
+
 /// A cluster with thirty pods to a node: three of DaemonSets, and the rest of Deployments. In one
 /// Deployment in five each pod has a label of its own, as the pods of Jobs and StatefulSets do.
 pub fn cluster(nodes: usize) -> impl Iterator<Item = Value> {

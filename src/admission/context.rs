@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 
 use super::checks::size::{self, ExceededLimit};
 use super::cluster_view::{ClusterView, LookupError};
-use super::{UserInfo, WorkloadKind, admitted_for};
+use super::{TemplateSource, UserInfo, admitted_for};
 use crate::api::{LabelSelector, ObjectName, Pod, PodResourceClaim, WorkMeter};
 use crate::policy::{
     Condition, ConditionInput, Mode, NamePatterns, PodAttributes, Policy, Pool, ProtectedNodes,
@@ -36,7 +36,7 @@ pub enum Origin<'a> {
     Update(&'a UserInfo<'a>),
     /// It is a workload's template. A controller will create the pod, so `users` and `groups` do
     /// not match.
-    Template(WorkloadKind),
+    Template(TemplateSource<'a>),
     /// It is stored, and being bound to this node.
     Binding(&'a str),
     /// It runs already, and is held against the policy by a command.
@@ -208,7 +208,7 @@ impl<'a> PodContext<'a> {
 
     /// Whether it is a DaemonSet's template. A pod cannot prove that it is a DaemonSet's.
     pub fn is_daemon_set(&self) -> bool {
-        matches!(self.origin, Origin::Template(WorkloadKind::DaemonSet))
+        matches!(self.origin, Origin::Template(source) if source.is_daemon_set())
     }
 
     pub fn matches_any<'r>(&self, rules: impl IntoIterator<Item = &'r Rule>) -> MatchResult {
@@ -228,8 +228,16 @@ impl<'a> PodContext<'a> {
 
     /// Whether the rule would match, had the right user sent the pod.
     pub fn matches_ignoring_user(&self, rule: &Rule) -> MatchResult {
-        let others =
-            rule.conditions().iter().filter(|condition| condition.input() != ConditionInput::User);
+        self.matches_ignoring(rule, |condition| condition.input() == ConditionInput::User)
+    }
+
+    /// Whether the rule's other conditions hold, with no user known.
+    pub fn matches_ignoring(
+        &self,
+        rule: &Rule,
+        is_ignored: impl Fn(&Condition) -> bool,
+    ) -> MatchResult {
+        let others = rule.conditions().iter().filter(|condition| !is_ignored(condition));
         all(others.map(|condition| self.meets(condition, None)))
     }
 

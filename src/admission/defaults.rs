@@ -2,8 +2,8 @@
 
 use std::borrow::Cow;
 
-use super::WorkloadKind;
 use super::cluster_view::{ClusterView, LookupError};
+use super::{Finding, Severity, TemplateSource};
 use crate::api::{CORDON_KEY, Pod, TaintEffect, Toleration, TolerationOperator};
 
 /// The API server tolerates these for a while on every pod that does not say otherwise.
@@ -24,12 +24,12 @@ const HOST_NETWORK_DAEMON_KEY: &str = "node.kubernetes.io/network-unavailable";
 /// any.
 pub fn as_created<'a>(
     cluster: &ClusterView<'a>,
-    kind: Option<WorkloadKind>,
+    source: Option<TemplateSource<'_>>,
     written: &Pod<'a>,
 ) -> (Pod<'a>, Option<LookupError>) {
     let mut pod = written.clone();
     let tolerations = &mut pod.spec.tolerations;
-    if kind == Some(WorkloadKind::DaemonSet) {
+    if source.is_some_and(TemplateSource::is_daemon_set) {
         let on_host = written.spec.host_network.then_some(HOST_NETWORK_DAEMON_KEY);
         let scheduling = DAEMON_KEYS.into_iter().chain(on_host);
         tolerations.extend(DEFAULTED_KEYS.map(|key| tolerate(key, TaintEffect::NoExecute, None)));
@@ -61,6 +61,29 @@ pub(super) fn add_runtime_class<'a>(
         spec.tolerations.extend(class.tolerations.iter().cloned());
     }
     Ok(())
+}
+
+/// The API server refuses a pod whose `nodeSelector` gives a key another value than its RuntimeClass does.
+pub(super) fn runtime_class_conflict(
+    cluster: &ClusterView<'_>,
+    written: &Pod<'_>,
+    spec_path: &str,
+    severity: Severity,
+) -> Option<Finding> {
+    let name = Some(&written.spec.runtime_class_name).filter(|name| !name.is_empty())?;
+    let (key, value, required) =
+        cluster.runtime_class(name).ok()?.node_selector.iter().find_map(|(key, required)| {
+            let value = written.spec.node_selector.get(&**key)?;
+            (**value != **required).then_some((key, value, required))
+        })?;
+    let problem = format!(
+        "{spec_path}.nodeSelector has {key}={value} and RuntimeClass \"{name}\" has {key}={required}, so the API server refuses the pod."
+    );
+    Some(Finding::new(
+        severity,
+        problem,
+        "Remove that selector, or choose another RuntimeClass.".into(),
+    ))
 }
 
 /// Whether it is one that the API server adds.

@@ -4,8 +4,10 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::context::{Context, Origin, PodContext};
-use super::{UserInfo, Verdict, WorkloadKind, defaults, messages, modes, mutate, validate};
-use crate::api::Pod;
+use super::{
+    Severity, TemplateSource, UserInfo, Verdict, defaults, messages, modes, mutate, validate,
+};
+use crate::api::{OperatorChanges, Pod};
 
 /// What would become of a pod, or of a workload and each of its pods.
 pub struct DryRun<'a> {
@@ -17,19 +19,28 @@ pub struct DryRun<'a> {
 }
 
 impl<'a> DryRun<'a> {
-    /// `kind` is `None` for a bare pod. Only then does the user count.
+    /// `source` is `None` for a bare pod. Only then does the user count.
     pub fn of(
         context: Context<'a>,
         user: &UserInfo<'_>,
-        kind: Option<WorkloadKind>,
+        source: Option<TemplateSource<'_>>,
         written: &Pod<'a>,
     ) -> serde_json::Result<Self> {
-        let (created, error) = defaults::as_created(context.cluster, kind, written);
+        let (created, error) = defaults::as_created(context.cluster, source, written);
         let mut dry_run = Self { verdict: Verdict::default(), created, patched: None };
+        let is_partial =
+            source.and_then(TemplateSource::operator_changes) == Some(OperatorChanges::Anything);
+        let conflict = defaults::runtime_class_conflict(
+            context.cluster,
+            written,
+            source.map_or("spec", TemplateSource::spec_path),
+            if is_partial { Severity::Warn } else { Severity::Deny },
+        );
         if context.policy.exempts(context.namespace) {
+            dry_run.verdict.findings.extend(conflict);
             return Ok(dry_run);
         }
-        let origin = kind.map_or(Origin::Pod(user), Origin::Template);
+        let origin = source.map_or(Origin::Pod(user), Origin::Template);
         let work = &context.cluster.work;
         work.restart();
         let mutated = PodContext::new(context, &dry_run.created, origin)
@@ -41,8 +52,8 @@ impl<'a> DryRun<'a> {
             dry_run.verdict.patch.apply(&mut patched)?;
             dry_run.patched = Some(patched);
         }
-        let findings = match kind {
-            Some(kind) => validate::workload::template(context, kind, written),
+        let findings = match source {
+            Some(source) => validate::workload::template(context, source, written),
             None => {
                 let severity = modes::strictest_severity(context.policy);
                 let error = error
@@ -53,7 +64,7 @@ impl<'a> DryRun<'a> {
                     .collect()
             }
         };
-        dry_run.verdict.findings.extend(findings);
+        dry_run.verdict.findings.extend(conflict.into_iter().chain(findings));
         Ok(dry_run)
     }
 

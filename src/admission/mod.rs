@@ -21,14 +21,14 @@ mod validate;
 mod verdict;
 mod violation;
 
-use crate::api::WorkloadKind;
+use crate::api::TemplateSource;
 pub use cluster_view::{ClusterView, Lookup, NodeIndex, ObjectStore};
 pub use context::Context;
 pub use defaults::as_created;
 pub use dry_run::DryRun;
 pub use mutate::mutate;
 pub use patch::Patch;
-pub use request::{Binding, Request, RequestObject, UserInfo, Workload};
+pub use request::{Binding, CustomWorkload, Request, RequestObject, UserInfo, Workload};
 pub use running_pod::{Misplacement, RunningPodCheck};
 pub use validate::{validate, validate_scheduler_binding};
 pub use verdict::{Finding, Outcome, Reason, Severity, Verdict};

@@ -21,7 +21,10 @@ pub fn mutate(policy: &Policy, cluster: &ClusterView<'_>, request: &Request<'_>)
         RequestObject::NewPod(pod) if request.user.is_kubelet_of(pod) => None,
         RequestObject::NewPod(pod) => created(context, &request.user, pod),
         RequestObject::ChangedPod { old, new } => updated(context, &request.user, old, new),
-        RequestObject::Workload(_) | RequestObject::Binding(_) | RequestObject::Other => None,
+        RequestObject::Workload(_)
+        | RequestObject::CustomWorkload(_)
+        | RequestObject::Binding(_)
+        | RequestObject::Other => None,
     };
     // A pod that is over a limit gets no patch, and validation says why.
     verdict.filter(|_| !cluster.work.has_run_out()).unwrap_or_default()

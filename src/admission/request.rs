@@ -31,6 +31,7 @@ pub enum RequestObject<'a> {
         new: Pod<'a>,
     },
     Workload(Workload<'a>),
+    CustomWorkload(CustomWorkload<'a>),
     Binding(Binding<'a>),
     /// A kind, subresource or operation that puts no pod anywhere.
     Other,
@@ -43,6 +44,17 @@ pub struct Workload<'a> {
     pub template: Pod<'a>,
     /// Whether this is an update that replaces no pod, such as scaling.
     pub keeps_its_template: bool,
+}
+
+/// A custom resource that is being created or updated. The policy says whether it holds templates.
+#[derive(Debug)]
+pub struct CustomWorkload<'a> {
+    pub group: Text<'a>,
+    pub kind: Text<'a>,
+    /// If it is, the request's namespace only stands in for those that its pods will be in.
+    pub is_cluster_scoped: bool,
+    pub json: &'a str,
+    pub old_json: Option<&'a str>,
 }
 
 /// A request to put an existing pod on a node.

@@ -1,6 +1,7 @@
 //! Kubernetes' own types, reduced to the fields that decide placement, and how they match each
 //! other. Knows no policy and does no I/O.
 
+mod custom_workload;
 mod deserialize;
 mod json_path;
 mod kind;
@@ -29,6 +30,10 @@ mod transient_taints;
 mod work_meter;
 mod workload;
 
+pub use custom_workload::{
+    CustomKind, CustomKinds, MAX_TEMPLATES, OperatorChanges, PodTemplate, PodTemplates,
+    TemplatePath, TemplatePathError, is_custom_group, search_for_templates,
+};
 pub use deserialize::{capped, nullable, object};
 pub use json_path::{AtPath, peek};
 pub use kind::{ApiNames, ObjectKind};
@@ -59,4 +64,6 @@ pub use toleration::{Toleration, TolerationOperator};
 pub use topology_spread::{NodeInclusionPolicy, TopologySpreadConstraint, WhenUnsatisfiable};
 pub use transient_taints::is_node_state_key;
 pub use work_meter::{MAX_STEPS, WorkMeter};
-pub use workload::{CONTROLLER_REVISION_HASH_LABEL, POD_TEMPLATE_HASH_LABEL, WorkloadKind};
+pub use workload::{
+    CONTROLLER_REVISION_HASH_LABEL, POD_TEMPLATE_HASH_LABEL, TemplateSource, WorkloadKind,
+};

@@ -1,7 +1,7 @@
-//! The table of kinds that hold a pod template. Reviews, the webhook's rules, listing and the
-//! reading of files are all driven by it, so one row adds a kind everywhere.
+//! The table of Kubernetes' own kinds that hold a pod template. `custom_workload` has the table of
+//! all others. Reviews, the webhook's rules, listing and the reading of files follow both.
 
-use super::{ApiNames, AtPath};
+use super::{ApiNames, AtPath, OperatorChanges};
 
 /// A Deployment's controller gives this label to the pods of each ReplicaSet.
 pub const POD_TEMPLATE_HASH_LABEL: &str = "pod-template-hash";
@@ -87,5 +87,36 @@ impl WorkloadKind {
     /// Reads the spec that holds the template, which also says how many pods are made from it.
     pub fn template_parent<T>(self) -> AtPath<T> {
         AtPath::new(self.row().template_path.rsplit_once('.').map_or("", |(parent, _)| parent))
+    }
+}
+
+/// The workload that a pod template is from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TemplateSource<'a> {
+    BuiltIn(WorkloadKind),
+    Custom { spec_path: &'a str, changes: OperatorChanges },
+}
+
+impl<'a> TemplateSource<'a> {
+    /// Where the pod's spec is in the workload, for messages.
+    pub fn spec_path(self) -> &'a str {
+        match self {
+            Self::BuiltIn(kind) => kind.spec_path(),
+            Self::Custom { spec_path, .. } => spec_path,
+        }
+    }
+
+    /// `None` for a custom workload.
+    pub fn built_in(self) -> Option<WorkloadKind> {
+        if let Self::BuiltIn(kind) = self { Some(kind) } else { None }
+    }
+
+    /// `None` for a built-in workload.
+    pub fn operator_changes(self) -> Option<OperatorChanges> {
+        if let Self::Custom { changes, .. } = self { Some(changes) } else { None }
+    }
+
+    pub fn is_daemon_set(self) -> bool {
+        self == Self::BuiltIn(WorkloadKind::DaemonSet)
     }
 }

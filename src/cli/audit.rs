@@ -31,7 +31,8 @@ pub fn run(arguments: &AuditArguments) -> Result<(OutputBuffer, ExitStatus)> {
     let written = arguments.policy.load()?;
     let is_partly_unenforced = written.modes() != [Mode::Enforce];
     let policy = Arc::new(written.enforced());
-    let mut snapshot = arguments.cluster.read(&Vec::from_iter(ObjectKind::all()))?;
+    let mut snapshot =
+        arguments.cluster.read(&Vec::from_iter(ObjectKind::all()), &policy.workloads)?;
     snapshot.index_nodes(&policy);
     let (install_namespace, only_namespace) = (
         &arguments.policy.install_namespace.poolguard_namespace,
@@ -50,7 +51,7 @@ pub fn run(arguments: &AuditArguments) -> Result<(OutputBuffer, ExitStatus)> {
     Ok((out, ExitStatus::with_findings(!report.findings.is_empty())))
 }
 
-fn describe(out: &mut OutputBuffer, AuditReport { pools, findings }: &AuditReport) {
+fn describe(out: &mut OutputBuffer, AuditReport { pools, findings, notes }: &AuditReport) {
     let heading = ["POOL", "NODES", "PODS", "ACCELERATORS"].map(String::from);
     out.table(&[heading].into_iter().chain(pools.iter().map(row)).collect_vec());
     for group in findings.chunk_by(|a, b| a.workload == b.workload) {
@@ -69,6 +70,9 @@ fn describe(out: &mut OutputBuffer, AuditReport { pools, findings }: &AuditRepor
             out.blank_line().line(BOLD, format_args!("{}: {tally}.", count(number, "finding")))
         }
     };
+    for note in notes {
+        out.line(CAUTION, note);
+    }
 }
 
 /// A fix that several of a workload's findings share is shown only with the first.

@@ -5,7 +5,7 @@ use anyhow::Result;
 use super::ExitStatus;
 use super::input::{ClusterArguments, InstallNamespace};
 use super::output::OutputBuffer;
-use crate::api::ObjectKind;
+use crate::api::{CustomKinds, ObjectKind};
 use crate::reports::init::init;
 
 #[derive(clap::Args)]
@@ -28,7 +28,8 @@ enum PolicyFormat {
 }
 
 pub fn run(arguments: &InitArguments) -> Result<(OutputBuffer, ExitStatus)> {
-    let mut snapshot = arguments.cluster.read(&Vec::from_iter(ObjectKind::all()))?;
+    let mut snapshot =
+        arguments.cluster.read(&Vec::from_iter(ObjectKind::all()), &CustomKinds::built_in())?;
     let policy = init(&mut snapshot, &arguments.install_namespace.poolguard_namespace)?;
     let out = match arguments.output {
         PolicyFormat::Yaml => OutputBuffer::verbatim(policy),

@@ -8,7 +8,7 @@ use super::input::ClusterArguments;
 use super::output::{
     BAD, BOLD, CAUTION, DIM, GOOD, OutputArguments, OutputBuffer, PLAIN, write_rejected_nodes,
 };
-use crate::api::{LabelSelector, ObjectKind};
+use crate::api::{CustomKinds, LabelSelector, ObjectKind};
 use crate::reports::formatting::{count, short_list};
 use crate::reports::preview::{
     EvictedPod, PodOnNode, PreviewReport, Replacement, StayReason, StayingPod, TaintEdit, preview,
@@ -50,8 +50,10 @@ pub struct PreviewTaintArguments {
 pub fn run(arguments: &PreviewTaintArguments) -> Result<(OutputBuffer, ExitStatus)> {
     let edit = parse_edit(arguments)?;
     let kinds = [ObjectKind::Node, ObjectKind::Namespace, ObjectKind::Pod];
-    let snapshot =
-        arguments.cluster.read(&kinds.into_iter().chain(ObjectKind::workloads()).collect_vec())?;
+    let snapshot = arguments.cluster.read(
+        &kinds.into_iter().chain(ObjectKind::workloads()).collect_vec(),
+        &CustomKinds::built_in(),
+    )?;
     let mut report = preview(&snapshot, &edit)?;
     if let Some(only_namespace) = arguments.cluster.only_namespace(&snapshot)? {
         report.evicted.retain(|evicted| evicted.pod.namespace == *only_namespace);

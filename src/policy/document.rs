@@ -39,6 +39,28 @@ pub struct Document {
     #[serde(default, deserialize_with = "nullable")]
     #[schemars(with = "Option<Vec<Pool>>")]
     pub pools: Vec<Pool>,
+    /// Custom kinds that hold pod templates, beside the built-in ones.
+    #[serde(default, deserialize_with = "nullable")]
+    #[schemars(with = "Option<Vec<Workload>>")]
+    pub workloads: Vec<Workload>,
+}
+
+/// A custom kind whose pod templates are judged when it is applied, and by the commands.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Workload {
+    /// Its API group, without a version, such as example.com.
+    #[schemars(with = "String")]
+    pub group: SpannedName,
+    /// As in a manifest, such as Trainer.
+    #[schemars(with = "String")]
+    pub kind: SpannedName,
+    /// Its plural in lower case, such as trainers.
+    #[schemars(with = "String")]
+    pub resource: SpannedName,
+    /// Paths to pod templates or pod specs, such as spec.workers[*].template. * is any key of a map.
+    #[schemars(with = "Vec<String>", length(min = 1))]
+    pub templates: SpannedNames,
 }
 
 #[derive(Deserialize, JsonSchema)]

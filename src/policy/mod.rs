@@ -28,6 +28,8 @@ use schemars::Schema;
 use schemars::generate::SchemaSettings;
 use schemars::transform::RecursiveTransform;
 
+use crate::api::CustomKinds;
+
 /// The most that a ConfigMap holds. A policy of 500 pools takes about a tenth of it.
 pub const MAX_POLICY_BYTES: usize = 1 << 20;
 
@@ -42,6 +44,8 @@ pub struct Policy {
     /// `None` when the policy says `enabled: false`.
     pub control_plane: Option<ControlPlane>,
     pub pools: Vec<Pool>,
+    /// The custom kinds that are judged: the built-in ones, and the policy's own.
+    pub workloads: CustomKinds,
     index: PoolIndex,
     exempt: NamePatterns,
     /// The modes in use, strictest first.

@@ -14,6 +14,9 @@ use crate::snapshot::{Manifest, ParseError, Reference};
 pub struct CheckedManifest {
     #[serde(flatten)]
     pub reference: Reference,
+    /// For a custom workload, the path to this one of its pod specs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub template: Option<String>,
     #[serde(flatten)]
     pub admission: AdmissionResult,
     /// Whether it tolerates a taint that is not transient. If so, the verdict may depend on which
@@ -38,8 +41,8 @@ pub struct AdmissionResult {
     pub change: Option<(Value, Value)>,
 }
 
-/// Whether the object is admitted.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+/// Whether the object is admitted. Ordered from the best.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Decision {
     Allowed,
@@ -94,7 +97,11 @@ pub fn check(
     let pod = manifest.interned.pod()?;
     Ok(CheckedManifest {
         reference: manifest.reference.clone(),
-        admission: AdmissionResult::of(context, DryRun::of(context, user, manifest.kind, &pod)?),
+        template: manifest.template_path().map(str::to_owned),
+        admission: AdmissionResult::of(
+            context,
+            DryRun::of(context, user, manifest.source(), &pod)?,
+        ),
         has_tolerations: pod
             .spec
             .tolerations

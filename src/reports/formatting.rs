@@ -6,6 +6,7 @@ use itertools::Itertools;
 use serde_json::Value;
 
 use crate::api::{Text, names};
+use crate::snapshot::ClusterSnapshot;
 
 const MAX_NAMED: usize = 3;
 /// YAML 1.1 reads these, in some cases, as something other than text.
@@ -29,6 +30,13 @@ pub fn short_list_of_total(items: impl IntoIterator<Item = impl Display>, total:
         0 => named,
         more => format!("{named} and {more} more"),
     }
+}
+
+/// Says which custom resources could not be listed, if any.
+pub fn unlisted_note(snapshot: &ClusterSnapshot) -> Option<String> {
+    let (_, cause) = snapshot.unlisted.first()?;
+    let names = short_list(snapshot.unlisted.iter().map(|(name, _)| name));
+    Some(format!("Could not list {names}, so only their pods were read. The first cause: {cause}"))
 }
 
 /// A YAML scalar that reads back as this text, inside brackets too.

@@ -2,14 +2,15 @@
 
 use std::collections::BTreeMap;
 
+use indexmap::IndexMap;
 use itertools::Itertools;
 
 use crate::admission::{
     Context, DryRun, Finding, Misplacement, Reason, RunningPodCheck, Severity, UserInfo,
 };
-use crate::api::{Pod, Text, WorkloadKind};
+use crate::api::{Pod, TemplateSource, Text};
 use crate::snapshot::{
-    ClusterSnapshot, InternedPod, Owner, ParseError, PodRecord, Reference, WorkloadRecord,
+    ClusterSnapshot, InternedPod, Manifest, Owner, ParseError, PodRecord, Reference, WorkloadRecord,
 };
 
 /// A pod of the snapshot, with the name that it is stored under.
@@ -19,24 +20,37 @@ pub struct NamedPod<'c> {
     pub record: &'c PodRecord,
 }
 
-/// The pods of one top-level workload, of a controller of some other kind, or one bare pod.
+/// The pods of one workload, of a controller of some other kind, or one bare pod.
 #[derive(Default)]
 pub struct WorkloadPods<'c> {
-    /// `None` for a bare pod, and for a controller that the snapshot does not hold.
+    /// Only for a built-in workload that the snapshot holds.
     pub workload: Option<&'c WorkloadRecord>,
+    /// Only for a custom one.
+    pub templates: &'c [Manifest],
     pub pods: Vec<NamedPod<'c>>,
 }
 
-/// Groups the pods by top-level owner. Static and terminating pods are left out.
+/// A template or a pod that shows what a workload's next pod will be like.
+pub struct Representative<'c> {
+    pub pod: &'c InternedPod,
+    /// `None` if it is a pod.
+    pub source: Option<TemplateSource<'c>>,
+    /// The pods that are known to be made like it.
+    pub replicas: Vec<NamedPod<'c>>,
+}
+
+/// Groups the pods by workload. Static and terminating pods are left out.
 pub fn of(snapshot: &ClusterSnapshot) -> BTreeMap<Reference, WorkloadPods<'_>> {
     let top_level =
         snapshot.workloads.iter().filter(|(_, workload)| snapshot.parent_of(workload).is_none());
-    let mut workloads: BTreeMap<_, _> = top_level
-        .map(|(name, workload)| {
-            (name.clone(), WorkloadPods { workload: Some(workload), pods: Vec::new() })
-        })
-        .collect();
-    for (owner, name, pod) in snapshot.pods_by_top() {
+    let built_in = top_level.map(|(name, workload)| {
+        (name.clone(), WorkloadPods { workload: Some(workload), ..WorkloadPods::default() })
+    });
+    let custom = snapshot.custom_workloads.iter().map(|(name, custom)| {
+        (name.clone(), WorkloadPods { templates: &custom.templates, ..WorkloadPods::default() })
+    });
+    let mut workloads: BTreeMap<_, _> = built_in.chain(custom).collect();
+    for (owner, name, pod) in snapshot.pods_by_workload() {
         if pod.owner != Owner::Kubelet && !pod.is_terminating {
             workloads.entry(owner).or_default().pods.push(NamedPod { name, record: pod });
         }
@@ -53,19 +67,35 @@ pub struct NextPod<'a> {
 }
 
 impl<'c> WorkloadPods<'c> {
-    /// The pod that stands for them all: the template, or else the first pod.
-    pub fn representative(&self) -> Option<&'c InternedPod> {
-        self.workload
-            .map(|workload| &workload.template)
-            .or(self.pods.first().map(|pod| &pod.record.interned))
+    /// A built-in workload's template. For any other, its templates and then one pod of each spec,
+    /// since nothing says which template a pod is from.
+    pub fn representatives(&self) -> Vec<Representative<'c>> {
+        if let Some(WorkloadRecord { kind, template, .. }) = self.workload {
+            let source = Some(TemplateSource::BuiltIn(*kind));
+            return vec![Representative { pod: template, source, replicas: self.pods.clone() }];
+        }
+        let mut by_spec = IndexMap::<_, Representative<'c>>::new();
+        for named in &self.pods {
+            let pod = &named.record.interned;
+            let first = || Representative { pod, source: None, replicas: Vec::new() };
+            by_spec.entry(pod.spec_identity()).or_insert_with(first).replicas.push(*named);
+        }
+        let templates = self.templates.iter().map(|template| Representative {
+            pod: &template.interned,
+            source: template.source(),
+            replicas: Vec::new(),
+        });
+        templates.chain(by_spec.into_values()).collect()
     }
 
     pub fn is_bare(&self) -> bool {
-        self.workload.is_none() && self.pods.iter().all(|pod| pod.record.owner == Owner::Nobody)
+        self.pods.first().is_some_and(|pod| pod.record.owner == Owner::Nobody)
     }
+}
 
-    /// Takes the representative pod through admission. A bare pod is judged as if someone created
-    /// it again.
+impl<'c> Representative<'c> {
+    /// Takes its pod, once parsed, through admission. A bare pod is judged as if someone created it
+    /// again.
     pub fn next_pod<'a>(
         &self,
         context: Context<'a>,
@@ -75,15 +105,15 @@ impl<'c> WorkloadPods<'c> {
         'c: 'a,
     {
         let service_account = representative.spec.service_account().to_owned();
-        if self.workload.is_none() && self.pods.iter().any(|pod| pod.record.owner.is_daemon_set()) {
+        if self.source.is_none() && self.replicas.iter().any(|pod| pod.record.owner.is_daemon_set())
+        {
             return Ok(NextPod {
                 service_account,
                 denials: self.denials_on_nodes(context, representative),
                 dry_run: None,
             });
         }
-        let kind: Option<WorkloadKind> = self.workload.map(|workload| workload.kind);
-        let dry_run = DryRun::of(context, &UserInfo::default(), kind, representative)?;
+        let dry_run = DryRun::of(context, &UserInfo::default(), self.source, representative)?;
         let denials = dry_run.verdict.findings_of(Severity::Deny).cloned().collect();
         Ok(NextPod { service_account, denials, dry_run: Some(dry_run) })
     }
@@ -99,7 +129,7 @@ impl<'c> WorkloadPods<'c> {
         'c: 'a,
     {
         let Some(check) = RunningPodCheck::of(context, representative) else { return Vec::new() };
-        let nodes = self.pods.iter().filter_map(|pod| pod.record.node.as_deref());
+        let nodes = self.replicas.iter().filter_map(|pod| pod.record.node.as_deref());
         let misplacements = nodes.flat_map(|node| {
             check.on(node).into_iter().map(move |misplacement| (node, misplacement))
         });

@@ -1,7 +1,6 @@
-//! Holds the objects that a command has read, and finds the workload that a pod belongs to.
+//! Holds the objects that a command has read.
 
-use std::collections::{BTreeMap, HashMap};
-use std::rc::Rc;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use itertools::Itertools;
@@ -11,14 +10,14 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use super::interned_pod::Interner;
 use super::parsed_workload::ParsedWorkload;
 use super::{
-    ControllerSettings, InternedPod, ObjectKind, Owner, ParseError, PodRecord, RawObject,
+    ControllerSettings, CustomRecord, InternedPod, ObjectKind, ParseError, PodRecord, RawObject,
     Reference, WorkloadRecord, parse,
 };
 use crate::admission::{NodeIndex, ObjectStore};
 use crate::api::{
-    CONTROLLER_REVISION_HASH_LABEL, DeviceClassSpec, Node, NodeSpec, ObjectName,
-    POD_TEMPLATE_HASH_LABEL, PartialObject, ResourceClaimSpec, ResourceClaimTemplateSpec,
-    ResourceList, RuntimeClass, RuntimeClassScheduling, Text, WorkloadKind,
+    CustomKinds, DeviceClassSpec, Node, NodeSpec, ObjectName, OperatorChanges, PartialObject,
+    ResourceClaimSpec, ResourceClaimTemplateSpec, ResourceList, RuntimeClass,
+    RuntimeClassScheduling, TemplateSource, Text, WorkloadKind,
 };
 use crate::policy::Policy;
 use crate::scheduler::NodeInfo;
@@ -38,20 +37,41 @@ pub struct ClusterSnapshot {
     pub pods: BTreeMap<Reference, PodRecord>,
     /// The workloads that may still create a pod.
     pub workloads: BTreeMap<Reference, WorkloadRecord>,
+    /// The kinds that count as custom workloads. Set it before any is added.
+    pub custom_kinds: CustomKinds,
+    pub custom_workloads: BTreeMap<Reference, CustomRecord>,
+    /// The custom resources that could not be listed, each with the cause.
+    pub unlisted: Vec<(String, String)>,
     /// The namespace of an object that names none.
     pub default_namespace: String,
-    interner: Interner,
+    pub(super) interner: Interner,
 }
 
-/// A pod or a workload that has yet to be applied.
+/// A pod or a workload that has yet to be applied, or one template of a custom workload.
 #[derive(Debug)]
 pub struct Manifest {
     pub reference: Reference,
-    /// `None` for a pod.
+    /// Only for a built-in workload.
     pub kind: Option<WorkloadKind>,
+    /// Only for a custom workload.
+    pub operator_changes: Option<OperatorChanges>,
     /// The pod, or the workload's template.
     pub interned: InternedPod,
     pub controller_settings: ControllerSettings,
+}
+
+impl Manifest {
+    /// `None` for a pod.
+    pub fn source(&self) -> Option<TemplateSource<'_>> {
+        let custom =
+            |changes| TemplateSource::Custom { spec_path: self.interned.spec_path(), changes };
+        self.kind.map(TemplateSource::BuiltIn).or(self.operator_changes.map(custom))
+    }
+
+    /// Which of a custom workload's templates it is.
+    pub fn template_path(&self) -> Option<&str> {
+        self.operator_changes.map(|_| self.interned.spec_path())
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -83,6 +103,9 @@ impl ClusterSnapshot {
             hosts: BTreeMap::new(),
             pods: BTreeMap::new(),
             workloads: BTreeMap::new(),
+            custom_kinds: CustomKinds::built_in(),
+            custom_workloads: BTreeMap::new(),
+            unlisted: Vec::new(),
             default_namespace: default_namespace.to_owned(),
             interner: Interner::default(),
         }
@@ -132,6 +155,7 @@ impl ClusterSnapshot {
         Ok(Some(Manifest {
             reference: parsed.reference(&self.default_namespace, &mut self.interner),
             kind: object.kind.workload(),
+            operator_changes: None,
             controller_settings: parsed.controller_settings.clone(),
             interned: parsed.into_interned(&mut self.interner)?,
         }))
@@ -147,59 +171,13 @@ impl ClusterSnapshot {
 
     /// Every namespace that is known or has something in it. A name may repeat.
     pub fn namespaces(&self) -> impl Iterator<Item = &str> {
-        let used =
-            self.pods.keys().chain(self.workloads.keys()).map(|reference| &*reference.namespace);
+        let used = self
+            .pods
+            .keys()
+            .chain(self.workloads.keys())
+            .chain(self.custom_workloads.keys())
+            .map(|reference| &*reference.namespace);
         self.store.namespaces.keys().map(|key| &*key.name).chain(used.dedup())
-    }
-
-    /// Whether the pod is known to come from an earlier template than its workload's current one.
-    ///
-    /// A Deployment's pod is if its ReplicaSet's revision is not the Deployment's. A StatefulSet's is
-    /// if its revision label is not the StatefulSet's `updateRevision`.
-    pub fn is_outdated(&self, pod: &PodRecord) -> bool {
-        let Some(controller) = pod.owner.controller().and_then(|name| self.workloads.get(name))
-        else {
-            return false;
-        };
-        let Some(revision) = &controller.controller_settings.revision else { return false };
-        match self.parent_of(controller).and_then(|name| self.workloads.get(name)) {
-            Some(parent) => parent
-                .controller_settings
-                .revision
-                .as_ref()
-                .is_some_and(|latest| latest != revision),
-            None => pod.interned.labels().is_ok_and(|labels| {
-                labels.get(CONTROLLER_REVISION_HASH_LABEL).is_some_and(|hash| **hash != **revision)
-            }),
-        }
-    }
-
-    /// The top-level workload of a pod with this controller: the Deployment, not its ReplicaSet.
-    pub fn top_of(&self, controller: &Reference, pod: &InternedPod) -> Reference {
-        match self.workloads.get(controller) {
-            Some(workload) => self.parent_of(workload).unwrap_or(controller).clone(),
-            None => deployment_of(controller, pod).unwrap_or_else(|| controller.clone()),
-        }
-    }
-
-    /// The workload's controller, if that is in the snapshot, such as a Job's CronJob.
-    pub fn parent_of<'w>(&self, workload: &'w WorkloadRecord) -> Option<&'w Reference> {
-        workload.owner.as_ref().filter(|owner| self.workloads.contains_key(owner))
-    }
-
-    /// Each pod, as its top-level workload, its own reference and its record. A pod with no
-    /// controller is its own top level.
-    pub fn pods_by_top(&self) -> impl Iterator<Item = (Reference, &Reference, &PodRecord)> {
-        let mut top_by_controller = HashMap::new();
-        self.pods.iter().map(move |(name, pod)| {
-            let Owner::Controller(controller) = &pod.owner else {
-                return (name.clone(), name, pod);
-            };
-            let top = top_by_controller
-                .entry(controller)
-                .or_insert_with(|| self.top_of(controller, &pod.interned));
-            (top.clone(), name, pod)
-        })
     }
 
     fn add_pod_or_workload(&mut self, kind: ObjectKind, json: &str) -> Result<(), ParseError> {
@@ -275,18 +253,4 @@ fn parse_cluster_scoped<'a, Spec: Deserialize<'a> + Default, Status: Deserialize
 
 fn owned_resources(resources: Option<ResourceList<'_>>) -> ResourceList<'static> {
     resources.into_iter().flatten().map(|(name, quantity)| (name.into_owned(), quantity)).collect()
-}
-
-/// Infers the Deployment of a ReplicaSet that is not in the snapshot. A Deployment `web` names its
-/// ReplicaSets like `web-5d9c`, and gives their pods the hash `5d9c` as a label.
-fn deployment_of(controller: &Reference, pod: &InternedPod) -> Option<Reference> {
-    let (name, hash) = controller.name.rsplit_once('-')?;
-    let is_hashed = *controller.kind == *WorkloadKind::ReplicaSet.name()
-        && **pod.labels().ok()?.get(POD_TEMPLATE_HASH_LABEL)? == *hash;
-    let kind = Rc::from(WorkloadKind::Deployment.name());
-    is_hashed.then(|| Reference {
-        namespace: controller.namespace.clone(),
-        kind,
-        name: name.into(),
-    })
 }

@@ -19,19 +19,23 @@ use crate::api::{Labels, Pod, PodMetadata, SchedulingSpec, Text, nullable};
 pub struct InternedPod {
     metadata: Rc<str>,
     spec: Rc<str>,
-    /// Where the spec is in its object, for errors.
-    path: &'static str,
+    path: Rc<str>,
 }
 
 impl InternedPod {
     /// The pod as admission reads it.
     pub fn pod(&self) -> Result<Pod<'_>, ParseError> {
-        Ok(Pod { metadata: self.metadata()?, spec: parse(self.path, &self.spec)? })
+        Ok(Pod { metadata: self.metadata()?, spec: parse(&self.path, &self.spec)? })
     }
 
     /// What only the scheduler reads of it.
     pub fn scheduling(&self) -> Result<SchedulingSpec<'_>, ParseError> {
-        parse(self.path, &self.spec)
+        parse(&self.path, &self.spec)
+    }
+
+    /// Where the spec is in its object.
+    pub fn spec_path(&self) -> &str {
+        &self.path
     }
 
     /// `metadata.labels`.
@@ -73,13 +77,13 @@ impl Interner {
         &mut self,
         metadata: &StoredMetadata<'_>,
         mut spec: StoredPodSpec<'_>,
-        path: &'static str,
+        path: &str,
     ) -> Result<InternedPod, ParseError> {
         spec.volumes.retain(|volume| volume.persistent_volume_claim.is_some());
         Ok(InternedPod {
             metadata: self.intern_json(&serde_json::to_string(metadata)?),
             spec: self.intern_json(&serde_json::to_string(&spec)?),
-            path,
+            path: self.intern(path),
         })
     }
 

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, anyhow};
 use kube::api::ListParams;
-use kube::core::{DynamicObject, ListMeta, Request};
+use kube::core::{ApiResource, DynamicObject, ListMeta, Request};
 use kube::{Client, Resource};
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -34,27 +34,37 @@ pub async fn list(
     snapshot: &mut ClusterSnapshot,
     progress: impl Fn(usize),
 ) -> Result<()> {
-    let served =
-        timeout(PAGE_TIMEOUT, discovery::resource_of(client, kind)).await.context(NO_ANSWER)?;
-    let Some(resource) = served.map_err(cause_of)? else { return Ok(()) };
-    let request = Request::new(DynamicObject::url_path(&resource, None));
-    let mut parameters = ListParams::default().limit(PAGE_SIZE);
-    parameters.field_selector = (kind == ObjectKind::Pod).then(|| UNFINISHED_PODS.to_owned());
+    let Some(resource) = answer_to(discovery::resource_of(client, kind)).await? else {
+        return Ok(());
+    };
+    let field_selector = (kind == ObjectKind::Pod).then(|| UNFINISHED_PODS.to_owned());
+    let parameters = ListParams { field_selector, ..ListParams::default() };
+    let add = |json: &str| Ok(snapshot.add(RawObject { kind, json })?);
+    let listed = list_pages(client, &resource, parameters, add, progress).await;
+    listed.or_else(|error| match error.downcast()? {
+        // Few roles may read these, and few clusters have one that names a resource.
+        kube::Error::Api(status) if status.code == 403 && kind == ObjectKind::DeviceClass => Ok(()),
+        error => Err(cause_of(error)),
+    })
+}
+
+/// Calls `add` with the JSON of each object of the resource. A failed request is a [`kube::Error`].
+pub(super) async fn list_pages(
+    client: &Client,
+    resource: &ApiResource,
+    parameters: ListParams,
+    mut add: impl FnMut(&str) -> Result<()>,
+    progress: impl Fn(usize),
+) -> Result<()> {
+    let (request, mut parameters) =
+        (Request::new(DynamicObject::url_path(resource, None)), parameters.limit(PAGE_SIZE));
     loop {
         let reply = timeout(PAGE_TIMEOUT, client.request_text(request.list(&parameters)?)).await;
-        let json = match reply.context(NO_ANSWER)? {
-            // Few roles may read these, and few clusters have one that names a resource.
-            Err(kube::Error::Api(status))
-                if status.code == 403 && kind == ObjectKind::DeviceClass =>
-            {
-                return Ok(());
-            }
-            reply => reply.map_err(cause_of)?,
-        };
+        let json = reply.context(NO_ANSWER)??;
         let ListPage { metadata, items } =
             serde_json::from_str(&json).context("the answer is not a Kubernetes list")?;
         let items = items.unwrap_or_default();
-        items.iter().try_for_each(|item| snapshot.add(RawObject { kind, json: item.get() }))?;
+        items.iter().try_for_each(|item| add(item.get()))?;
         progress(items.len());
         parameters.continue_token = metadata.continue_.filter(|token| !token.is_empty());
         if parameters.continue_token.is_none() {
@@ -63,8 +73,12 @@ pub async fn list(
     }
 }
 
+pub(super) async fn answer_to<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T> {
+    timeout(PAGE_TIMEOUT, request).await.context(NO_ANSWER)?.map_err(cause_of)
+}
+
 /// Cuts an error down to one line: the API server's message, or else the innermost cause.
-fn cause_of(error: kube::Error) -> anyhow::Error {
+pub(super) fn cause_of(error: kube::Error) -> anyhow::Error {
     match error {
         kube::Error::Api(status) if status.code == 401 => {
             anyhow!("it does not accept your credentials. Log in again")

@@ -3,9 +3,13 @@
 
 mod cluster_snapshot;
 mod controller_settings;
+mod custom_listing;
+mod custom_workload;
 pub mod files;
 mod interned_pod;
 mod listing;
+mod metadata;
+mod ownership;
 mod parse;
 mod parsed_workload;
 mod records;
@@ -15,14 +19,23 @@ use parse::{parse, parse_with};
 
 pub use cluster_snapshot::{ClusterSnapshot, Manifest};
 pub use controller_settings::ControllerSettings;
+pub use custom_listing::list_custom;
 pub use interned_pod::InternedPod;
 pub use listing::list;
 pub use parse::ParseError;
-pub use records::{Owner, PodRecord, Reference, WorkloadRecord};
+pub use records::{CustomRecord, Owner, PodRecord, Reference, WorkloadRecord};
 
 /// One object's JSON, yet to be parsed, with the kind that it or its list states.
 #[derive(Clone, Copy, Debug)]
 pub struct RawObject<'a> {
     pub kind: ObjectKind,
+    pub json: &'a str,
+}
+
+/// The same for an object of any other kind, which may be a custom workload.
+#[derive(Clone, Copy, Debug)]
+pub struct OtherObject<'a> {
+    pub group: &'a str,
+    pub kind: &'a str,
     pub json: &'a str,
 }

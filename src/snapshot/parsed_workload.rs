@@ -2,13 +2,12 @@
 //!
 //! `expecting` keeps the text of a parse error independent of a type's name.
 
-use std::rc::Rc;
-
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use super::controller_settings::{ControllerFields, ControllerSettings, RetryLimit, Strategy};
-use super::interned_pod::{Interner, RawField, StoredAnnotations, StoredMetadata, StoredPodSpec};
+use super::interned_pod::{Interner, StoredMetadata, StoredPodSpec};
+use super::metadata::RecordMetadata;
 use super::{
     InternedPod, ObjectKind, Owner, ParseError, PodRecord, Reference, WorkloadRecord, parse,
     parse_with,
@@ -36,27 +35,6 @@ struct ObjectSections<'a, S> {
     spec: S,
     #[serde(borrow, default, deserialize_with = "nullable")]
     status: RecordStatus<'a>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
-#[serde(expecting = "struct Metadata")]
-struct RecordMetadata<'a> {
-    name: Text<'a>,
-    generate_name: Text<'a>,
-    namespace: Text<'a>,
-    labels: RawField<'a>,
-    annotations: Option<RecordAnnotations<'a>>,
-    owner_references: Option<Vec<OwnerReference<'a>>>,
-    deletion_timestamp: Option<IgnoredAny>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, bound(deserialize = "'de: 'a"))]
-struct OwnerReference<'a> {
-    kind: Text<'a>,
-    name: Text<'a>,
-    controller: Option<bool>,
 }
 
 /// The fields of `status` that are read, of pods and of every workload kind.
@@ -102,26 +80,6 @@ type PodTemplate<'a> = ObjectSections<'a, StoredPodSpec<'a>>;
 #[derive(Deserialize)]
 #[serde(transparent, bound = "T: Deserialize<'de>")]
 struct MapOnly<T>(#[serde(deserialize_with = "object")] T);
-
-#[derive(Deserialize)]
-#[serde(expecting = "struct Annotations")]
-struct RecordAnnotations<'a> {
-    #[serde(borrow, default, rename = "deployment.kubernetes.io/revision")]
-    revision: Text<'a>,
-    #[serde(borrow, default, rename = "poolguard.dev/admitted-for")]
-    admitted_for: RawField<'a>,
-}
-
-impl<'a> RecordMetadata<'a> {
-    fn stored(&self) -> StoredMetadata<'a> {
-        let annotations = self.annotations.as_ref();
-        StoredMetadata {
-            labels: self.labels,
-            annotations: annotations
-                .map(|all| StoredAnnotations { admitted_for: all.admitted_for }),
-        }
-    }
-}
 
 impl RecordStatus<'_> {
     /// A pod says so in its phase, and a Job in a condition.
@@ -183,18 +141,8 @@ impl<'a> ParsedWorkload<'a> {
         })
     }
 
-    /// Its namespace, kind and name. `generateName` stands in for a missing name.
     pub fn reference(&self, default_namespace: &str, interner: &mut Interner) -> Reference {
-        let RecordMetadata { name, generate_name, namespace, .. } = &self.metadata;
-        Reference {
-            namespace: interner.intern(if namespace.is_empty() {
-                default_namespace
-            } else {
-                namespace
-            }),
-            kind: interner.intern(self.kind.name()),
-            name: Rc::from(&**if name.is_empty() { generate_name } else { name }),
-        }
+        self.metadata.reference(("", self.kind.name()), default_namespace, interner)
     }
 
     /// The record of a pod. What ties it to its node is taken out of the spec, so replicas share one.
@@ -204,10 +152,12 @@ impl<'a> ParsedWorkload<'a> {
         interner: &mut Interner,
     ) -> Result<PodRecord, ParseError> {
         let node = Some(std::mem::take(&mut self.spec.node_name)).filter(|name| !name.is_empty());
-        let owner = match self.controller(reference, interner) {
-            None => Owner::Nobody,
-            Some(controller) if *controller.kind == *"Node" => Owner::Kubelet,
-            Some(controller) => Owner::Controller(controller),
+        // Anyone can name a Node as a pod's owner, and nothing then creates that pod again.
+        let is_node = |owner: &Reference| owner.group.is_none() && *owner.kind == *"Node";
+        let owner = match self.metadata.controller(reference, interner) {
+            Some(controller) if !is_node(&controller) => Owner::Controller(controller),
+            _ if self.metadata.is_mirror() => Owner::Kubelet,
+            _ => Owner::Nobody,
         };
         if node.is_some()
             && owner.is_daemon_set()
@@ -230,7 +180,7 @@ impl<'a> ParsedWorkload<'a> {
         interner: &mut Interner,
     ) -> Result<WorkloadRecord, ParseError> {
         let (controller_settings, owner) =
-            (self.controller_settings.clone(), self.controller(reference, interner));
+            (self.controller_settings.clone(), self.metadata.controller(reference, interner));
         Ok(WorkloadRecord {
             kind,
             controller_settings,
@@ -243,18 +193,6 @@ impl<'a> ParsedWorkload<'a> {
     pub fn into_interned(self, interner: &mut Interner) -> Result<InternedPod, ParseError> {
         let path = self.kind.workload().map_or("spec", WorkloadKind::spec_path);
         interner.intern_pod(&self.pod_metadata, self.spec, path)
-    }
-
-    /// The owner that is marked as its controller.
-    fn controller(&self, reference: &Reference, interner: &mut Interner) -> Option<Reference> {
-        let owners = self.metadata.owner_references.as_ref()?;
-        let OwnerReference { kind, name, .. } =
-            owners.iter().find(|owner| owner.controller == Some(true))?;
-        Some(Reference {
-            namespace: reference.namespace.clone(),
-            kind: interner.intern(kind),
-            name: interner.intern(name),
-        })
     }
 }
 

@@ -5,8 +5,11 @@ use std::rc::Rc;
 
 use serde::Serialize;
 
-use super::{ControllerSettings, InternedPod};
+use super::{ControllerSettings, InternedPod, Manifest};
 use crate::api::{Text, WorkloadKind};
+
+/// Its DaemonSet pins a pod to each node, as the built-in one does.
+const KRUISE_GROUP: &str = "apps.kruise.io";
 
 /// Identifies a pod, a workload, or a controller of any other kind.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
@@ -14,12 +17,32 @@ pub struct Reference {
     pub namespace: Rc<str>,
     pub kind: Rc<str>,
     pub name: Rc<str>,
+    /// The API group of a custom kind. `None` for one of Kubernetes' own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub group: Option<Rc<str>>,
+}
+
+impl Reference {
+    /// Whether it is of this built-in kind, and not of a custom one with the same name.
+    pub fn is(&self, kind: WorkloadKind) -> bool {
+        self.group.is_none() && *self.kind == *kind.name()
+    }
+
+    /// Its kind, with its group where it would pass for a built-in one: `Job.batch.volcano.sh`.
+    pub fn qualified_kind(&self) -> String {
+        let is_ambiguous = matches!(&*self.kind, "Pod" | "Service")
+            || WorkloadKind::ALL.iter().any(|kind| *kind.name() == *self.kind);
+        match self.group.as_ref().filter(|_| is_ambiguous) {
+            Some(group) => format!("{}.{group}", self.kind),
+            None => self.kind.to_string(),
+        }
+    }
 }
 
 impl fmt::Display for Reference {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let [kind, namespace, name] =
-            [&self.kind, &self.namespace, &self.name].map(|part| Text::from(&**part));
+        let kind = self.qualified_kind();
+        let [kind, namespace, name] = [&*kind, &self.namespace, &self.name].map(Text::from);
         write!(f, "{kind} {namespace}/{name}")
     }
 }
@@ -56,6 +79,14 @@ pub struct WorkloadRecord {
     pub owner: Option<Reference>,
 }
 
+/// A custom workload that exists in the cluster.
+#[derive(Debug)]
+pub struct CustomRecord {
+    /// Empty once it has finished or is being deleted.
+    pub templates: Vec<Manifest>,
+    pub owner: Option<Reference>,
+}
+
 impl Owner {
     /// The controller, if it has one.
     pub fn controller(&self) -> Option<&Reference> {
@@ -64,6 +95,9 @@ impl Owner {
 
     /// Whether the controller is a DaemonSet.
     pub fn is_daemon_set(&self) -> bool {
-        matches!(self, Self::Controller(controller) if *controller.kind == *WorkloadKind::DaemonSet.name())
+        self.controller().is_some_and(|controller| {
+            *controller.kind == *WorkloadKind::DaemonSet.name()
+                && controller.group.as_deref().is_none_or(|group| group == KRUISE_GROUP)
+        })
     }
 }

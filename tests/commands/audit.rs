@@ -2,7 +2,9 @@ use serde_json::{Value, json};
 
 use super::{CONTROL_PLANE_NODE, GPU_POLICY};
 use crate::support::assert_mentions;
-use crate::support::command::{WorkDir, column, host, namespace, owned_by, running, within};
+use crate::support::command::{
+    WorkDir, column, host, mirrored, namespace, owned_by, running, within,
+};
 use crate::support::objects::*;
 
 const AUDIT: &str = "audit --policy policy.yaml --snapshot cluster.json";
@@ -96,14 +98,16 @@ fn pods_alone_are_enough_to_judge_their_workloads() {
 }
 
 #[test]
+fn an_owner_of_kind_node_does_not_make_a_pod_static() {
+    let found = findings(GPU_POLICY, &[owned_by("Node", "cp", running("shop/hidden cp", &[]))]);
+    assert_eq!(column(&found, "/fixes/0/command"), ["kubectl delete pod --namespace shop hidden"]);
+}
+
+#[test]
 fn static_finished_and_exempt_pods_are_left_alone() {
     let mut done = running("shop/done cp", &[]);
     done["status"] = json!({"phase": "Succeeded"});
-    let pods = [
-        done,
-        owned_by("Node", "cp", running("edge/proxy cp", &[])),
-        running("kube-system/dns cp", &[]),
-    ];
+    let pods = [done, mirrored(running("edge/proxy cp", &[])), running("kube-system/dns cp", &[])];
     assert_eq!(findings(GPU_POLICY, &pods), json!([]));
 }
 

@@ -4,6 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use clap_markdown::{MarkdownOptions, help_markdown_command_custom};
+use poolguard::api::CustomKinds;
 use serde_json::Value;
 
 use crate::support::command::run_in;
@@ -59,7 +60,13 @@ fn the_reference_lists_every_flag() {
 #[test]
 fn every_poolguard_command_in_a_console_block_prints_what_follows_it() {
     let mut commands = 0;
-    for file in ["README.md", "docs/adopting.md", "docs/explain.md", "docs/tutorial.md"] {
+    for file in [
+        "README.md",
+        "docs/adopting.md",
+        "docs/explain.md",
+        "docs/ml-platforms.md",
+        "docs/tutorial.md",
+    ] {
         let (mut rewritten, mut is_output) = (String::new(), false);
         for line in read(file).split_inclusive('\n') {
             is_output &= !line.starts_with("```");
@@ -76,6 +83,16 @@ fn every_poolguard_command_in_a_console_block_prints_what_follows_it() {
         assert_current(file, &rewritten);
     }
     assert!(commands >= 8, "only {commands} commands were found");
+}
+
+#[test]
+fn the_page_on_ml_platforms_names_every_custom_kind_that_is_judged() {
+    let page = read("docs/ml-platforms.md");
+    let table = page.lines().filter(|line| line.starts_with('|'));
+    let words: Vec<_> = table.flat_map(|line| line.split([' ', ','])).collect();
+    for kind in CustomKinds::built_in().iter().filter(|kind| kind.paths().next().is_some()) {
+        assert!(words.contains(&&*kind.kind), "{}", kind.kind);
+    }
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 mod audit;
 mod check;
+mod custom_workloads;
 mod distributions;
 mod explain;
 mod init;
@@ -9,6 +10,7 @@ mod kubeconfig;
 mod manifests;
 mod manual;
 mod preview;
+mod repository;
 mod terminal;
 
 pub use distributions::kubeadm;

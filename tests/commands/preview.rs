@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::support::assert_mentions;
-use crate::support::command::{WorkDir, column, host, owned_by, running};
+use crate::support::command::{WorkDir, column, host, mirrored, owned_by, running};
 use crate::support::objects::{pod, tolerate, workload};
 
 const PREVIEW: &str = "preview taint --snapshot cluster.json";
@@ -20,7 +20,7 @@ fn dir() -> WorkDir {
         owned_by("StatefulSet", "db", running("bank/db-0 a", &[big])),
         owned_by("StatefulSet", "db", running("bank/db-1 a", &[big])),
         owned_by("DaemonSet", "logs", running("ops/logs a", &[])),
-        owned_by("Node", "a", running("ops/static a", &[])),
+        mirrored(running("ops/static a", &[])),
         running("shop/waiting", &["nodeSelector: {zone: z}"]),
     ])
 }

@@ -71,10 +71,13 @@ fn quantity(text: &str) {
 
 fn manifests(bytes: &[u8]) {
     let mut snapshot = ClusterSnapshot::new("default");
-    let mut take = |_, entry: Entry<'_>| {
-        if let Entry::Object(object) = entry {
-            snapshot.add(object).ok();
+    let mut take = |_, entry: Entry<'_>| match entry {
+        Entry::Object(object) => drop(snapshot.add(object)),
+        Entry::Other(object) => {
+            snapshot.propose_custom(object).ok();
+            snapshot.add_custom(object);
         }
+        Entry::Broken(_) => {}
     };
     files::read(bytes, &mut take).ok();
     init(&mut snapshot, "poolguard").ok();

@@ -5,6 +5,7 @@ mod certificates;
 mod chart;
 mod chart_values;
 mod controller;
+mod custom_workloads;
 mod devices;
 mod first_install;
 mod later_webhook;

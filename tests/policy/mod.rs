@@ -166,6 +166,30 @@ fn mistakes_in_a_pool_are_refused_with_line_cause_and_fix() {
 }
 
 #[test]
+fn mistakes_in_workloads_are_refused_with_line_cause_and_fix() {
+    let entry =
+        "- {group: example.com, kind: Trainer, resource: trainers, templates: [spec.template]}\n";
+    let deep = ["a"; 17].join(".");
+    for (right, wrong, cause) in [
+        ("example.com", "example.com/v1", "without the version"),
+        ("example.com", "apps", "not the group of a custom resource"),
+        ("Trainer", "trainer", "as in a manifest"),
+        ("trainers", "Trainers", "kubectl api-resources"),
+        ("spec.template", "", "1 to 32 paths"),
+        ("spec.template", ".spec.template", "joined by dots"),
+        ("spec.template", "'spec.workers[0]'", "[*] after a list"),
+        ("spec.template", &deep, "limit of 16 fields"),
+    ] {
+        let body = format!("workloads:\n{}", entry.replace(right, wrong));
+        assert_mentions(&error(policy_text(&body)), &["p.yaml:4:", cause]);
+    }
+    assert_mentions(
+        &error(policy_text(&format!("workloads:\n{entry}{entry}"))),
+        &["p.yaml:5:", "listed twice"],
+    );
+}
+
+#[test]
 fn every_problem_is_reported_at_once() {
     assert_mentions(&pool_error("taints: [a]\n  weight: 5"), &["p.yaml:6:", "\np.yaml:7:"]);
 }

@@ -15,6 +15,22 @@ pub fn padded_to(bytes: usize) -> String {
 }
 
 #[test]
+fn a_review_of_a_custom_kind_that_gets_no_verdict_is_admitted() {
+    let server = Server::start(None, &[]);
+    let kind = r#""kind":{"group":"ray.io","kind":"RayCluster"}"#;
+    let of_size = |bytes| padded_to(bytes).replace(r#""kind":{"kind":"Pod"}"#, kind);
+    for body in
+        [of_size(300).replace("CREATE", "UPDATE"), of_size(300)[..200].to_owned(), of_size(8 << 20)]
+    {
+        let (status, response) = server.post("/validate", body);
+        assert_eq!(
+            json!([status, response["uid"], response["allowed"]]),
+            json!([200, "big", true])
+        );
+    }
+}
+
+#[test]
 fn a_malformed_review_is_refused_with_its_uid_and_the_cause() {
     let server = Server::start(None, &[]);
     for (change, cause) in [

@@ -102,6 +102,13 @@ pub fn owned_by(kind: &str, name: &str, mut pod: Value) -> Value {
     pod
 }
 
+/// The mirror of a static pod.
+pub fn mirrored(mut pod: Value) -> Value {
+    pod["metadata"]["annotations"]["kubernetes.io/config.mirror"] = "hash".into();
+    let node = pod["spec"]["nodeName"].as_str().unwrap().to_owned();
+    owned_by("Node", &node, pod)
+}
+
 /// The given field of each item.
 pub fn column<'v>(items: &'v Value, pointer: &str) -> Vec<&'v str> {
     let field = |item: &'v Value| item.pointer(pointer).and_then(Value::as_str).unwrap_or("-");

@@ -2,6 +2,7 @@
 
 pub mod api;
 pub mod command;
+pub mod custom_workloads;
 pub mod in_process;
 pub mod local_cluster;
 pub mod mock_api;

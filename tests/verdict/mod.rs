@@ -4,6 +4,7 @@ mod admitted_for;
 mod bindings;
 mod candidates;
 mod control_plane;
+mod custom_workloads;
 mod lookups;
 mod messages;
 mod modes;

@@ -34,8 +34,22 @@ fn a_template_whose_pods_will_be_routed_or_fenced_passes_unpatched() {
 #[test]
 fn a_custom_resource_of_the_same_name_is_not_judged() {
     let mut custom = workload("Job", &pod(&[TOLERATE_ALL]));
-    custom["apiVersion"] = "batch.volcano.sh/v1alpha1".into();
+    custom["apiVersion"] = "example.com/v1".into();
     cluster().create("shop", &custom).untouched();
+}
+
+#[test]
+fn a_selector_that_conflicts_with_the_runtime_class_draws_a_warning() {
+    let mut webhook = cluster();
+    let class = RuntimeClass {
+        node_selector: [("sandbox".into(), "kata".into())].into(),
+        ..RuntimeClass::default()
+    };
+    webhook.store_mut().runtime_classes.insert(ObjectName::global("vm"), class);
+    let conflicting = pod(&["runtimeClassName: vm", "nodeSelector: {sandbox: gvisor}"]);
+    webhook
+        .create("shop", &workload("Job", &conflicting))
+        .warned(&["sandbox=gvisor", "sandbox=kata"]);
 }
 
 #[test]

@@ -24,7 +24,7 @@ use indexmap::IndexMap;
 pub use cel::Cel;
 
 use super::NodeIndex;
-use crate::api::{ADMITTED_FOR_ANNOTATION, Operator, Requirement};
+use crate::api::{ADMITTED_FOR_ANNOTATION, CustomKinds, Operator, Requirement};
 use crate::policy::{Mode, Policy, Rule};
 
 /// CEL's parser stops at 100,000 characters, and a condition holds up to three parts of this size.
@@ -46,6 +46,8 @@ pub struct MatchConditions {
     protects_nodes: bool,
     /// Workloads, which fail open and so delay nothing in an outage.
     pub workloads: Cel,
+    /// The custom kinds among them.
+    pub custom_kinds: CustomKinds,
     /// Whether no pod outside the exempt namespaces is skipped.
     pub sends_every_pod: bool,
     /// Whether every mode is `Audit`, so that no answer can change anything.
@@ -107,6 +109,7 @@ impl MatchConditions {
             ]),
             protects_nodes: policy.protected_nodes().next().is_some(),
             workloads: not_exempt,
+            custom_kinds: policy.workloads.clone(),
             only_audits: policy.modes() == [Mode::Audit],
         }
     }
@@ -123,6 +126,11 @@ impl MatchConditions {
             is_sent_by(schedulers),
             self.workloads.clone(),
         ])
+    }
+
+    /// Workloads, with those that are in no namespace.
+    pub fn workloads_of_any_scope(&self) -> Cel {
+        Cel::any([Cel::new("!has(request.namespace)"), self.workloads.clone()])
     }
 
     /// Writes to the object of this name.

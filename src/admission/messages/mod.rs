@@ -260,7 +260,7 @@ fn pin_field(context: &PodContext<'_>) -> String {
     }
 }
 
-fn spec_path(origin: Origin<'_>) -> &'static str {
+fn spec_path(origin: Origin<'_>) -> &str {
     match origin {
         Origin::Template(kind) => kind.spec_path(),
         Origin::Pod(_) | Origin::Update(_) | Origin::Binding(_) | Origin::Running => "spec",

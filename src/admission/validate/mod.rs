@@ -1,6 +1,8 @@
 //! The validating webhook, with one file for each kind of object that it is sent.
 
 mod binding;
+mod custom_workload;
+mod operator;
 pub(super) mod pod;
 pub(super) mod workload;
 
@@ -23,6 +25,7 @@ pub fn validate(policy: &Policy, cluster: &ClusterView<'_>, request: &Request<'_
         RequestObject::NewPod(pod) => pod::created(context, &request.user, pod),
         RequestObject::ChangedPod { old, new } => pod::updated(context, &request.user, old, new),
         RequestObject::Workload(workload) => workload::written(context, workload),
+        RequestObject::CustomWorkload(workload) => custom_workload::written(context, workload),
         RequestObject::Binding(binding) => binding::created(context, binding, Binder::Other),
         RequestObject::Other => Vec::new(),
     };

@@ -1,31 +1,40 @@
 //! `poolguard check`.
 
 mod sarif;
+mod text;
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use indicatif::ProgressBar;
+use itertools::Itertools;
 use serde::Serialize;
 
 use super::ExitStatus;
-use super::input::{FileLocation, PolicyArguments, dns_label, read_manifests, read_snapshots};
-use super::output::{AdmissionWriter, BAD, BOLD, DIM, GOOD, OutputBuffer, PLAIN};
+use super::input::{
+    Exclusions, FileLocation, LeftOutFile, PolicyArguments, describe_left_out, dns_label,
+    read_manifests, read_snapshots,
+};
+use super::output::OutputBuffer;
 use crate::admission::{ClusterView, UserInfo};
-use crate::api::ObjectKind;
+use crate::api::{ObjectKind, Text};
 use crate::policy::{Policy, PolicyError};
 use crate::reports::check::{CheckedManifest, Decision, check};
-use crate::reports::formatting::count;
 use crate::reports::outage;
-use crate::snapshot::ClusterSnapshot;
 use crate::snapshot::files::Entry;
+use crate::snapshot::{ClusterSnapshot, Manifest};
 
 #[derive(clap::Args)]
 pub struct CheckArguments {
     /// Files, folders, or - for standard input. With none, only the policy is checked
     #[arg(value_name = "PATH")]
     paths: Vec<PathBuf>,
+
+    /// Leave out what matches this in a folder, such as vendor or '**/test/*.yaml'; may be repeated
+    #[arg(long, value_name = "GLOB")]
+    exclude: Vec<String>,
 
     #[command(flatten)]
     policy: PolicyArguments,
@@ -59,10 +68,14 @@ enum CheckFormat {
 }
 
 #[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
 struct CheckReport {
+    /// A custom workload has one for each template.
     workloads: Vec<Located<CheckedManifest>>,
     errors: Vec<Located<DocumentError>>,
     summary: CheckSummary,
+    skipped_kinds: BTreeSet<String>,
+    left_out: Vec<LeftOutFile>,
     notes: Vec<String>,
 }
 
@@ -122,37 +135,29 @@ pub fn run(arguments: &CheckArguments) -> Result<(OutputBuffer, ExitStatus)> {
 
 impl CheckReport {
     fn check_manifests(&mut self, arguments: &CheckArguments, policy: &Arc<Policy>) -> Result<()> {
-        let (mut snapshot, mut manifests) =
-            (ClusterSnapshot::new(&arguments.namespace), Vec::new());
+        let mut snapshot = ClusterSnapshot::new(&arguments.namespace);
+        snapshot.custom_kinds = policy.workloads.clone();
         read_snapshots(
             &arguments.snapshot,
             &ObjectKind::FACTS,
             &mut snapshot,
             &ProgressBar::hidden(),
         )?;
-        read_manifests(&arguments.paths, |location, entry| match entry {
-            Entry::Object(object) => match snapshot.propose(object) {
-                Ok(Some(manifest)) => manifests.push((location, manifest)),
-                Ok(None) => self.summary.facts += 1,
-                Err(error) => self.add_error(location, error.to_string()),
-            },
-            Entry::Other => self.summary.skipped += 1,
-            Entry::Broken(cause) => self.add_error(location, cause),
-        })?;
-        let CheckSummary { facts, skipped, broken, .. } = self.summary;
-        // A failed `helm template` pipes nothing, and that must not pass.
-        ensure!(manifests.len() + facts + skipped + broken > 0, "the input holds no objects");
-
+        let objects = self.read_objects(arguments, &mut snapshot)?;
         snapshot.index_nodes(policy);
         let cluster = ClusterView::given(&snapshot.store);
         let user = UserInfo {
             username: arguments.user.as_deref().unwrap_or_default().into(),
             groups: arguments.groups.iter().map(|group| group.as_str().into()).collect(),
         };
-        for (location, manifest) in manifests {
-            match check(policy, &cluster, &user, &manifest) {
-                Ok(found) => self.add_workload(Located { location, found }),
-                Err(error) => self.add_error(location, format!("{}: {error}", manifest.reference)),
+        for (location, manifests) in objects {
+            let checked = manifests.iter().map(|manifest| {
+                check(policy, &cluster, &user, manifest)
+                    .map_err(|error| format!("{}: {error}", manifest.reference))
+            });
+            match checked.collect() {
+                Ok(checked) => self.add_workload(&location, checked),
+                Err(message) => self.add_error(location, message),
             }
         }
         if snapshot.hosts.is_empty()
@@ -163,64 +168,72 @@ impl CheckReport {
         Ok(())
     }
 
-    fn add_workload(&mut self, workload: Located<CheckedManifest>) {
-        *match workload.found.admission.verdict {
-            Decision::Allowed => &mut self.summary.allowed,
-            Decision::Undecided => &mut self.summary.undecided,
-            Decision::Denied => &mut self.summary.denied,
+    /// The manifests of each pod and workload. Everything else is counted, and noted.
+    fn read_objects(
+        &mut self,
+        arguments: &CheckArguments,
+        snapshot: &mut ClusterSnapshot,
+    ) -> Result<Vec<(FileLocation, Vec<Manifest>)>> {
+        let (mut objects, mut searched_kinds) = (Vec::new(), BTreeSet::new());
+        let excluded = Exclusions::new(&arguments.exclude)?;
+        self.left_out =
+            read_manifests(&arguments.paths, &excluded, |location, entry| match entry {
+                Entry::Object(object) => match snapshot.propose(object) {
+                    Ok(Some(manifest)) => objects.push((location, vec![manifest])),
+                    Ok(None) => self.summary.facts += 1,
+                    Err(error) => self.add_error(location, error.to_string()),
+                },
+                Entry::Other(object) => match snapshot.propose_custom(object) {
+                    Ok(manifests) if manifests.is_empty() => {
+                        self.summary.skipped += 1;
+                        self.skipped_kinds.insert(object.kind.to_owned());
+                    }
+                    Ok(manifests) => {
+                        if snapshot.custom_kinds.get(object.group, object.kind).is_none() {
+                            let name = format!("{}.{}", object.kind, Text::from(object.group));
+                            searched_kinds.insert(name.trim_end_matches('.').to_owned());
+                        }
+                        objects.push((location, manifests));
+                    }
+                    Err(error) => self.add_error(location, error.to_string()),
+                },
+                Entry::Broken(cause) => self.add_error(location, cause),
+            })?;
+        self.notes = describe_left_out(&self.left_out);
+        let CheckSummary { facts, skipped, broken, .. } = self.summary;
+        // A failed `helm template` pipes nothing, and that must not pass.
+        ensure!(
+            objects.len() + facts + skipped + broken > 0,
+            ["the input holds no objects.".to_owned()].iter().chain(&self.notes).join(" ")
+        );
+        if !self.skipped_kinds.is_empty() {
+            self.notes.push(format!(
+                "Skipped, with no pod spec: {}.",
+                self.skipped_kinds.iter().format(", ")
+            ));
+        }
+        if !searched_kinds.is_empty() {
+            self.notes.push(format!(
+                "Pod specs were found in kinds that poolguard does not know: {}. To have a custom kind judged when it is applied, add it to the policy's workloads.",
+                searched_kinds.iter().format(", ")
+            ));
+        }
+        Ok(objects)
+    }
+
+    /// An object counts once, by the worst of its templates.
+    fn add_workload(&mut self, location: &FileLocation, checked: Vec<CheckedManifest>) {
+        *match checked.iter().map(|found| found.admission.verdict).max() {
+            Some(Decision::Allowed) | None => &mut self.summary.allowed,
+            Some(Decision::Undecided) => &mut self.summary.undecided,
+            Some(Decision::Denied) => &mut self.summary.denied,
         } += 1;
-        self.workloads.push(workload);
+        self.workloads
+            .extend(checked.into_iter().map(|found| Located { location: location.clone(), found }));
     }
 
     fn add_error(&mut self, location: FileLocation, message: String) {
         self.summary.broken += 1;
         self.errors.push(Located { location, found: DocumentError { message } });
-    }
-
-    fn describe(&self, is_policy_only: bool) -> OutputBuffer {
-        let (mut out, mut writer) = (OutputBuffer::default(), AdmissionWriter::default());
-        for Located { location, found } in &self.workloads {
-            out.text(PLAIN, format_args!("{location}: "))
-                .text(BOLD, &found.reference)
-                .text(PLAIN, ": ");
-            writer.write(&mut out, &found.admission);
-        }
-        for Located { location, found } in &self.errors {
-            out.text(PLAIN, format_args!("{location}: "))
-                .text(BAD, "error: ")
-                .line(PLAIN, &found.message);
-        }
-        if is_policy_only {
-            if self.errors.is_empty() {
-                out.line(GOOD, "The policy is valid.");
-            }
-            for note in &self.notes {
-                out.line(PLAIN, note);
-            }
-            return out;
-        }
-        let CheckSummary { allowed, denied, undecided, broken, facts, skipped } = self.summary;
-        let rest = [
-            (denied, "denied"),
-            (undecided, "undecided"),
-            (broken, "broken"),
-            (facts, "used as facts"),
-            (skipped, "skipped"),
-        ];
-        out.blank_line().text(
-            BOLD,
-            format_args!(
-                "{}: {allowed} allowed",
-                count(allowed + denied + undecided + broken + facts + skipped, "object")
-            ),
-        );
-        for (number, what) in rest.into_iter().filter(|(number, _)| *number > 0) {
-            out.text(BOLD, format_args!(", {number} {what}"));
-        }
-        out.line(BOLD, ".");
-        for note in &self.notes {
-            out.line(DIM, note);
-        }
-        out
     }
 }

@@ -12,22 +12,41 @@ const ESCAPED_IN_PATHS: &AsciiSet =
 #[derive(Clone, Copy)]
 struct SarifRule {
     id: &'static str,
+    summary: &'static str,
     description: &'static str,
+    help: &'static str,
 }
 
 const TRESPASS: SarifRule = SarifRule {
     id: "trespass",
-    description: "A pod can land on nodes where the policy does not let it.",
+    summary: "A pod can land on nodes where the policy does not let it.",
+    description: "Its tolerations, its RuntimeClass or the node that it names let it onto the control plane or a reserved pool, and no route or allow rule matches it.",
+    help: "Remove or narrow the toleration, add required node affinity away from those nodes, or ask a cluster admin for an allow rule.",
 };
-const CONFINEMENT: SarifRule =
-    SarifRule { id: "confinement", description: "A pod is not kept to its own pools." };
+const CONFINEMENT: SarifRule = SarifRule {
+    id: "confinement",
+    summary: "A pod is not kept to its own pools.",
+    description: "The policy routes it to a Required pool, and its selectors or the node that it names lead elsewhere.",
+    help: "Remove the selector or the node name that conflicts with the pool's labels.",
+};
 const MISSING_FACT: SarifRule = SarifRule {
     id: "missing-fact",
-    description: "The verdict depends on an object that was not given.",
+    summary: "The verdict depends on an object that was not given.",
+    description: "It depends on a Namespace, a Node, a RuntimeClass or a claim that is in none of the files.",
+    help: "Add that object to the files that are checked, or give it with --snapshot.",
 };
-const OTHER: SarifRule =
-    SarifRule { id: "other", description: "Something else that admission would say." };
-const BROKEN: SarifRule = SarifRule { id: "broken", description: "A document cannot be read." };
+const OTHER: SarifRule = SarifRule {
+    id: "other",
+    summary: "Something else that admission would say.",
+    description: "Such as a size limit, a selector that conflicts with the RuntimeClass's, or selectors that no node meets.",
+    help: "The message names the field, and says what to change.",
+};
+const BROKEN: SarifRule = SarifRule {
+    id: "broken",
+    summary: "A document cannot be read.",
+    description: "It is not valid YAML or JSON, has a field of the wrong type, or names an API version that Kubernetes does not serve.",
+    help: "Correct it. If it is a template, check the rendered output instead, and leave the file out with --exclude.",
+};
 
 pub fn log(report: &CheckReport) -> Value {
     let findings = report.workloads.iter().flat_map(|Located { location, found }| {
@@ -45,8 +64,14 @@ pub fn log(report: &CheckReport) -> Value {
         .errors
         .iter()
         .map(|error| result(BROKEN, Severity::Deny, &error.location, &error.found.message));
-    let rules = [TRESPASS, CONFINEMENT, MISSING_FACT, OTHER, BROKEN]
-        .map(|rule| json!({"id": rule.id, "shortDescription": {"text": rule.description}}));
+    let rules = [TRESPASS, CONFINEMENT, MISSING_FACT, OTHER, BROKEN].map(|rule| {
+        json!({
+            "id": rule.id,
+            "shortDescription": {"text": rule.summary},
+            "fullDescription": {"text": format!("{} {}", rule.summary, rule.description)},
+            "help": {"text": rule.help},
+        })
+    });
     json!({
         "$schema": "https://json.schemastore.org/sarif-2.1.0.json",
         "version": "2.1.0",

@@ -9,8 +9,8 @@ use kube::Config;
 
 use super::kubeconfig::default_config;
 use super::{client_for, destination, dns_label, read_kubeconfig, read_snapshots};
-use crate::api::ObjectKind;
-use crate::snapshot::{ClusterSnapshot, list};
+use crate::api::{CustomKinds, ObjectKind};
+use crate::snapshot::{ClusterSnapshot, list, list_custom};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -36,16 +36,17 @@ pub struct ClusterArguments {
 
 impl ClusterArguments {
     /// Reads every object of these kinds, showing progress on a terminal. There must be a node.
-    pub fn read(&self, kinds: &[ObjectKind]) -> Result<ClusterSnapshot> {
+    pub fn read(&self, kinds: &[ObjectKind], custom: &CustomKinds) -> Result<ClusterSnapshot> {
         let style =
             ProgressStyle::with_template("{spinner} Reading {msg}: {human_pos} objects so far")?;
         let progress =
             ProgressBar::no_length().with_style(style).with_finish(ProgressFinish::AndClear);
         if self.snapshot.is_empty() {
             let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-            return runtime.block_on(self.list(kinds, &progress));
+            return runtime.block_on(self.list(kinds, custom, &progress));
         }
         let mut snapshot = ClusterSnapshot::new(self.namespace.as_deref().unwrap_or("default"));
+        snapshot.custom_kinds = custom.clone();
         progress.set_message("the snapshot");
         read_snapshots(&self.snapshot, kinds, &mut snapshot, &progress)?;
         let plurals = itertools::join(kinds.iter().map(|kind| kind.plural()), ",");
@@ -66,7 +67,12 @@ impl ClusterArguments {
         Ok(Some(only_namespace))
     }
 
-    async fn list(&self, kinds: &[ObjectKind], progress: &ProgressBar) -> Result<ClusterSnapshot> {
+    async fn list(
+        &self,
+        kinds: &[ObjectKind],
+        custom: &CustomKinds,
+        progress: &ProgressBar,
+    ) -> Result<ClusterSnapshot> {
         let mut config = self.config()?;
         config.connect_timeout = Some(CONNECT_TIMEOUT);
         let mut snapshot =
@@ -80,6 +86,9 @@ impl ClusterArguments {
                 list(&client, kind, &mut snapshot, |count| progress.inc(count as u64)).await;
             listed.with_context(|| format!("cannot list {} in {destination}", kind.plural()))?;
         }
+        snapshot.custom_kinds = custom.clone();
+        progress.set_message("custom workloads");
+        list_custom(&client, &mut snapshot, |count| progress.inc(count as u64)).await;
         Ok(snapshot)
     }
 

@@ -5,16 +5,16 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::{fmt, io};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use indicatif::ProgressBar;
 use serde::Serialize;
-use walkdir::{DirEntry, WalkDir};
 
+use super::folder::{self, Exclusions};
+use super::left_out::{LeftOutFile, LeftOutReason, UnrenderedFiles};
 use crate::api::ObjectKind;
 use crate::snapshot::ClusterSnapshot;
 use crate::snapshot::files::{self, Entry};
 
-const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
 const STANDARD_INPUT: &str = "-";
 
 /// Where an object starts.
@@ -30,30 +30,71 @@ impl fmt::Display for FileLocation {
     }
 }
 
-/// Calls `take` with every entry of every file. Fails only if a file cannot be read at all.
+/// Calls `take` with every entry of every file, and returns the files in folders that are not
+/// manifests. Fails only if a file cannot be read at all.
 pub fn read_manifests(
     paths: &[PathBuf],
+    excluded: &Exclusions,
     mut take: impl FnMut(FileLocation, Entry<'_>),
-) -> Result<()> {
+) -> Result<Vec<LeftOutFile>> {
+    let mut left_out = Vec::new();
     for path in paths {
-        for path in files_under(path)? {
-            let is_piped = path == Path::new(STANDARD_INPUT);
-            let file: Rc<str> =
-                if is_piped { "<stdin>".into() } else { path.to_string_lossy().into() };
-            let take = &mut |line, entry: Entry<'_>| {
-                take(FileLocation { file: file.clone(), line }, entry)
+        if !is_folder(path) {
+            read_file(path, &mut take)?;
+            continue;
+        }
+        let files = folder::files_under(path, Some(excluded))?;
+        let unrendered = UnrenderedFiles::around(&files);
+        for file in &files {
+            let reason = match unrendered.reason_for(file) {
+                None => read_if_manifest(file, &mut take)?,
+                reason => reason,
             };
-            let read = match is_piped {
-                true => files::read(io::stdin().lock(), take),
-                false => File::open(&path).and_then(|opened| files::read(opened, take)),
-            };
-            read.with_context(|| format!("cannot read {file}"))?;
+            left_out.extend(
+                reason.map(|reason| LeftOutFile { file: file.to_string_lossy().into(), reason }),
+            );
         }
     }
-    Ok(())
+    Ok(left_out)
 }
 
-/// Adds the objects of the wanted kinds. A broken one is fatal, since it might change the answer.
+/// A file's errors are held back until it is known to be a manifest.
+fn read_if_manifest(
+    path: &Path,
+    take: &mut impl FnMut(FileLocation, Entry<'_>),
+) -> Result<Option<LeftOutReason>> {
+    let (mut errors, mut has_objects) = (Vec::new(), false);
+    read_file(path, &mut |location, entry| match entry {
+        Entry::Broken(cause) => errors.push((location, cause)),
+        object => {
+            has_objects = true;
+            take(location, object);
+        }
+    })?;
+    if !has_objects && !errors.is_empty() && !files::resembles_a_manifest(File::open(path)?)? {
+        return Ok(Some(LeftOutReason::NotKubernetes));
+    }
+    errors.into_iter().for_each(|(location, cause)| take(location, Entry::Broken(cause)));
+    Ok(None)
+}
+
+fn read_file(path: &Path, take: &mut impl FnMut(FileLocation, Entry<'_>)) -> Result<()> {
+    let is_piped = path == Path::new(STANDARD_INPUT);
+    let file: Rc<str> = if is_piped { "<stdin>".into() } else { path.to_string_lossy().into() };
+    let take = &mut |line, entry: Entry<'_>| take(FileLocation { file: file.clone(), line }, entry);
+    let read = match is_piped {
+        true => files::read(io::stdin().lock(), take),
+        false => File::open(path).and_then(|opened| files::read(opened, take)),
+    };
+    read.with_context(|| format!("cannot read {file}"))
+}
+
+fn is_folder(path: &Path) -> bool {
+    path != Path::new(STANDARD_INPUT) && path.is_dir()
+}
+
+/// Adds the objects of the wanted kinds. A broken one is fatal, and no file of a folder is left
+/// out, since either might change the answer.
 pub fn read_snapshots(
     paths: &[PathBuf],
     wanted: &[ObjectKind],
@@ -61,48 +102,28 @@ pub fn read_snapshots(
     progress: &ProgressBar,
 ) -> Result<()> {
     let mut first_problem = None;
-    read_manifests(paths, |location, entry| {
+    let mut take = |location, entry: Entry<'_>| {
         progress.inc(1);
         let cause = match entry {
             Entry::Object(object) if wanted.contains(&object.kind) => {
                 snapshot.add(object).err().map(|error| error.to_string())
             }
-            Entry::Object(_) | Entry::Other => None,
+            Entry::Other(object) if wanted.contains(&ObjectKind::Pod) => {
+                snapshot.add_custom(object);
+                None
+            }
+            Entry::Object(_) | Entry::Other(_) => None,
             Entry::Broken(cause) => Some(cause),
         };
         first_problem = first_problem.take().or(cause.map(|cause| (location, cause)));
-    })?;
+    };
+    for path in paths {
+        let files =
+            if is_folder(path) { folder::files_under(path, None)? } else { vec![path.clone()] };
+        files.iter().try_for_each(|file| read_file(file, &mut take))?;
+    }
     match first_problem {
         Some((location, cause)) => bail!("{location}: {cause}"),
         None => Ok(()),
     }
-}
-
-/// The YAML and JSON files under a folder, except hidden ones. A path to a file is returned
-/// whatever its extension.
-fn files_under(path: &Path) -> Result<Vec<PathBuf>> {
-    if path == Path::new(STANDARD_INPUT) || !path.is_dir() {
-        return Ok(vec![path.to_owned()]);
-    }
-    let is_shown = |entry: &DirEntry| {
-        entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".")
-    };
-    let mut files = Vec::new();
-    for entry in
-        WalkDir::new(path).follow_links(true).sort_by_file_name().into_iter().filter_entry(is_shown)
-    {
-        let entry = match entry {
-            // What a link leads back to has been read already.
-            Err(error) if error.loop_ancestor().is_some() => continue,
-            entry => entry.with_context(|| format!("cannot read {}", path.display()))?,
-        };
-        let extension = entry.path().extension().unwrap_or_default();
-        if entry.file_type().is_file()
-            && EXTENSIONS.iter().any(|known| extension.eq_ignore_ascii_case(known))
-        {
-            files.push(entry.into_path());
-        }
-    }
-    ensure!(!files.is_empty(), "{} holds no .yaml, .yml or .json file", path.display());
-    Ok(files)
 }

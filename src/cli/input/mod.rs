@@ -3,7 +3,9 @@
 mod client;
 mod cluster;
 mod files;
+mod folder;
 mod kubeconfig;
+mod left_out;
 mod oidc;
 mod proxy;
 
@@ -16,7 +18,9 @@ use anyhow::{Context, Result};
 pub use client::{client_for, destination};
 pub use cluster::ClusterArguments;
 pub use files::{FileLocation, read_manifests, read_snapshots};
+pub use folder::Exclusions;
 pub use kubeconfig::{in_cluster_config, is_in_a_pod, read_kubeconfig};
+pub use left_out::{LeftOutFile, describe_left_out};
 
 use crate::api::names;
 use crate::policy::{MAX_POLICY_BYTES, Policy};

@@ -4,6 +4,7 @@ mod pool;
 mod rule;
 mod selector;
 mod taint;
+mod workload;
 
 use std::collections::BTreeSet;
 
@@ -41,6 +42,7 @@ pub fn policy(document: Document) -> Result<Policy, Vec<Problem>> {
     };
     let control_plane = (written.enabled != Some(false)).then(|| ControlPlane::new(protection));
     let pools = pool::pools(&document.pools, mode, &mut problems);
+    let workloads = workload::workloads(&document.workloads, &mut problems);
 
     if !problems.0.is_empty() {
         problems.0.sort_by_key(|problem| (problem.line, problem.column));
@@ -73,6 +75,7 @@ pub fn policy(document: Document) -> Result<Policy, Vec<Problem>> {
         index: PoolIndex::new(&pools),
         pools,
         exempt,
+        workloads,
         modes: modes.into_iter().rev().collect(),
     })
 }

@@ -5,12 +5,14 @@ mod table;
 mod unused;
 mod workloads;
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use serde::Serialize;
 
 pub use table::{AcceleratorUsage, PoolRow};
 
+use super::formatting::unlisted_note;
 use super::workload_pods;
 use crate::admission::{ClusterView, Context};
 use crate::policy::Policy;
@@ -22,6 +24,9 @@ use unused::UnusedRules;
 pub struct AuditReport {
     pub pools: Vec<PoolRow>,
     pub findings: Vec<AuditFinding>,
+    /// What could not be read.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -45,7 +50,7 @@ pub enum FindingKind {
     Misplaced,
     /// The workload's next pod would be denied.
     Denied,
-    /// The verdict on its next pod depends on an object that the snapshot lacks.
+    /// The verdict on its next pod depends on an object that the snapshot lacks, or on its operator.
     Undecided,
     /// Its next pod would be steered away from the nodes that its pods run on.
     Moved,
@@ -107,14 +112,17 @@ pub fn audit(
 ) -> AuditReport {
     let cluster = ClusterView::given(&snapshot.store);
     let (mut unused, mut by_workload) = (UnusedRules::in_policy(policy), Vec::new());
-    for (name, workload) in workload_pods::of(snapshot) {
-        if policy.exempts(&name.namespace)
-            || only_namespace.is_some_and(|only| *only != *name.namespace)
+    let (workloads, mut by_top) = (workload_pods::of(snapshot), BTreeMap::<_, Vec<_>>::new());
+    for (name, workload) in &workloads {
+        if !policy.exempts(&name.namespace)
+            && only_namespace.is_none_or(|only| *only == *name.namespace)
         {
-            continue;
+            by_top.entry(snapshot.top_owner_of(name)).or_default().push((name, workload));
         }
-        let context = Context { policy, cluster: &cluster, namespace: &name.namespace };
-        let found = workloads::findings(context, snapshot, &name, &workload, &mut unused);
+    }
+    for (top, members) in by_top {
+        let context = Context { policy, cluster: &cluster, namespace: &top.namespace };
+        let found = workloads::findings(context, snapshot, top, members, &mut unused);
         by_workload.extend(Some(found).filter(|found| !found.is_empty()));
     }
     by_workload.sort_by_key(|found| found.first().map(|worst| worst.kind));
@@ -124,6 +132,7 @@ pub fn audit(
     }
     other_findings.sort_by_key(|finding| finding.kind);
     AuditReport {
+        notes: unlisted_note(snapshot).into_iter().collect(),
         pools: table::rows(policy, snapshot),
         findings: by_workload.into_iter().flatten().chain(other_findings).collect(),
     }

@@ -1,5 +1,6 @@
 //! Which nodes a pod fits, why not the others, and what would change that.
 
+mod custom_workload;
 mod hints;
 mod pod_change;
 mod simulation;
@@ -29,6 +30,9 @@ const ALLOW_UNAVAILABLE: &str =
 pub struct Explanation {
     #[serde(flatten)]
     pub reference: Reference,
+    /// For a custom workload, the path to this one of its pod specs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub template: Option<String>,
     /// Where a live pod runs. It is explained as if it were scheduled again.
     pub node: Option<String>,
     /// With a policy, for a pod that has yet to be created.
@@ -132,6 +136,7 @@ fn schedule(
     let input = SimulationInput { snapshot, cluster: &cluster, policy, target };
     let mut explanation = Explanation {
         reference: target.reference.clone(),
+        template: target.template.map(str::to_owned),
         node: target.node.map(str::to_owned),
         admission: None,
         first: NodeFit::default(),

@@ -28,7 +28,7 @@ impl SimulationInput<'_, '_> {
         written: &PendingPod<'_>,
         schedule: impl FnOnce(&PendingPod<'_>),
     ) -> Result<Option<AdmissionResult>> {
-        let PodState::Unsubmitted(kind) = self.target.state else {
+        let PodState::Unsubmitted(source) = self.target.state else {
             schedule(written);
             return Ok(None);
         };
@@ -43,11 +43,11 @@ impl SimulationInput<'_, '_> {
         }
         let (pod, view) = (written.pod(), ClusterView::given(&self.snapshot.store));
         let Some(policy) = self.policy else {
-            schedule(&PendingPod { info, spec: as_created(&view, kind, &pod).0.spec });
+            schedule(&PendingPod { info, spec: as_created(&view, source, &pod).0.spec });
             return Ok(None);
         };
         let context = Context { policy, cluster: &view, namespace: info.namespace };
-        let dry_run = DryRun::of(context, &UserInfo::default(), kind, &pod)?;
+        let dry_run = DryRun::of(context, &UserInfo::default(), source, &pod)?;
         if dry_run.verdict.is_allowed() {
             schedule(&PendingPod { info, spec: dry_run.stored()?.spec });
         }

@@ -5,7 +5,8 @@ use std::rc::Rc;
 use anyhow::{Context, Result};
 
 use crate::api::{
-    CONTROLLER_REVISION_HASH_LABEL, Labels, POD_TEMPLATE_HASH_LABEL, Text, WorkloadKind,
+    CONTROLLER_REVISION_HASH_LABEL, Labels, POD_TEMPLATE_HASH_LABEL, TemplateSource, Text,
+    WorkloadKind,
 };
 use crate::reports::formatting::{count, kubectl};
 use crate::reports::scheduler_input;
@@ -23,7 +24,9 @@ pub struct ExplainTarget<'a> {
     pub(super) reference: &'a Reference,
     /// The pod as the manifest, the template or the cluster has it.
     pub(super) written: PendingPod<'a>,
-    pub(super) state: PodState,
+    pub(super) state: PodState<'a>,
+    /// Which of a custom workload's templates it is.
+    pub(super) template: Option<&'a str>,
     /// How many replicas have yet to be placed. `None` for a bare pod.
     pub(super) wanted: Option<usize>,
     /// How many replicas keep their nodes.
@@ -52,19 +55,25 @@ pub(super) enum Rollout {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum PodState {
+pub(super) enum PodState<'a> {
     /// It has been through the API server.
     Stored,
-    /// It has yet to be created: bare, or by a workload of this kind.
-    Unsubmitted(Option<WorkloadKind>),
+    /// It has yet to be created: bare, or from a template.
+    Unsubmitted(Option<TemplateSource<'a>>),
 }
 
 impl<'a> ExplainTarget<'a> {
     /// A manifest that has yet to be applied. Its pods replace those of a workload of its name.
     pub fn of_manifest(snapshot: &'a ClusterSnapshot, manifest: &'a Manifest) -> Result<Self> {
-        let Manifest { reference, kind, interned, controller_settings } = manifest;
-        let mut target =
-            Self::of_template(reference, *kind, interned, controller_settings.replicas, None)?;
+        let Manifest { reference, kind, interned, controller_settings, .. } = manifest;
+        let mut target = Self::of_template(
+            reference,
+            manifest.source(),
+            interned,
+            controller_settings.replicas,
+            None,
+        )?;
+        target.template = manifest.template_path();
         target.replaced_pods = pods_of(snapshot, reference)
             .filter(|pod| pod.record.node.is_some())
             .map(|pod| pod.name)
@@ -79,7 +88,7 @@ impl<'a> ExplainTarget<'a> {
             });
             target.hints.push(format!(
                 "It is taken to replace the {} of the same name.",
-                match kind {
+                match manifest.source() {
                     Some(_) => format!(
                         "{} of the workload",
                         count(target.replaced_pods.len(), "running pod")
@@ -112,7 +121,13 @@ impl<'a> ExplainTarget<'a> {
             running.first().map(|pod| &pod.record.interned),
         );
         let template = || {
-            Self::of_template(reference, Some(workload.kind), &workload.template, replicas, sibling)
+            Self::of_template(
+                reference,
+                Some(TemplateSource::BuiltIn(workload.kind)),
+                &workload.template,
+                replicas,
+                sibling,
+            )
         };
         if workload.kind == WorkloadKind::DaemonSet {
             return Ok(Self {
@@ -155,7 +170,7 @@ impl<'a> ExplainTarget<'a> {
         Ok(Self { reference, wanted: Some(wanted.min(MAX_REPLICAS)), running, ..target })
     }
 
-    fn of_pod(pod: NamedPod<'a>) -> Result<Self> {
+    pub(super) fn of_pod(pod: NamedPod<'a>) -> Result<Self> {
         let NamedPod { name: reference, record } = pod;
         let mut written = scheduler_input::pending_pod(pod)?;
         if let Some(node) = record.node.as_deref().filter(|_| record.owner.is_daemon_set()) {
@@ -165,6 +180,7 @@ impl<'a> ExplainTarget<'a> {
             reference,
             written,
             state: PodState::Stored,
+            template: None,
             wanted: None,
             running: 0,
             node: None,
@@ -177,22 +193,28 @@ impl<'a> ExplainTarget<'a> {
     /// `sibling` is a running pod of the same revision, which has the controller's labels.
     fn of_template(
         reference: &'a Reference,
-        kind: Option<WorkloadKind>,
+        source: Option<TemplateSource<'a>>,
         interned: &'a InternedPod,
         replicas: u32,
         sibling: Option<&'a InternedPod>,
     ) -> Result<Self> {
         let (mut labels, mut scheduling) = (interned.labels()?, interned.scheduling()?);
         let sibling_labels = sibling.map(InternedPod::labels).transpose()?.unwrap_or_default();
-        add_controller_labels(&mut labels, kind, &reference.name, &sibling_labels);
+        add_controller_labels(
+            &mut labels,
+            source.and_then(TemplateSource::built_in),
+            &reference.name,
+            &sibling_labels,
+        );
         scheduling.merge_label_keys(&labels);
         let info =
             PodInfo { namespace: &reference.namespace, labels, scheduling: Rc::new(scheduling) };
         Ok(Self {
             reference,
             written: PendingPod { info, spec: interned.pod()?.spec },
-            state: PodState::Unsubmitted(kind),
-            wanted: kind.map(|_| MAX_REPLICAS.min(replicas as usize)),
+            state: PodState::Unsubmitted(source),
+            template: None,
+            wanted: source.map(|_| MAX_REPLICAS.min(replicas as usize)),
             running: 0,
             node: None,
             replaced_pods: Vec::new(),
@@ -202,20 +224,24 @@ impl<'a> ExplainTarget<'a> {
     }
 
     pub(super) fn is_daemon_set(&self) -> bool {
-        self.state == PodState::Unsubmitted(Some(WorkloadKind::DaemonSet))
+        matches!(self.state, PodState::Unsubmitted(Some(source)) if source.is_daemon_set())
     }
 }
 
 /// The pod of this name, or the pods that this workload makes, itself or through another.
-fn pods_of<'a>(
+pub(super) fn pods_of<'a>(
     snapshot: &'a ClusterSnapshot,
     name: &Reference,
 ) -> impl Iterator<Item = NamedPod<'a>> {
     let pods = snapshot.pods.iter().map(|(name, record)| NamedPod { name, record });
     pods.filter(|pod| pod.name.namespace == name.namespace).filter(move |pod| {
         pod.name == name
-            || pod.record.owner.controller().is_some_and(|controller| {
-                controller == name || snapshot.top_of(controller, &pod.record.interned) == *name
+            || pod.record.owner.controller().is_some_and(|controller| match name.group {
+                Some(_) => snapshot.owners(controller).any(|owner| owner == name),
+                None => {
+                    controller == name
+                        || snapshot.workload_of(controller, &pod.record.interned) == *name
+                }
             })
     })
 }

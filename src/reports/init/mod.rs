@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use anyhow::{Context as _, Result};
 
-use super::workload_pods::{self, WorkloadPods};
+use super::workload_pods::{self, Representative, WorkloadPods};
 use crate::admission::{ClusterView, Context, Reason};
 use crate::policy::Policy;
 use crate::snapshot::{ClusterSnapshot, Reference};
@@ -40,7 +40,11 @@ pub fn init(snapshot: &mut ClusterSnapshot, install_namespace: &str) -> Result<S
         {
             let context =
                 Context { policy: &policy, cluster: &cluster, namespace: &name.namespace };
-            has_made_preferred |= admit_workload(&mut draft, context, name, workload);
+            let name = snapshot.top_owner_of(name);
+            for representative in workload.representatives() {
+                has_made_preferred |=
+                    admit_workload(&mut draft, context, name, workload, &representative);
+            }
         }
         if !has_made_preferred {
             return Ok(draft.to_string());
@@ -62,13 +66,10 @@ fn admit_workload(
     context: Context<'_>,
     name: &Reference,
     workload: &WorkloadPods<'_>,
+    representative: &Representative<'_>,
 ) -> bool {
-    let Some(Ok(representative)) =
-        workload.representative().map(|representative| representative.pod())
-    else {
-        return false;
-    };
-    let Ok(next) = workload.next_pod(context, &representative) else { return false };
+    let Ok(pod) = representative.pod.pod() else { return false };
+    let Ok(next) = representative.next_pod(context, &pod) else { return false };
     let (mut has_made_preferred, mut is_admitted) = (false, next.denials.is_empty());
     // A bare pod is not made again, so it is no reason to open a pool.
     for denial in next.denials.iter().filter(|_| !workload.is_bare()) {
@@ -84,7 +85,7 @@ fn admit_workload(
         }
         is_admitted = true;
     }
-    if !is_admitted {
+    if !is_admitted && !draft.still_denied.contains(name) {
         draft.still_denied.push(name.clone());
     }
     has_made_preferred

@@ -43,8 +43,8 @@ pub fn namespaces(
     let (daemon_sets, mut found) = (NamePatterns::from_iter(DAEMON_SETS), BTreeMap::new());
     for (name, workload) in workloads {
         let uses_host_network = || {
-            workload.representative().is_some_and(|representative| {
-                representative.pod().is_ok_and(|pod| pod.spec.host_network)
+            workload.representatives().iter().any(|representative| {
+                representative.pod.pod().is_ok_and(|pod| pod.spec.host_network)
             })
         };
         let is_plugin = NAMESPACES.contains(&&*name.namespace)

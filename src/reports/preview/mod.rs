@@ -92,7 +92,10 @@ pub fn preview(snapshot: &ClusterSnapshot, edit: &TaintEdit) -> Result<PreviewRe
     let nodes = changed.keys().map(ToString::to_string).collect();
     let mut report = PreviewReport { nodes, ..PreviewReport::default() };
     let (mut evictions, mut pending, mut specs) = (Vec::new(), Vec::new(), HashMap::new());
-    for (workload, name, record) in snapshot.pods_by_top().filter(|(.., pod)| !pod.is_terminating) {
+    for (workload, name, record) in
+        snapshot.pods_by_workload().filter(|(.., pod)| !pod.is_terminating)
+    {
+        let workload = snapshot.top_owner_of(&workload).clone();
         let member = WorkloadMember { workload, pod: NamedPod { name, record } };
         let Some(node) = record.node.as_deref() else {
             pending.push(member);

@@ -86,9 +86,12 @@ async fn respond(cache: Arc<ClusterCache>, endpoint: Endpoint, body: Body) -> Re
                 cause = error.message(),
                 "review refused"
             );
-            let unjudged =
-                uid.as_deref().zip(admission_without_verdict(&cache.policy(), endpoint, &error));
-            let admitted = unjudged.and_then(|(uid, verdict)| review::answer(uid, &verdict).ok());
+            let verdict = admission_without_verdict(&cache.policy(), endpoint, &error)
+                .or_else(|| review::fails_open(buffer.bytes()).then(Verdict::default));
+            let admitted = uid
+                .as_deref()
+                .zip(verdict)
+                .and_then(|(uid, verdict)| review::answer(uid, &verdict).ok());
             admitted.unwrap_or_else(|| review::refuse(uid.as_deref(), &error))
         });
     METRICS

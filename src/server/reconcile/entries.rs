@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Webhooks;
 use crate::admission::match_conditions::{Cel, MatchConditions, PodConditions};
-use crate::api::{Requirement, WorkloadKind};
+use crate::api::{CustomKinds, Requirement, WorkloadKind};
 
 /// The group and version of pods and ConfigMaps.
 const CORE_V1: (&str, &str) = ("", "v1");
@@ -245,9 +245,10 @@ pub fn set_rules(
                     &conditions.scheduler_bindings(&webhooks.trusted_schedulers),
                 );
             }
-            ShippedEntry::Workloads => {
-                entry.set_filter(workload_rules(WRITES), &conditions.workloads)
-            }
+            ShippedEntry::Workloads => entry.set_filter(
+                workload_rules(&conditions.custom_kinds),
+                &conditions.workloads_of_any_scope(),
+            ),
             ShippedEntry::Policy => entry.set_filter(
                 vec![rule(WRITES, CORE_V1, &["configmaps"])],
                 &MatchConditions::object_named(&webhooks.policy_config_map),
@@ -305,13 +306,20 @@ pub fn restore_missing(
     still_missing
 }
 
-/// One rule for each group and version in the table of workload kinds.
-fn workload_rules(operations: &[&str]) -> Vec<RuleWithOperations> {
+/// One rule for each group of workloads. A custom kind is sent in any version and of either scope.
+fn workload_rules(custom_kinds: &CustomKinds) -> Vec<RuleWithOperations> {
     let mut plurals = IndexMap::<_, Vec<_>>::new();
     for names in WorkloadKind::ALL.iter().map(|kind| kind.api_names()) {
-        plurals.entry((names.group, names.version)).or_default().push(names.plural);
+        plurals.entry((names.group, names.version, "Namespaced")).or_default().push(names.plural);
     }
-    plurals.into_iter().map(|(api, plurals)| rule(operations, api, &plurals)).collect()
+    for kind in custom_kinds.iter().filter(|kind| kind.paths().next().is_some()) {
+        plurals.entry((&kind.group, "*", "*")).or_default().push(&kind.plural);
+    }
+    let scoped = |((group, version, scope), plurals): ((_, _, &str), Vec<_>)| RuleWithOperations {
+        scope: Some(scope.into()),
+        ..rule(WRITES, (group, version), &plurals)
+    };
+    plurals.into_iter().map(scoped).collect()
 }
 
 fn rule(

@@ -5,5 +5,5 @@ mod findings;
 mod request;
 mod response;
 
-pub use request::{Review, ReviewIdentity, TypedReview, uid_of};
+pub use request::{Review, ReviewIdentity, TypedReview, fails_open, uid_of};
 pub use response::{ReviewError, answer, refuse};

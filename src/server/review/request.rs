@@ -7,8 +7,11 @@ use serde_json::Result;
 use serde_json::value::RawValue;
 
 use super::envelope::{self, GroupKind, RequestOperation};
-use crate::admission::{Request, RequestObject, UserInfo, Workload};
-use crate::api::{Pod, Text, WorkloadKind, peek};
+use crate::admission::{CustomWorkload, Request, RequestObject, UserInfo, Workload};
+use crate::api::{Pod, Text, WorkloadKind, is_custom_group, peek};
+
+/// An object that is in no namespace is judged as if its pods were in this one.
+const STAND_IN_NAMESPACE: &str = "default";
 
 /// A parsed review of a pod, a workload or a binding. Any other kind is `RequestObject::Other`.
 #[derive(Debug)]
@@ -53,6 +56,7 @@ impl<'a> Review<'a> {
             }
             (_, _, Some(kind)) => Self::read_workload(body, kind),
             (_, "", _) => Err(Error::custom("request.kind.kind is empty")),
+            _ if is_custom_group(&group) => Self::read_custom(body, group, kind),
             _ => Self::read(body, PhantomData, |_: IgnoredAny, _| Ok(RequestObject::Other)),
         }
     }
@@ -68,6 +72,25 @@ impl<'a> Review<'a> {
         Self::read(body, kind.template(), |new: &RawValue, old| {
             workload(serde_json::from_str(new.get())?, old.map(RawValue::get) == Some(new.get()))
         })
+    }
+
+    fn read_custom(body: &'a [u8], group: Text<'a>, kind: Text<'a>) -> Result<Self> {
+        let TypedReview { identity, user, objects } =
+            TypedReview::<&RawValue>::parse(body, PhantomData)?;
+        let is_cluster_scoped = identity.namespace.is_empty();
+        let object = objects.map_or(RequestObject::Other, |(new, old)| {
+            let (json, old_json) = (new.get(), old.map(RawValue::get));
+            RequestObject::CustomWorkload(CustomWorkload {
+                group,
+                kind,
+                is_cluster_scoped,
+                json,
+                old_json,
+            })
+        });
+        let namespace =
+            if is_cluster_scoped { STAND_IN_NAMESPACE.into() } else { identity.namespace.clone() };
+        Ok(Self { request: Request { namespace, user, object }, identity })
     }
 
     /// `reader` reads the new object and the old, and `combine` puts the two together.
@@ -118,4 +141,10 @@ impl<'a, O> TypedReview<'a, O> {
 /// The uid of a review that may be malformed or cut short.
 pub fn uid_of(body: &[u8]) -> Option<Text<'_>> {
     peek(body, "request.uid").ok().filter(|uid: &Text<'_>| !uid.is_empty())
+}
+
+/// Whether a review that may be malformed or cut short is of a custom resource. Such a one is
+/// admitted if it gets no verdict, since its pods are judged anyway.
+pub fn fails_open(body: &[u8]) -> bool {
+    peek(body, "request.kind").is_ok_and(|GroupKind { group, .. }| is_custom_group(&group))
 }

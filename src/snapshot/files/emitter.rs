@@ -5,10 +5,12 @@ use serde_json::value::RawValue;
 
 use super::Entry;
 use crate::api::{ObjectKind, Text, names, peek};
-use crate::snapshot::{ParseError, RawObject};
+use crate::snapshot::{OtherObject, ParseError, RawObject};
 
 /// Far more than kubectl writes, which is at most a List of Lists.
 const MAX_NESTED_LISTS: u8 = 8;
+/// Supported clusters still serve its older versions. Those of all other kinds have been removed.
+const GROUP_WITH_BETA_VERSIONS: &str = "resource.k8s.io";
 
 /// The `apiVersion` and `kind` that a list implies for its items. The items of a `PodList` state
 /// neither. The `kind` is empty for a plain `List`.
@@ -96,7 +98,14 @@ impl<'t> EntryEmitter<'t> {
         };
         let (kind, api_version) =
             (field("kind", &list.kind)?, field("apiVersion", &list.api_version)?);
+        let group = api_version.split_once('/').map_or("", |(group, _)| group);
         if let Some(kind) = ObjectKind::of(&api_version, &kind) {
+            let (served, name) = (kind.api_names().api_version(), kind.name());
+            if *api_version != *served && group != GROUP_WITH_BETA_VERSIONS {
+                return Err(format!(
+                    "Kubernetes does not serve {name} in {api_version}. Use apiVersion: {served}"
+                ));
+            }
             (self.on_entry)(line, Entry::Object(RawObject { kind, json }));
             return Ok(());
         }
@@ -118,7 +127,7 @@ impl<'t> EntryEmitter<'t> {
         let List { items } =
             serde_json::from_str(json).map_err(|error| ParseError::from(error).to_string())?;
         if items.is_none() && !kind.ends_with("List") {
-            (self.on_entry)(line, Entry::Other);
+            (self.on_entry)(line, Entry::Other(OtherObject { group, kind: &kind, json }));
         }
         let mut item_type = ListItemType::default();
         item_type.record_field("apiVersion", &api_version);

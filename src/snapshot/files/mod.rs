@@ -4,6 +4,7 @@
 mod document_splitter;
 mod emitter;
 mod json;
+mod resemblance;
 mod scalar;
 mod yaml;
 
@@ -11,8 +12,9 @@ use std::io::{self, BufRead, BufReader, Read};
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
-use crate::snapshot::RawObject;
+use crate::snapshot::{OtherObject, RawObject};
 use emitter::{EntryEmitter, ListItemType, NOT_IN_A_LIST};
+pub use resemblance::resembles_a_manifest;
 
 /// The API server takes 3 MiB, which indentation can make several times longer.
 const MAX_OBJECT_BYTES: usize = 64 << 20;
@@ -22,16 +24,15 @@ const BUFFER_BYTES: usize = 256 << 10;
 pub enum Entry<'a> {
     /// An object of a kind that poolguard reads.
     Object(RawObject<'a>),
-    /// An object of a kind that does not bear on placement.
-    Other,
+    /// An object of any other kind.
+    Other(OtherObject<'a>),
     /// Something that cannot be read, with the reason.
     Broken(String),
 }
 
 /// Calls `on_entry` with each entry and its line. Reading goes on after a broken document.
 pub fn read(source: impl Read, on_entry: &mut dyn FnMut(u64, Entry<'_>)) -> io::Result<()> {
-    let text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(source);
-    let mut text = BufReader::with_capacity(BUFFER_BYTES, text);
+    let mut text = BufReader::with_capacity(BUFFER_BYTES, decoded(source));
     let mut start = Vec::new();
     text.by_ref().take(BUFFER_BYTES as u64).read_to_end(&mut start)?;
     // As for kubectl, JSON is a stream of values with no "---" between them.
@@ -42,4 +43,8 @@ pub fn read(source: impl Read, on_entry: &mut dyn FnMut(u64, Entry<'_>)) -> io::
     if is_json { json::read(stream, &mut emitter) } else { yaml::read(stream, &mut emitter) }?;
     emitter.end_document(&NOT_IN_A_LIST);
     Ok(())
+}
+
+fn decoded(source: impl Read) -> impl Read {
+    DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(source)
 }

@@ -23,7 +23,8 @@ impl WorkloadAuditor<'_> {
         Fix::by("Allow it.", FixMethod::Policy(parts.join("\n")))
     }
 
-    /// `kubectl rollout restart` where that replaces the pods, and otherwise their deletion.
+    /// `kubectl rollout restart` where that replaces the pods, and otherwise their deletion. An operator
+    /// would undo a restart of what it owns.
     pub(super) fn replace_fix(&self, pods: &[NamedPod<'_>]) -> Fix {
         use WorkloadKind::{DaemonSet, Deployment, StatefulSet};
         let is_rolled = !self
@@ -32,7 +33,7 @@ impl WorkloadAuditor<'_> {
             .is_some_and(|workload| workload.controller_settings.waits_for_deletion);
         let method = match [Deployment, StatefulSet, DaemonSet]
             .iter()
-            .find(|kind| *kind.name() == *self.name.kind && is_rolled)
+            .find(|kind| self.name.is(**kind) && is_rolled && self.is_top)
         {
             Some(kind) => {
                 let target = format!("{}/{}", kind.name().to_lowercase(), self.name.name);

@@ -1,54 +1,84 @@
 //! What is wrong with one workload: where its pods are, and what admission would do to its next.
 
 mod fixes;
+mod next_pod;
 
 use std::collections::BTreeSet;
 
 use itertools::Itertools;
 
-use super::{AuditFinding, FindingKind, Fix, FixMethod, UnusedRules};
-use crate::admission::{Context, DryRun, Finding, Misplacement, Reason, RunningPodCheck};
-use crate::api::{Node, RequiredNodeAffinity, Text};
+use super::{AuditFinding, FindingKind, Fix, UnusedRules};
+use crate::admission::{Context, Misplacement, RunningPodCheck};
+use crate::api::Text;
 use crate::policy::ConditionInput;
-use crate::reports::formatting::{count, short_list, yaml};
+use crate::reports::formatting::{count, short_list};
 use crate::reports::workload_pods::{NamedPod, WorkloadPods};
 use crate::snapshot::{ClusterSnapshot, ParseError, Reference};
+use next_pod::NextPods;
 
-/// Worst first.
+/// The findings about `top`, worst first. `members` are the workloads that it owns, and itself.
+///
+/// A JobSet's Jobs repeat its templates, so denials are taken from the outermost workload that has any.
 pub fn findings(
     context: Context<'_>,
     snapshot: &ClusterSnapshot,
-    name: &Reference,
-    workload: &WorkloadPods<'_>,
+    top: &Reference,
+    mut members: Vec<(&Reference, &WorkloadPods<'_>)>,
     unused: &mut UnusedRules<'_>,
 ) -> Vec<AuditFinding> {
-    let auditor = WorkloadAuditor { context, snapshot, name, workload };
-    let mut found = auditor.findings(unused).unwrap_or_else(|error| {
-        let message = format!("Its pods cannot be read, so they would be refused: {error}.");
-        vec![AuditFinding::new(
-            FindingKind::Denied,
-            None,
-            message,
-            vec![Fix::manual("Correct that field.")],
-        )]
-    });
+    let depth_of = |name| snapshot.owners(name).position(|owner| owner == top);
+    members.sort_by_cached_key(|(name, _)| depth_of(name));
+    let has_pods = members.iter().any(|(_, workload)| !workload.pods.is_empty());
+    let (mut found, mut denials, mut doubts) = (Vec::new(), Vec::new(), Vec::new());
+    let mut denied_at = None;
+    for (name, workload) in members {
+        let auditor = WorkloadAuditor { context, snapshot, name, is_top: name == top, workload };
+        let next = auditor.next_pods(unused).and_then(|next| {
+            let can_be_replaced = !next.is_stuck && denied_at.is_none();
+            let misplaced = auditor.misplaced_pods(unused)?.into_iter();
+            found.extend(misplaced.map(|pods| auditor.misplaced_finding(pods, can_be_replaced)));
+            Ok(next)
+        });
+        let NextPods { denied, in_doubt, moved, .. } = next.unwrap_or_else(unreadable);
+        if !denied.is_empty() && *denied_at.get_or_insert(depth_of(name)) == depth_of(name) {
+            denials.extend(denied.into_iter().map(|denial| (name, denial)));
+        }
+        if doubts.is_empty() {
+            doubts.extend(in_doubt.into_iter().map(|doubt| (name, doubt)));
+        }
+        found.extend(moved);
+    }
+    // Pods that exist show what the operator makes of a template.
+    let unproven = doubts.into_iter().filter(|_| !has_pods && denied_at.is_none());
+    let distinct =
+        denials.into_iter().chain(unproven).unique_by(|(_, finding)| finding.message.clone());
+    for (name, mut finding) in distinct {
+        if name != top {
+            finding.message.insert_str(0, &format!("Through {name}: "));
+        }
+        found.push(finding);
+    }
     found.sort_by_key(|finding| finding.kind);
-    found.iter_mut().for_each(|finding| finding.workload = Some(name.clone()));
+    found.iter_mut().for_each(|finding| finding.workload = Some(top.clone()));
     found
+}
+
+fn unreadable(error: ParseError) -> NextPods {
+    let message = format!("Its pods cannot be read, so they would be refused: {error}.");
+    let fixes = vec![Fix::manual("Correct that field.")];
+    NextPods {
+        denied: vec![AuditFinding::new(FindingKind::Denied, None, message, fixes)],
+        ..NextPods::default()
+    }
 }
 
 struct WorkloadAuditor<'a> {
     context: Context<'a>,
     snapshot: &'a ClusterSnapshot,
     name: &'a Reference,
+    /// Whether no custom workload owns it.
+    is_top: bool,
     workload: &'a WorkloadPods<'a>,
-}
-
-/// Pods that run where the next one would not be sent.
-struct MovedPods {
-    finding: AuditFinding,
-    /// Whether some node suits the next pod.
-    has_destination: bool,
 }
 
 /// Pods that are on the wrong nodes in the same way.
@@ -61,39 +91,6 @@ struct MisplacedPods<'c> {
 }
 
 impl<'a> WorkloadAuditor<'a> {
-    fn findings(&self, unused: &mut UnusedRules<'_>) -> Result<Vec<AuditFinding>, ParseError> {
-        let Some(representative) = self.workload.representative() else { return Ok(Vec::new()) };
-        let representative = representative.pod()?;
-        unused.remove_matching(self.context, &representative);
-        // Replacing a pod helps only if the next one is admitted and has somewhere to go.
-        let (mut found, mut can_be_replaced) = (Vec::new(), true);
-        if !self.workload.is_bare() {
-            let next = self.workload.next_pod(self.context, &representative)?;
-            let (remedies, denials): (Vec<_>, Vec<_>) =
-                next.denials.iter().partition(|denial| denial.reason == Reason::DaemonSetRemedy);
-            found.extend(denials.iter().map(|denial| {
-                self.denied_finding(
-                    denial,
-                    remedies.first().unwrap_or(denial),
-                    &next.service_account,
-                )
-            }));
-            can_be_replaced = denials.is_empty();
-            if let Some(dry_run) = next.dry_run.filter(|dry_run| dry_run.verdict.is_allowed())
-                && let Some(moved) = self.moved_pods(&dry_run)?
-            {
-                can_be_replaced = moved.has_destination;
-                found.push(moved.finding);
-            }
-        }
-        found.extend(
-            self.misplaced_pods(unused)?
-                .into_iter()
-                .map(|misplaced_pods| self.misplaced_finding(misplaced_pods, can_be_replaced)),
-        );
-        Ok(found)
-    }
-
     fn misplaced_pods(
         &self,
         unused: &mut UnusedRules<'_>,
@@ -191,102 +188,6 @@ impl<'a> WorkloadAuditor<'a> {
             misplaced_pods.description
         );
         finding
-    }
-
-    fn denied_finding(
-        &self,
-        denial: &Finding,
-        remedy: &Finding,
-        service_account: &str,
-    ) -> AuditFinding {
-        let by_policy = denial.pool.as_deref().and_then(|pool| match denial.reason {
-            Reason::Trespass => Some(self.allow_fix(denial.pools(), service_account)),
-            Reason::Confinement => Some(Fix::by(
-                "Let the pool's pods run elsewhere too.",
-                FixMethod::Policy(format!(
-                    "pools:\n- name: {}\n  placement: Preferred",
-                    yaml(pool)
-                )),
-            )),
-            Reason::MissingFact | Reason::DaemonSetRemedy | Reason::Other => None,
-        });
-        let (kind, prefix) = match denial.reason {
-            Reason::MissingFact => (FindingKind::Undecided, ""),
-            Reason::Other => (FindingKind::Denied, ""),
-            _ => (FindingKind::Denied, "Its next pod would be denied: "),
-        };
-        let fixes = [Fix::manual(&remedy.fix)].into_iter().chain(by_policy).collect();
-        AuditFinding::new(
-            kind,
-            denial.pool.as_deref(),
-            format!("{prefix}{}", denial.problem),
-            fixes,
-        )
-    }
-
-    /// The pods on nodes that the template allows, but that routing or a fence would keep the next
-    /// pod off.
-    fn moved_pods(&self, next: &DryRun<'_>) -> Result<Option<MovedPods>, ParseError> {
-        if next.verdict.patch.is_empty() {
-            return Ok(None);
-        }
-        let stored = next.stored()?;
-        let (before, after) =
-            (RequiredNodeAffinity::of(&next.created.spec), RequiredNodeAffinity::of(&stored.spec));
-        // Mutation appends, so a term past the original ones is that of a `Preferred` pool.
-        let preference =
-            stored.spec.preferred_terms().get(next.created.spec.preferred_terms().len());
-        let is_moved = |NamedPod { record: pod, .. }: &NamedPod<'_>| {
-            let Some(node_info) =
-                pod.node.as_deref().and_then(|node| self.snapshot.hosts.get(node))
-            else {
-                return false;
-            };
-            // A pod that already has the preference spilled out of its pool, which is allowed.
-            let is_new = |preference| {
-                pod.interned
-                    .pod()
-                    .is_ok_and(|running| !running.spec.preferred_terms().contains(preference))
-            };
-            before.matches(&node_info.node)
-                && (!after.matches(&node_info.node)
-                    || preference.is_some_and(|preference| {
-                        !preference.preference.matches(&node_info.node) && is_new(preference)
-                    }))
-        };
-        let pods = self.workload.pods.iter().copied().filter(is_moved).collect_vec();
-        if pods.is_empty() {
-            return Ok(None);
-        }
-        let routed = next.verdict.routed.iter().map(|pool| format!("routed to {pool}"));
-        let steering = routed
-            .chain(next.verdict.fenced.iter().map(|pool| format!("kept off {pool}")))
-            .join(" and ");
-        let pool = next.verdict.routed.iter().chain(&next.verdict.fenced).next();
-        let is_suitable = |node: &Node| {
-            after.matches(node)
-                && node.blocking_taints().all(|taint| stored.spec.tolerates(taint.exactly()))
-        };
-        let has_destination =
-            self.snapshot.hosts.values().any(|node_info| is_suitable(&node_info.node));
-        let (fix, no_destination) = match has_destination {
-            true => (self.replace_fix(&pods), ""),
-            false => (
-                Fix::manual("Add a node that suits it, or change its selectors or the route."),
-                ", where no node suits its selectors and tolerations",
-            ),
-        };
-        let mut finding = AuditFinding::new(
-            FindingKind::Moved,
-            pool.map(String::as_str),
-            String::new(),
-            vec![fix],
-        );
-        finding.message = format!(
-            "{}, but its next pod would be {steering}{no_destination}.",
-            record_pods(&mut finding, &pods)
-        );
-        Ok(Some(MovedPods { finding, has_destination }))
     }
 }
 

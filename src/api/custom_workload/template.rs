@@ -1,0 +1,108 @@
+//! The pod templates in one custom object.
+
+use std::borrow::Cow;
+use std::ops::ControlFlow;
+
+use serde_json::value::RawValue;
+
+use super::template_path::{Found, JsonObject};
+use super::{CustomKind, OperatorChanges};
+use crate::api::{Labels, Pod, TemplateSource, object};
+
+/// Each takes as long to judge as a pod. Real objects have a few, and a large Argo workflow a hundred.
+pub const MAX_TEMPLATES: usize = 256;
+/// Inherited fields are copied into each template, so together they can be larger than the object.
+const MAX_TOTAL_BYTES: usize = 8 << 20;
+
+/// With one of these labels or annotations, an object's pods get a `nodeSelector` that it does not show.
+const SELECTOR_ADDING_KEYS: [(&str, &str); 3] = [
+    ("labels", "kueue.x-k8s.io/queue-name"),
+    ("annotations", "alpha.jobset.sigs.k8s.io/exclusive-topology"),
+    ("annotations", "leaderworkerset.sigs.k8s.io/exclusive-topology"),
+];
+
+/// One template, still as JSON.
+#[derive(Debug)]
+pub struct PodTemplate<'a> {
+    /// Where its tolerations and selectors are, such as `spec.workers[1].template.spec`.
+    pub spec_path: String,
+    pub labels: Option<&'a RawValue>,
+    pub spec: Cow<'a, str>,
+    /// How many pods are made from it.
+    pub replicas: u32,
+    pub changes: OperatorChanges,
+}
+
+impl PodTemplate<'_> {
+    /// The template as admission reads it.
+    pub fn pod(&self) -> serde_json::Result<Pod<'_>> {
+        let labels =
+            self.labels.map_or(Ok(Labels::default()), |json| serde_json::from_str(json.get()));
+        Ok(Pod::new(labels?, object(&mut serde_json::Deserializer::from_str(&self.spec))?))
+    }
+
+    pub fn source(&self) -> TemplateSource<'_> {
+        TemplateSource::Custom { spec_path: &self.spec_path, changes: self.changes }
+    }
+}
+
+/// What was found in an object.
+#[derive(Debug, Default)]
+pub struct PodTemplates<'a> {
+    pub found: Vec<PodTemplate<'a>>,
+    /// The first reason why there may be more.
+    pub problem: Option<String>,
+    total_bytes: usize,
+}
+
+impl<'a> PodTemplates<'a> {
+    /// Breaks at a limit.
+    pub(super) fn push(&mut self, template: PodTemplate<'a>) -> ControlFlow<()> {
+        self.total_bytes += template.spec.len();
+        if self.found.len() < MAX_TEMPLATES && self.total_bytes <= MAX_TOTAL_BYTES {
+            self.found.push(template);
+            return ControlFlow::Continue(());
+        }
+        self.problem.get_or_insert(format!(
+            "{} is over poolguard's limit of {MAX_TEMPLATES} pod templates, or {} MiB of them, in one object",
+            template.spec_path,
+            MAX_TOTAL_BYTES >> 20
+        ));
+        ControlFlow::Break(())
+    }
+
+    /// Takes note of a label or an annotation that hands the choice of nodes to someone else.
+    pub(super) fn finish(mut self, root: &JsonObject<'a, '_>) -> Self {
+        let metadata = root.child("metadata");
+        let is_present = |(map, key): &(&str, &str)| {
+            let map = metadata.as_ref().and_then(|metadata| metadata.child(map));
+            map.is_some_and(|map| map.get(key).is_some())
+        };
+        if SELECTOR_ADDING_KEYS.iter().any(is_present) {
+            self.found.iter_mut().for_each(|template| template.changes = OperatorChanges::Anything);
+        }
+        self
+    }
+}
+
+impl CustomKind {
+    /// The templates in an object of this kind.
+    pub fn templates<'a>(&self, json: &'a str) -> PodTemplates<'a> {
+        let mut templates = PodTemplates::default();
+        let Some(root) = JsonObject::root(json) else { return templates };
+        let _ = self.locations.iter().try_for_each(|location| {
+            location.path.walk(&root, &mut |found| match found {
+                Found::Object(object) => {
+                    let is_first = templates.found.is_empty();
+                    let template = location.layout.template(object, location.changes, is_first);
+                    template.map_or(ControlFlow::Continue(()), |template| templates.push(template))
+                }
+                Found::Mismatch(problem) => {
+                    templates.problem.get_or_insert(problem);
+                    ControlFlow::Continue(())
+                }
+            })
+        });
+        templates.finish(&root)
+    }
+}

@@ -1,0 +1,113 @@
+//! An explanation, for a person.
+
+use itertools::Itertools;
+
+use super::CustomExplanation;
+use crate::cli::output::{
+    AdmissionWriter, BAD, BOLD, CAUTION, DIM, GOOD, OutputBuffer, PLAIN, write_rejected_nodes,
+};
+use crate::reports::explain::{Explanation, NodeFit, ReplicaFit};
+use crate::reports::formatting::{count, short_list};
+
+pub fn describe_parts(
+    out: &mut OutputBuffer,
+    CustomExplanation { parts, .. }: &CustomExplanation<'_>,
+) {
+    for (index, part) in parts.iter().enumerate() {
+        describe(if index > 0 { out.blank_line() } else { out }, part);
+    }
+    if parts.len() > 1 {
+        let note = "Each of these is placed by itself, though they compete for the same nodes.";
+        out.blank_line().text(CAUTION, "Not modelled: ").line(PLAIN, note);
+    }
+}
+
+pub fn describe(out: &mut OutputBuffer, report: &Explanation) {
+    out.text(BOLD, &report.reference);
+    if let Some(template) = &report.template {
+        out.text(PLAIN, format_args!(", {template}"));
+    }
+    if let Some(admission) = &report.admission {
+        AdmissionWriter::default().write(out.text(PLAIN, ": "), admission);
+    } else {
+        let now = report
+            .node
+            .as_ref()
+            .map(|node| format!(" runs on {node}. If it were scheduled again:"));
+        out.line(PLAIN, now.unwrap_or_default());
+    }
+    if report.is_stopped_by_admission() {
+        return;
+    }
+    out.blank_line();
+    match &report.replicas {
+        None => describe_fit(out, &report.first),
+        Some(replicas) => describe_replicas(out, &report.first, replicas),
+    }
+    if !report.is_schedulable() {
+        out.blank_line();
+        for (index, change) in report.changes.iter().enumerate() {
+            out.text(GOOD, if index == 0 { "Smallest change: " } else { "Or: " })
+                .line(PLAIN, change);
+        }
+        if report.changes.is_empty() {
+            out.line(
+                PLAIN,
+                "No small change to the pod would place it. It needs a node that suits it.",
+            );
+        }
+    }
+    for (heading, notes) in [("Note: ", &report.hints), ("Not modelled: ", &report.unmodelled)] {
+        for note in notes {
+            out.blank_line().text(CAUTION, heading).line(PLAIN, note);
+        }
+    }
+}
+
+fn describe_replicas(
+    out: &mut OutputBuffer,
+    first: &NodeFit,
+    ReplicaFit { wanted, fit, running, placed, stuck }: &ReplicaFit,
+) {
+    out.text(
+        if stuck.is_some() { BAD } else { GOOD },
+        format_args!("{fit} of {} fit", count(*wanted, "replica")),
+    );
+    let placements = placed.iter().map(|(node, number)| format!("{number} on {node}"));
+    let parts = (*running > 0)
+        .then(|| format!("{running} running"))
+        .into_iter()
+        .chain((!placed.is_empty()).then(|| short_list(placements)));
+    let parts = parts.format(", ").to_string();
+    out.line(PLAIN, if parts.is_empty() { ".".into() } else { format!(": {parts}.") });
+    out.blank_line().line(
+        DIM,
+        match stuck {
+            _ if *running > 0 => "The next replica:",
+            Some(_) if *fit > 0 => "The next replica:",
+            _ => "The first replica:",
+        },
+    );
+    describe_fit(out, stuck.as_ref().unwrap_or(first));
+}
+
+fn describe_fit(out: &mut OutputBuffer, NodeFit { feasible, scores, summary, rejected }: &NodeFit) {
+    if feasible.is_empty() {
+        out.line(BAD, summary.as_deref().unwrap_or("No node fits."));
+    } else {
+        let best = feasible.first().and_then(|first| scores.get(first));
+        let (preferred, others) =
+            feasible.split_at(feasible.iter().take_while(|name| scores.get(*name) == best).count());
+        out.text(GOOD, format_args!("Fits {}: ", count(feasible.len(), "node")))
+            .text(PLAIN, short_list(preferred));
+        out.line(
+            PLAIN,
+            if others.is_empty() {
+                String::new()
+            } else {
+                format!("; less preferred: {}", short_list(others))
+            },
+        );
+    }
+    write_rejected_nodes(out, "  ", rejected);
+}

@@ -1,0 +1,54 @@
+//! A custom workload is explained in parts, since its templates make different pods.
+
+use anyhow::{Context, Result, ensure};
+use indexmap::IndexMap;
+
+use super::ExplainTarget;
+use super::target::pods_of;
+use crate::api::OperatorChanges;
+use crate::reports::formatting::unlisted_note;
+use crate::snapshot::{ClusterSnapshot, Manifest, Reference};
+
+impl<'a> ExplainTarget<'a> {
+    /// One target for each template.
+    pub fn of_templates(
+        snapshot: &'a ClusterSnapshot,
+        templates: &'a [Manifest],
+    ) -> Result<Vec<Self>> {
+        let target = |template: &'a Manifest| {
+            let mut target = Self::of_manifest(snapshot, template)?;
+            if template.operator_changes == Some(OperatorChanges::Anything) {
+                target
+                    .hints
+                    .push("Its operator adds to this template, so its pods may differ.".into());
+            }
+            Ok(target)
+        };
+        templates.iter().map(target).collect()
+    }
+
+    /// A custom workload in the cluster. A real pod shows what the operator has added, so the targets
+    /// are its Pending pods, one for each spec. With none, they are its templates.
+    pub fn of_live_custom(snapshot: &'a ClusterSnapshot, name: &Reference) -> Result<Vec<Self>> {
+        let mut by_spec = IndexMap::<_, (_, usize)>::new();
+        for pod in pods_of(snapshot, name)
+            .filter(|pod| pod.record.node.is_none() && !pod.record.is_terminating)
+        {
+            by_spec.entry(pod.record.interned.spec_identity()).or_insert((pod, 0)).1 += 1;
+        }
+        if !by_spec.is_empty() {
+            let target = |(pod, count)| Ok(Self { wanted: Some(count), ..Self::of_pod(pod)? });
+            return by_spec.into_values().map(target).collect();
+        }
+        let record =
+            snapshot.custom_workloads.get(name).with_context(|| match unlisted_note(snapshot) {
+                Some(note) => format!("found no {name}. {note}"),
+                None => format!("there is no {name}"),
+            })?;
+        ensure!(
+            !record.templates.is_empty(),
+            "{name} has no Pending pod, and has finished or holds no pod template"
+        );
+        Self::of_templates(snapshot, &record.templates)
+    }
+}
