@@ -32,7 +32,8 @@ pub fn may_be_admitted(context: &mut PodContext<'_>, changes: OperatorChanges) -
     let written = context.pools.clone();
     let has_a_chance = open.iter().powerset().any(|chosen| {
         let takes_it = |pool: &&Pool| {
-            if open.contains(pool) { chosen.contains(&pool) } else { written.contains(pool) }
+            let is_written = || written.binary_search_by_key(&pool.index, |routed| routed.index).is_ok();
+            if open.contains(pool) { chosen.contains(&pool) } else { is_written() }
         };
         context.pools = policy.pools.iter().filter(takes_it).collect();
         let found = modes::findings(context, PendingMutation::All);
@@ -53,6 +54,7 @@ pub fn leave_to_the_pod(finding: &mut Finding) {
 
 fn may_be_allowed(context: &PodContext<'_>, changes: OperatorChanges, denial: &Finding) -> bool {
     let may_allow = |name: &str| {
+        context.cluster.work.spend(2 * context.policy.pools.len());
         let named = context.policy.protected_nodes().filter(|target| target.name() == name);
         named
             .flat_map(|target| &target.protection().allow)
