@@ -6,7 +6,7 @@ use itertools::Itertools;
 
 use super::formatting::short_list;
 use crate::admission::NodeIndex;
-use crate::admission::match_conditions::MatchConditions;
+use crate::admission::match_conditions::{MAX_LABEL_ENTRIES, MatchConditions};
 use crate::policy::{OnTrespass, Policy, Rule};
 
 /// One sentence for each cause, those that hold up every pod first.
@@ -34,13 +34,27 @@ pub fn held_up_pods(policy: &Arc<Policy>) -> Vec<String> {
             notes.push(format!("{every_pod}, since pool \"{name}\" routes them all."));
         }
     }
+    let label_entries = format!(
+        "its routes by namespaceSelector need over {MAX_LABEL_ENTRIES} webhook entries. Selecting by the values of one label ends this"
+    );
     if notes.is_empty() && conditions.sends_every_pod {
-        notes.push(format!(
-            "{every_pod}, since its routes are too many for the API server to test."
-        ));
+        let cause = if conditions.lacks_label_entries {
+            &label_entries
+        } else {
+            "its routes are too many for the API server to test"
+        };
+        notes.push(format!("{every_pod}, since {cause}."));
     }
     if notes.is_empty() {
         notes.push(some_pods(policy));
+        if conditions.lacks_label_entries {
+            notes.push(format!(
+                "It would hold up pods like those in other namespaces too, since {label_entries}."
+            ));
+        }
+        if conditions.is_shrunk {
+            notes.push("It would hold up some similar pods too, since the policy is too large for the API server to test exactly.".into());
+        }
     }
     if policy
         .control_plane

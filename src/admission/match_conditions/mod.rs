@@ -5,32 +5,44 @@
 //! finding. A pod can get one of those in only two ways, and each has a test that errs towards
 //! calling:
 //!
-//! 1. A route matches it. `rule::may_match_any` over-approximates the routes.
+//! 1. A route matches it. `rule` over-approximates the routes.
 //! 2. It reaches protected nodes where it is not allowed. `reach` over-approximates what it
 //!    reaches, and takes away only what `allow` rules surely cover.
 //!
 //! Besides, a pod that brings or changes the record of whom it was admitted for is always sent.
 //!
-//! Whatever CEL cannot see, and any part that grows too long, is replaced by a test that calls for
-//! more pods. `tests/install/match_conditions.rs` compares the outcomes with and without these
+//! Whatever CEL cannot see, or `budget` has no room for, is replaced by a test that calls for more
+//! pods. `tests/install/match_conditions.rs` compares the outcomes with and without these
 //! conditions on a real API server.
 
+mod budget;
+mod by_label;
 mod cel;
+mod field;
+mod name_set;
 mod reach;
 mod rule;
+mod rule_set;
 
-use indexmap::IndexMap;
-
+pub use by_label::MAX_LABEL_ENTRIES;
 pub use cel::Cel;
 
 use super::NodeIndex;
-use crate::api::{ADMITTED_FOR_ANNOTATION, CustomKinds, Operator, Requirement};
-use crate::policy::{Mode, Policy, Rule};
+use crate::api::{ADMITTED_FOR_ANNOTATION, CustomKinds, Requirement};
+use crate::policy::{Mode, Policy};
+use budget::{Part, Shrinkable};
+use by_label::RoutesByEntry;
+use cel::Approximation;
+use field::Field;
+use name_set::NameSet;
+use reach::Trespass;
+use rule::RuleTests;
+use rule_set::RuleSet;
 
-/// CEL's parser stops at 100,000 characters, and a condition holds up to three parts of this size.
-const MAX_PART_BYTES: usize = 30_000;
-/// The API server tests each webhook entry against each pod.
-const MAX_LABEL_ENTRIES: usize = 16;
+/// A condition on pods is written to both configurations.
+const POD_ENTRIES: usize = 2;
+/// Those, and the entries for the record, for workloads and for both kinds of binding.
+const ENTRIES_THAT_SKIP_EXEMPT: usize = POD_ENTRIES + 4;
 
 /// When each webhook must be called.
 #[derive(Debug)]
@@ -50,6 +62,10 @@ pub struct MatchConditions {
     pub custom_kinds: CustomKinds,
     /// Whether no pod outside the exempt namespaces is skipped.
     pub sends_every_pod: bool,
+    /// Whether routes read more namespace labels than there are entries for.
+    pub lacks_label_entries: bool,
+    /// Whether more pods are sent so that the conditions fit their budget.
+    pub is_shrunk: bool,
     /// Whether every mode is `Audit`, so that no answer can change anything.
     pub only_audits: bool,
 }
@@ -63,52 +79,70 @@ pub struct PodConditions {
     pub validate: Cel,
 }
 
+/// True outside the exempt namespaces. Shrinking it leaves some of them out.
+struct NotExempt<'p>(NameSet<'p>);
+
 impl MatchConditions {
     /// The nodes matter because their real taints do.
     pub fn new(policy: &Policy, node_index: &NodeIndex) -> Self {
-        let routes = || policy.pools.iter().flat_map(|pool| &pool.route);
-        let (everywhere, by_label) = split_by_namespace_label(routes());
-        let trespass = within_limit(reach::may_trespass(policy, node_index), || {
-            reach::may_reach(policy, node_index)
-        });
-        let may_be_affected =
-            within_limit(Cel::any([trespass, rule::may_match_any(everywhere)]), || {
-                Cel::Constant(true)
-            });
-        let relabelled =
-            within_limit(Cel::any(routes().map(rule::may_be_changed_by_update)), || {
-                Cel::Constant(true)
-            });
-        let not_exempt = within_limit(
-            Cel::is_named(rule::NAMESPACE, [policy.exempt_namespaces()]).not(),
-            || Cel::Constant(true),
-        );
+        let RoutesByEntry { main, labelled, lacks_entries } = RoutesByEntry::new(policy);
+        let mut routed = Part::new(main, POD_ENTRIES);
+        let mut trespass = Part::new(Trespass::new(policy, node_index), POD_ENTRIES);
+        let mut labelled: Vec<_> =
+            labelled.into_iter().map(|routes| Part::new(routes, POD_ENTRIES)).collect();
+        let routes = policy.pools.iter().flat_map(|pool| &pool.route);
+        let mut relabelled =
+            Part::new(RuleSet::at_least(routes.filter_map(RuleTests::of_relabelling)), 1);
+        let mut named_user = Part::new(named_users(policy), 1);
+        let mut reach = (named_user.cel != Cel::Constant(false))
+            .then(|| Part::new(Trespass::ignoring_allow_rules(policy, node_index), 1));
+        // The many entries by label get a part of their own, so that they shrink no other's list.
+        let [mut not_exempt, mut not_exempt_by_label] =
+            [ENTRIES_THAT_SKIP_EXEMPT, POD_ENTRIES * labelled.len()]
+                .map(|copies| Part::new(NotExempt(policy.exempt_namespaces().into()), copies));
 
-        let labelled = by_label.into_iter().map(|(requirement, rules)| {
-            let routed = within_limit(rule::may_match_any(rules), || Cel::Constant(true));
-            // A pod that the main entry sends must not be sent twice.
-            (
-                requirement,
-                PodConditions::by_label(
-                    &not_exempt,
-                    Cel::all([routed, may_be_affected.clone().not()]),
-                ),
-            )
+        let mut parts: Vec<&mut Part<dyn Shrinkable>> = vec![
+            &mut routed,
+            &mut trespass,
+            &mut relabelled,
+            &mut named_user,
+            &mut not_exempt,
+            &mut not_exempt_by_label,
+        ];
+        parts.extend(reach.iter_mut().map(|part| part as &mut Part<dyn Shrinkable>));
+        parts.extend(labelled.iter_mut().map(|part| part as &mut Part<dyn Shrinkable>));
+        let spare_weight = budget::fit(&mut parts);
+        let is_shrunk = parts.iter().any(|part| part.is_shrunk);
+
+        let may_be_affected = Cel::any([has_record(), trespass.cel, routed.cel]);
+        let sends_every_pod = may_be_affected == Cel::Constant(true);
+        let spare_per_entry = spare_weight / (POD_ENTRIES * labelled.len()).max(1);
+        let by_label = labelled.into_iter().filter(|_| !sends_every_pod).map(|part| {
+            // A pod that two entries send is warned, logged and counted twice. Without room for the
+            // main entry's whole test, the one for pods that have been routed prevents most of that.
+            let fits = |test: &Cel| test.weight() <= spare_per_entry;
+            let sent_by_main = Some(&may_be_affected)
+                .filter(|whole| fits(whole))
+                .cloned()
+                .or_else(|| Some(trespass.test.narrowed_to(part.test.taint_keys)).filter(fits))
+                .unwrap_or(Cel::Constant(false));
+            let mutate = Cel::all([not_exempt_by_label.cel.clone(), part.cel, sent_by_main.not()]);
+            (part.test.requirement, PodConditions::by_label(mutate))
         });
         Self {
-            sends_every_pod: may_be_affected == Cel::Constant(true),
-            pods_by_namespace_label: labelled
-                .filter(|(_, conditions)| conditions.mutate != Cel::Constant(false))
-                .collect(),
-            pods: PodConditions::new(&not_exempt, may_be_affected, relabelled),
+            pods_by_namespace_label: by_label.collect(),
+            pods: PodConditions::new(&not_exempt.cel, may_be_affected, relabelled.cel),
             admitted_for: Cel::all([
-                within_limit(rule::may_be_sent_by_named_user(policy), || Cel::Constant(true)),
-                not_exempt.clone(),
-                Cel::any([is_new(), is_moved()]),
-                within_limit(reach::may_reach(policy, node_index), || Cel::Constant(true)),
+                named_user.cel,
+                not_exempt.cel.clone(),
+                is_new_or_moved(),
+                reach.map_or(Cel::Constant(false), |part| part.cel),
             ]),
             protects_nodes: policy.protected_nodes().next().is_some(),
-            workloads: not_exempt,
+            workloads: not_exempt.cel,
+            sends_every_pod,
+            lacks_label_entries: lacks_entries,
+            is_shrunk,
             custom_kinds: policy.workloads.clone(),
             only_audits: policy.modes() == [Mode::Audit],
         }
@@ -141,15 +175,14 @@ impl MatchConditions {
 
 impl PodConditions {
     fn new(not_exempt: &Cel, may_be_affected: Cel, relabelled: Cel) -> Self {
-        let record = |object| {
-            format!("{object}.metadata.?annotations[?{}]", cel::literal(ADMITTED_FOR_ANNOTATION))
-        };
-        let has_record = Cel::new(format!("{}.hasValue()", record("object")));
+        let changes_labels = Cel::new("object.metadata.?labels != oldObject.metadata.?labels");
         let changes_record = Cel::new(format!("{} != {}", record("object"), record("oldObject")));
-        let may_be_affected = Cel::any([may_be_affected, has_record]);
         let validate = Cel::any([
-            Cel::all([Cel::any([is_new(), is_moved()]), may_be_affected.clone()]),
-            Cel::all([is_new().not(), Cel::any([relabelled, changes_record])]),
+            Cel::all([is_new_or_moved(), may_be_affected.clone()]),
+            Cel::all([
+                Cel::new("oldObject != null"),
+                Cel::any([changes_record, Cel::all([changes_labels, relabelled])]),
+            ]),
         ]);
         Self {
             mutate: Cel::all([not_exempt.clone(), may_be_affected]),
@@ -158,64 +191,51 @@ impl PodConditions {
     }
 
     /// For an entry beside the main one, which sends all else that an update can need.
-    fn by_label(not_exempt: &Cel, may_be_routed: Cel) -> Self {
-        let mutate = Cel::all([not_exempt.clone(), may_be_routed]);
-        Self { validate: Cel::all([Cel::any([is_new(), is_moved()]), mutate.clone()]), mutate }
+    fn by_label(mutate: Cel) -> Self {
+        Self { validate: Cel::all([is_new_or_moved(), mutate.clone()]), mutate }
     }
 }
 
-fn is_new() -> Cel {
-    Cel::new("request.operation == 'CREATE'")
+impl Shrinkable for NotExempt<'_> {
+    fn shrink(&mut self, max_bytes: usize) -> bool {
+        self.0.shrink(max_bytes, Field::Namespace.subject(), Approximation::Under)
+    }
+
+    fn to_cel(&self) -> Cel {
+        Field::Namespace.to_cel(&self.0, Approximation::Under).not()
+    }
 }
 
-/// Whether an update changes where the scheduler may put the pod. A bound pod is judged by its
-/// node, whatever else changes.
-fn is_moved() -> Cel {
-    let changed = ["tolerations", "affinity", "nodeSelector", "schedulingGates"]
-        .map(|field| Cel::new(format!("object.spec.?{field} != oldObject.spec.?{field}")));
-    Cel::all([Cel::new("!has(object.spec.nodeName)"), Cel::any(changed)])
+/// True of every request whose sender a `users` or `groups` rule names.
+fn named_users(policy: &Policy) -> RuleSet<'_> {
+    RuleSet::at_least([
+        RuleTests::of_field(Field::User, (&policy.named_users).into()),
+        RuleTests::of_field(Field::Group, (&policy.named_groups).into()),
+    ])
+}
+
+fn record(object: &str) -> String {
+    format!("{object}.metadata.?annotations[?{}]", cel::literal(ADMITTED_FOR_ANNOTATION))
+}
+
+fn has_record() -> Cel {
+    Cel::new(format!("{}.hasValue()", record("object")))
+}
+
+/// Whether the request decides where the scheduler may put the pod. A bound pod is judged by its
+/// node, whatever an update changes.
+fn is_new_or_moved() -> Cel {
+    let is_changed = Cel::exists_among(
+        &["tolerations", "affinity", "nodeSelector", "schedulingGates"],
+        "f",
+        Cel::new("object.spec[?f] != oldObject.spec[?f]"),
+    );
+    Cel::any([
+        Cel::new("request.operation == 'CREATE'"),
+        Cel::all([Cel::new("!has(object.spec.nodeName)"), is_changed]),
+    ])
 }
 
 fn is_sent_by(users: &[String]) -> Cel {
     Cel::is_one_of("request.userInfo.username", users.iter().map(String::as_str))
-}
-
-type RulesByLabel<'p> = Vec<(Requirement<'static>, Vec<&'p Rule>)>;
-
-/// Separates the rules that can match in any namespace from those with a `namespaceSelector`. The
-/// second kind are grouped by one requirement each, which becomes the `namespaceSelector` of a
-/// webhook entry. `In` requirements on one key share a group.
-fn split_by_namespace_label<'p>(
-    rules: impl Iterator<Item = &'p Rule>,
-) -> (Vec<&'p Rule>, RulesByLabel<'p>) {
-    let (mut everywhere, mut groups) =
-        (Vec::new(), IndexMap::<String, (Requirement<'static>, Vec<&Rule>)>::new());
-    for rule in rules {
-        let requirements =
-            rule.namespace_selector().into_iter().flat_map(|selector| selector.requirements());
-        let narrowest = requirements.min_by_key(|requirement| {
-            (requirement.operator != Operator::In, requirement.operator != Operator::Exists)
-        });
-        let Some(requirement) = narrowest else {
-            everywhere.push(rule);
-            continue;
-        };
-        let group = if requirement.operator == Operator::In {
-            requirement.key.to_string()
-        } else {
-            requirement.to_string()
-        };
-        let (merged, members) =
-            groups.entry(group).or_insert_with(|| (requirement.clone(), Vec::new()));
-        merged.values.extend(requirement.values.iter().cloned());
-        members.push(rule);
-    }
-    let mut groups = groups.into_values();
-    let labelled = groups.by_ref().take(MAX_LABEL_ENTRIES).collect();
-    everywhere.extend(groups.flat_map(|(_, rules)| rules));
-    (everywhere, labelled)
-}
-
-fn within_limit(exact: Cel, coarser: impl FnOnce() -> Cel) -> Cel {
-    if exact.len() <= MAX_PART_BYTES { exact } else { coarser() }
 }

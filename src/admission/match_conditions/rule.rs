@@ -1,164 +1,138 @@
-//! `route` and `allow` rules in CEL.
+//! What CEL can tell of one `route` or `allow` rule.
 //!
 //! CEL sees the request and nothing else, so some conditions cannot be tested exactly. A route is
 //! over-approximated, since a pod that it may match must be sent. An `allow` rule is
 //! under-approximated, since only a pod that it surely matches may be let through unseen.
 
-use super::cel::{Cel, literal};
+use std::collections::BTreeMap;
+
+use super::cel::{Approximation, Cel};
+use super::field::Field;
+use super::name_set::NameSet;
 use crate::admission::context::DEVICE_CLASS_RESOURCE;
 use crate::api::{Operator, Requirement};
-use crate::policy::{Condition, NamePatterns, Policy, Rule};
+use crate::policy::{Condition, NamePatterns, Rule};
 
-pub const NAMESPACE: &str = "request.namespace";
-const SERVICE_ACCOUNT: &str = "object.spec.?serviceAccountName.orValue('default')";
-const USERNAME: &str = "request.userInfo.?username.orValue('')";
-const GROUPS: &str = "request.userInfo.?groups.orValue([])";
+/// The further requirements of a `podSelector` are not tested.
+const MAX_LABEL_TESTS: usize = 4;
 
-/// What CEL can tell of one condition.
-enum Approximation {
-    Exact(Cel),
-    /// `over` is true of every pod that meets the condition, and `under` only of pods that do.
-    Between {
-        over: Cel,
-        under: Cel,
-    },
+/// Tests that must all hold.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(super) struct RuleTests<'p> {
+    /// Each field has one of its names.
+    pub required: BTreeMap<Field<'p>, NameSet<'p>>,
+    /// Each field has none of its names.
+    pub excluded: BTreeMap<Field<'p>, NameSet<'p>>,
 }
 
-/// True of every pod that any of the rules matches, and perhaps of a few more.
-pub fn may_match_any<'r>(rules: impl IntoIterator<Item = &'r Rule>) -> Cel {
-    any_rule(rules, |condition| match approximate(condition) {
-        Approximation::Exact(over) | Approximation::Between { over, .. } => over,
-    })
-}
+impl<'p> RuleTests<'p> {
+    pub fn of_field(field: Field<'p>, names: NameSet<'p>) -> Self {
+        Self { required: [(field, names)].into(), ..Self::default() }
+    }
 
-/// True only of pods that one of the rules matches, and perhaps not of all of those.
-pub fn surely_matches_any(rules: &[Rule]) -> Cel {
-    any_rule(rules, |condition| match approximate(condition) {
-        Approximation::Exact(under) | Approximation::Between { under, .. } => under,
-    })
-}
-
-/// True of every request whose sender a `users` or `groups` rule names.
-pub fn may_be_sent_by_named_user(policy: &Policy) -> Cel {
-    Cel::any([is_user(&policy.named_users), is_in_group(&policy.named_groups)])
-}
-
-/// True of every update to a pod that can change whether the rule matches it.
-pub fn may_be_changed_by_update(rule: &Rule) -> Cel {
-    let is_changed = |condition: &Condition| match condition {
-        Condition::PodSelector(selector) => {
-            Cel::any(selector.requirements().iter().map(|requirement| {
-                Cel::new(format!(
-                    "{} != {}",
-                    label("object", requirement),
-                    label("oldObject", requirement)
-                ))
-            }))
+    /// Every pod that the route matches passes one of these.
+    pub fn of_route(rule: &'p Rule) -> Vec<Self> {
+        let (mut tests, mut needs_device) = (Self::default(), false);
+        for condition in rule.conditions() {
+            match condition {
+                Condition::Namespaces(names) => tests.require(Field::Namespace, names),
+                Condition::ServiceAccounts(names) => tests.require(Field::ServiceAccount, names),
+                Condition::Users(names) => tests.require(Field::User, names),
+                Condition::Groups(names) => tests.require(Field::Group, names),
+                // The amount is not read, and zero is no request.
+                Condition::Resources(names) => tests.require(Field::Resource, names),
+                Condition::PodSelector(selector) => {
+                    for requirement in selector.requirements().iter().take(MAX_LABEL_TESTS) {
+                        tests.require_label(requirement);
+                    }
+                }
+                // A webhook entry's own namespaceSelector narrows this down.
+                Condition::NamespaceSelector(_) => {}
+                Condition::DeviceClasses(_) => needs_device = true,
+            }
         }
-        // An update to a pod can change nothing that these read.
-        Condition::Namespaces(_)
-        | Condition::NamespaceSelector(_)
-        | Condition::ServiceAccounts(_)
-        | Condition::Resources(_)
-        | Condition::DeviceClasses(_)
-        | Condition::Users(_)
-        | Condition::Groups(_) => Cel::Constant(false),
-    };
-    Cel::all([in_namespaces(rule.namespaces()), Cel::any(rule.conditions().iter().map(is_changed))])
-}
-
-fn approximate(condition: &Condition) -> Approximation {
-    use Approximation::{Between, Exact};
-    let never = Cel::Constant(false);
-    match condition {
-        Condition::Namespaces(names) => Exact(Cel::is_named(NAMESPACE, [names])),
-        // A webhook entry's own namespaceSelector narrows this down.
-        Condition::NamespaceSelector(_) => Between { over: Cel::Constant(true), under: never },
-        Condition::ServiceAccounts(names) => Exact(Cel::is_named(SERVICE_ACCOUNT, [names])),
-        Condition::PodSelector(selector) => {
-            Exact(Cel::all(selector.requirements().iter().map(holds)))
-        }
-        // The amount is not read, and zero is no request.
-        Condition::Resources(names) => {
-            Between { over: requests(Cel::is_named("r", [names])), under: never }
+        if !needs_device || tests.required.contains_key(&Field::Resource) {
+            return vec![tests];
         }
         // Which class a claim is for takes a look-up, so any claim counts.
-        Condition::DeviceClasses(_) => {
-            let implied = Cel::new(format!("r.startsWith({})", literal(DEVICE_CLASS_RESOURCE)));
-            let over = Cel::any([Cel::new("has(object.spec.resourceClaims)"), requests(implied)]);
-            Between { over, under: never }
+        let implied = NameSet::from_iter([format!("{DEVICE_CLASS_RESOURCE}*")]);
+        vec![
+            tests.clone().and(Field::Claim, NameSet::everything()),
+            tests.and(Field::Resource, implied),
+        ]
+    }
+
+    /// Only pods that the `allow` rule matches pass these. `None` if CEL cannot be sure of any.
+    pub fn of_allow(rule: &'p Rule) -> Option<Self> {
+        let mut tests = Self::default();
+        for condition in rule.conditions() {
+            match condition {
+                Condition::Namespaces(names) => tests.require(Field::Namespace, names),
+                Condition::ServiceAccounts(names) => tests.require(Field::ServiceAccount, names),
+                Condition::Users(names) => tests.require(Field::User, names),
+                Condition::Groups(names) => tests.require(Field::Group, names),
+                Condition::NamespaceSelector(_)
+                | Condition::PodSelector(_)
+                | Condition::Resources(_)
+                | Condition::DeviceClasses(_) => return None,
+            }
         }
-        Condition::Users(names) => Exact(is_user(names)),
-        Condition::Groups(names) => Exact(is_in_group(names)),
+        Some(tests)
     }
-}
 
-fn is_user(names: &NamePatterns) -> Cel {
-    Cel::is_named(USERNAME, [names])
-}
+    /// Every update to a pod that can change whether the route matches it passes these. `None` if
+    /// no update can.
+    pub fn of_relabelling(rule: &'p Rule) -> Option<Self> {
+        let selector = rule.conditions().iter().find_map(|condition| match condition {
+            Condition::PodSelector(selector) => Some(selector),
+            // An update to a pod can change nothing that these read.
+            Condition::Namespaces(_)
+            | Condition::NamespaceSelector(_)
+            | Condition::ServiceAccounts(_)
+            | Condition::Resources(_)
+            | Condition::DeviceClasses(_)
+            | Condition::Users(_)
+            | Condition::Groups(_) => None,
+        })?;
+        let keys = selector.requirements().iter().map(|requirement| &*requirement.key).collect();
+        let mut tests = Self::of_field(Field::ChangedLabelKey, keys);
+        rule.namespaces().inspect(|names| tests.require(Field::Namespace, names));
+        Some(tests)
+    }
 
-fn is_in_group(names: &NamePatterns) -> Cel {
-    Cel::exists(GROUPS, "g", Cel::is_named("g", [names]))
-}
+    pub fn and(mut self, field: Field<'p>, names: NameSet<'p>) -> Self {
+        self.required.insert(field, names);
+        self
+    }
 
-/// ORs the rules. Those that ask only for a namespace are the bulk of a large policy, so they
-/// share one list.
-fn any_rule<'r>(rules: impl IntoIterator<Item = &'r Rule>, to_cel: fn(&Condition) -> Cel) -> Cel {
-    let (mut namespaces, mut others) = (Vec::new(), Vec::new());
-    for rule in rules {
-        let rest = rule
-            .conditions()
-            .iter()
-            .filter(|condition| !matches!(condition, Condition::Namespaces(_)));
-        match (rule.namespaces(), Cel::all(rest.map(to_cel))) {
-            (Some(names), Cel::Constant(true)) => namespaces.push(names),
-            (names, rest) => others.push(Cel::all([in_namespaces(names), rest])),
+    pub fn to_cel(&self, errs: Approximation) -> Cel {
+        let required = self.required.iter().map(|(field, names)| field.to_cel(names, errs));
+        let excluded = self.excluded.iter().map(|(field, names)| field.to_cel(names, errs).not());
+        Cel::all(required.chain(excluded))
+    }
+
+    fn require(&mut self, field: Field<'p>, patterns: &'p NamePatterns) {
+        let always_has_a_name = matches!(field, Field::Namespace | Field::ServiceAccount);
+        if always_has_a_name && patterns.is_everything() {
+            return;
         }
+        let mut names = NameSet::from(patterns);
+        let common = field.subject().common.iter().copied();
+        names.add(common.filter(|name| patterns.contains(name)).collect());
+        self.required.insert(field, names);
     }
-    Cel::any([Cel::is_named(NAMESPACE, namespaces)].into_iter().chain(others))
-}
 
-/// Whether the pod names a resource `r` that `is_wanted`. By now the API server has copied each
-/// container's limits to its missing requests.
-fn requests(is_wanted: Cel) -> Cel {
-    let in_container = Cel::exists("c.?resources.?requests.orValue({})", "r", is_wanted.clone());
-    Cel::any([
-        // A pod with no containers is invalid, and should hear that from the API server.
-        Cel::all([
-            Cel::new("object.spec.containers != null"),
-            Cel::exists("object.spec.containers", "c", in_container.clone()),
-        ]),
-        Cel::exists("object.spec.?initContainers.orValue([])", "c", in_container),
-        Cel::all([
-            Cel::new("has(object.spec.resources)"),
-            Cel::exists(
-                "['requests', 'limits']",
-                "k",
-                Cel::exists("object.spec.resources[?k].orValue({})", "r", is_wanted),
-            ),
-        ]),
-    ])
-}
-
-/// Whether the pod's labels meet the requirement.
-fn holds(requirement: &Requirement<'_>) -> Cel {
-    let label = label("object", requirement);
-    let is_listed = || Cel::is_one_of(&label, requirement.values.iter().map(|value| &**value));
-    match requirement.operator {
-        Operator::In => is_listed(),
-        Operator::NotIn => is_listed().not(),
-        Operator::Exists => Cel::new(format!("{label} != '/'")),
-        Operator::DoesNotExist => Cel::new(format!("{label} == '/'")),
-        // A label selector has none of these.
-        Operator::Gt | Operator::Lt | Operator::Unknown(_) => Cel::Constant(true),
+    /// Of several requirements on one key, one `In` or `Exists` and one of the others is kept.
+    fn require_label(&mut self, requirement: &'p Requirement<'_>) {
+        let values = || requirement.values.iter().map(|value| &**value).collect();
+        let (tests, names) = match requirement.operator {
+            Operator::In => (&mut self.required, values()),
+            Operator::Exists => (&mut self.required, NameSet::everything()),
+            Operator::NotIn => (&mut self.excluded, values()),
+            Operator::DoesNotExist => (&mut self.excluded, NameSet::everything()),
+            // A label selector has none of these.
+            Operator::Gt | Operator::Lt | Operator::Unknown(_) => return,
+        };
+        tests.entry(Field::Label(&requirement.key)).or_insert(names);
     }
-}
-
-/// The label's value, or "/", which no label can hold.
-fn label(object: &str, requirement: &Requirement<'_>) -> String {
-    format!("{object}.metadata.?labels[?{}].orValue('/')", literal(&requirement.key))
-}
-
-fn in_namespaces(names: Option<&NamePatterns>) -> Cel {
-    names.map_or(Cel::Constant(true), |names| Cel::is_named(NAMESPACE, [names]))
 }

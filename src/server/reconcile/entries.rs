@@ -259,9 +259,10 @@ pub fn set_rules(
         if conditions.only_audits
             && entry.other_fields.get(FAILURE_POLICY).is_some_and(|policy| policy == "Fail")
         {
-            let (name, rules) =
-                (format!("{AUDIT_PREFIX}{}", entry.name), std::mem::take(&mut entry.rules));
-            copies.push(WebhookEntry { name, rules, ..entry.clone() });
+            let name = format!("{AUDIT_PREFIX}{}", entry.name);
+            copies.push(WebhookEntry { name, ..entry.clone() });
+            // The API server would compile the condition even with no rules.
+            entry.set_filter(Vec::new(), &Cel::Constant(false));
         }
     }
     for entry in copies.iter_mut().filter(|_| conditions.only_audits) {
