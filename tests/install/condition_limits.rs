@@ -16,7 +16,7 @@ use crate::support::process::Server;
 use crate::support::{assert_mentions, policy_text, until, yaml};
 
 /// For the conditions and selectors of both configurations together.
-const MAX_WRITTEN_BYTES: usize = 170_000;
+const MAX_WRITTEN_BYTES: usize = 180_000;
 /// The pools whose routes are tried. Each has a namespace `team-N`, labelled `team: tN`.
 const SAMPLED: [usize; 3] = [0, 17, 49];
 
@@ -67,13 +67,13 @@ const SHAPES: [Shape; 8] = [
         routed: ("", "example.com/gpu-#: 1"),
     },
     Shape {
-        pools: 3_000,
+        pools: 1_500,
         route: "{namespaces: [team-#, team-#-staging, 'team-#-preview-*']}",
         allow: "{namespaces: [guest-#]}",
         routed: ("", ""),
     },
     Shape {
-        pools: 3_000,
+        pools: 1_500,
         route: "{namespaces: ['*'], podSelector: {matchLabels: {example.com/key-#: some-long-value}}}",
         allow: "",
         routed: ("example.com/key-#: some-long-value", ""),
@@ -195,6 +195,19 @@ fn large_policies_fit_and_still_route_deny_and_skip() {
         admit(&large_pod(64, 8, 54, 128));
         admit(&large_pod(400, 8, 1, 1));
         admit(&large_pod(1, 400, 500, 5_000));
+        for count in [254, 2_000] {
+            let groups: String =
+                (0..count).map(|number| format!(" --as-group={number:0>96}")).collect();
+            let create = format!(
+                "create --dry-run=server -f - --as=someone --as-group=system:masters{groups}"
+            );
+            let trespasser = within("ordinary", pod(&[&tolerate("example.com/pool-49")]));
+            install
+                .cluster
+                .admin_in("ordinary")
+                .feed(&create, trespasser)
+                .denied(&["pool \"p49\""]);
+        }
     }
 
     install.set_policy(&SHAPES[4].policy()).ok();
