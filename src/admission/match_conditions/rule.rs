@@ -9,7 +9,6 @@ use std::collections::BTreeMap;
 use super::cel::{Approximation, Cel};
 use super::field::Field;
 use super::name_set::NameSet;
-use crate::admission::context::DEVICE_CLASS_RESOURCE;
 use crate::api::{Operator, Requirement};
 use crate::policy::{Condition, NamePatterns, Rule};
 
@@ -54,11 +53,12 @@ impl<'p> RuleTests<'p> {
         if !needs_device || tests.required.contains_key(&Field::Resource) {
             return vec![tests];
         }
-        // Which class a claim is for takes a look-up, so any claim counts.
-        let implied = NameSet::from_iter([format!("{DEVICE_CLASS_RESOURCE}*")]);
+        // Which class a claim is for takes a look-up, so any claim counts. So does any extended
+        // resource, since a DeviceClass can take it as its `extendedResourceName`.
+        let extended = NameSet::from_iter(["*/*"]);
         vec![
             tests.clone().and(Field::Claim, NameSet::everything()),
-            tests.and(Field::Resource, implied),
+            tests.and(Field::Resource, extended),
         ]
     }
 
