@@ -15,7 +15,7 @@ use crate::support::objects::{pod, required_terms, tolerate};
 use crate::support::process::Server;
 use crate::support::{assert_mentions, policy_text, until, yaml};
 
-/// For the conditions and selectors of both configurations together.
+/// For the conditions and selectors of all configurations together.
 const MAX_WRITTEN_BYTES: usize = 180_000;
 /// The pools whose routes are tried. Each has a namespace `team-N`, labelled `team: tN`.
 const SAMPLED: [usize; 3] = [0, 17, 49];
@@ -124,7 +124,7 @@ fn written_bytes(install: &Installation) -> usize {
     let entries = configurations.iter().flat_map(|object| object["webhooks"].as_array().unwrap());
     entries
         .map(|entry| {
-            entry["matchConditions"][0]["expression"].as_str().unwrap().len()
+            entry["matchConditions"][0]["expression"].as_str().map_or(0, str::len)
                 + entry["namespaceSelector"].to_string().len()
         })
         .sum()
