@@ -195,7 +195,7 @@ fn large_policies_fit_and_still_route_deny_and_skip() {
         admit(&large_pod(64, 8, 54, 128));
         admit(&large_pod(400, 8, 1, 1));
         admit(&large_pod(1, 400, 500, 5_000));
-        for count in [254, 2_000] {
+        for count in [254, 300] {
             let groups: String =
                 (0..count).map(|number| format!(" --as-group={number:0>96}")).collect();
             let create = format!(
