@@ -14,7 +14,7 @@ use crate::policy::{
 };
 
 /// A resource of this name stands for a claim on the device class that follows.
-const DEVICE_CLASS_RESOURCE: &str = "deviceclass.resource.kubernetes.io/";
+pub const DEVICE_CLASS_RESOURCE: &str = "deviceclass.resource.kubernetes.io/";
 
 /// Whether a rule matches, or the failed look-up that the answer depends on.
 pub type MatchResult = Result<bool, LookupError>;

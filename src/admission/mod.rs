@@ -22,7 +22,7 @@ mod verdict;
 mod violation;
 
 use crate::api::TemplateSource;
-pub use cluster_view::{ClusterView, Lookup, NodeIndex, ObjectStore};
+pub use cluster_view::{ClusterView, ExtendedResourceNames, Lookup, NodeIndex, ObjectStore};
 pub use context::Context;
 pub use defaults::as_created;
 pub use dry_run::DryRun;

@@ -119,7 +119,11 @@ impl ClusterCache {
     pub fn match_conditions(&self) -> Option<(MatchConditions, PolicyRevision)> {
         let state = self.state.load();
         Some((
-            MatchConditions::new(&state.policy, state.store.node_index.as_ref()?),
+            MatchConditions::new(
+                &state.policy,
+                state.store.node_index.as_ref()?,
+                &state.store.device_classes,
+            ),
             state.revision.clone()?,
         ))
     }

@@ -11,7 +11,8 @@ use crate::policy::{OnTrespass, Policy, Rule};
 
 /// One sentence for each cause, those that hold up every pod first.
 pub fn held_up_pods(policy: &Arc<Policy>) -> Vec<String> {
-    let conditions = MatchConditions::new(policy, &NodeIndex::new(policy.clone()));
+    let conditions =
+        MatchConditions::new(policy, &NodeIndex::new(policy.clone()), &Default::default());
     if conditions.only_audits {
         return vec![
             "An outage of poolguard would hold up no pod, since this policy only audits.".into(),

@@ -12,7 +12,7 @@ const REASON: &str = "control-plane nodes";
 #[ignore = "needs a control plane"]
 fn named_and_keyless_tolerations_and_node_names_are_denied_with_the_fix() {
     let shop = tenant("routes");
-    let fix = "ask a cluster admin to add namespace \"routes\" to controlPlane.allow";
+    let fix = "or a groups rule to controlPlane.allow";
     for fields in [
         &[&*tolerate(CONTROL_PLANE)][..],
         &[TOLERATE_ALL],

@@ -47,7 +47,7 @@ fn policy(bytes: &[u8]) {
     match Policy::parse("policy", bytes).map(Arc::new) {
         Ok(policy) => {
             [GPU_POD, TOLERANT_POD].into_iter().for_each(|body| judge(&policy, body));
-            MatchConditions::new(&policy, &NodeIndex::new(policy.clone()));
+            MatchConditions::new(&policy, &NodeIndex::new(policy.clone()), &Default::default());
         }
         Err(error) => assert!(!error.to_string().contains(|c: char| c.is_control() && c != '\n')),
     }

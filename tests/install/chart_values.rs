@@ -11,13 +11,13 @@ fn render(values: Value) -> Vec<Value> {
     serde_saphyr::from_multiple(&helm(TEMPLATE, &values.to_string()).ok()).unwrap()
 }
 
-/// One field of the two objects whose kind ends in this way, in the order of their names.
-fn pair<'v>(objects: &'v [Value], kind: &str, pointer: &str) -> [&'v Value; 2] {
+/// One field of the objects whose kind ends in this way, in the order of their names.
+fn field_of_each<'v>(objects: &'v [Value], kind: &str, pointer: &str) -> Vec<&'v Value> {
     let mut found = Vec::from_iter(
         objects.iter().filter(|object| object["kind"].as_str().unwrap().ends_with(kind)),
     );
     found.sort_by_key(|object| object["metadata"]["name"].as_str());
-    Vec::from_iter(found.iter().map(|object| object.pointer(pointer).unwrap())).try_into().unwrap()
+    Vec::from_iter(found.iter().map(|object| object.pointer(pointer).unwrap()))
 }
 
 #[test]
@@ -34,15 +34,15 @@ fn extra_metadata_reaches_every_object_and_leaves_the_charts_own_alone() {
         "certManager": {"enabled": true},
         "networkPolicy": {"enabled": true},
     }));
-    let pods = pair(&objects, "Deployment", "/spec/template");
-    for metadata in objects.iter().chain(pods).map(|object| &object["metadata"]) {
+    let pods = field_of_each(&objects, "Deployment", "/spec/template");
+    for metadata in objects.iter().chain(pods.iter().copied()).map(|object| &object["metadata"]) {
         assert!(
             metadata["labels"]["team"] == "007" && metadata["annotations"]["note"] == note,
             "{metadata}"
         );
     }
     for (pod, selector) in
-        pods.into_iter().zip(pair(&objects, "Deployment", "/spec/selector/matchLabels"))
+        pods.into_iter().zip(field_of_each(&objects, "Deployment", "/spec/selector/matchLabels"))
     {
         let name = &pod["metadata"]["labels"]["app.kubernetes.io/name"];
         assert_eq!(*selector, json!({"app.kubernetes.io/name": name}));
@@ -60,7 +60,12 @@ fn extra_metadata_reaches_every_object_and_leaves_the_charts_own_alone() {
             "poolguard/poolguard",
         ),
     ] {
-        assert_eq!(pair(&objects, kind, pointer), [expected; 2], "{kind} {pointer}");
+        let count = if kind == "WebhookConfiguration" { 3 } else { 2 };
+        assert_eq!(
+            field_of_each(&objects, kind, pointer),
+            vec![expected; count],
+            "{kind} {pointer}"
+        );
     }
 }
 
@@ -81,10 +86,16 @@ fn both_deployments_get_the_affinity_and_the_environment() {
     let (shared, own) = (json!({"nodeAffinity": {}}), json!({"podAffinity": {}}));
     let env = json!([{"name": "RUST_LOG", "value": "debug"}]);
     let objects = render(json!({"affinity": shared, "extraEnv": env}));
-    assert_eq!(pair(&objects, "Deployment", "/spec/template/spec/containers/0/env"), [&env; 2]);
-    assert_eq!(pair(&objects, "Deployment", "/spec/template/spec/affinity"), [&shared; 2]);
+    assert_eq!(
+        field_of_each(&objects, "Deployment", "/spec/template/spec/containers/0/env"),
+        [&env; 2]
+    );
+    assert_eq!(field_of_each(&objects, "Deployment", "/spec/template/spec/affinity"), [&shared; 2]);
     let objects = render(json!({"affinity": shared, "controller": {"affinity": own}}));
-    assert_eq!(pair(&objects, "Deployment", "/spec/template/spec/affinity"), [&shared, &own]);
+    assert_eq!(
+        field_of_each(&objects, "Deployment", "/spec/template/spec/affinity"),
+        [&shared, &own]
+    );
 }
 
 /// `--reuse-values` leaves out the values that the older chart lacked, as `null` does.
@@ -96,9 +107,9 @@ fn the_chart_renders_without_the_values_that_0_1_0_lacked() {
         "extraEnv": null, "serviceAccount": null, "controller": null,
     }));
     let opt_out = "/metadata/annotations/admissions.enforcer~1disabled";
-    assert_eq!(pair(&objects, "WebhookConfiguration", opt_out), ["true"; 2]);
+    assert_eq!(field_of_each(&objects, "WebhookConfiguration", opt_out), ["true"; 3]);
     assert_eq!(
-        pair(&objects, "Deployment", "/metadata/name"),
+        field_of_each(&objects, "Deployment", "/metadata/name"),
         ["poolguard", "poolguard-controller"]
     );
 }

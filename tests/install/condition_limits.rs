@@ -230,7 +230,8 @@ pools:
 - {name: b, nodes: {matchLabels: {pool: b}}, taints: ['taint-b:NoSchedule'], allow: [{namespaces: [guest-b]}], route: [{resources: [example.com/a, example.com/b]}]}
 ",
     );
-    let conditions = MatchConditions::new(&policy, &NodeIndex::new(policy.clone()));
+    let conditions =
+        MatchConditions::new(&policy, &NodeIndex::new(policy.clone()), &Default::default());
     for condition in [conditions.pods.mutate.to_string(), conditions.pods.validate.to_string()] {
         for name in ["taint-a", "taint-b", "guest-a", "\"team\"", "example.com/a", "kube-system"] {
             assert_eq!(condition.matches(name).count(), 1, "{name} in {condition}");

@@ -25,4 +25,7 @@ fn a_route_by_device_class_takes_pods_that_ask_by_its_extended_resource_name() {
     install.cluster.admin().create(&yaml(class)).ok();
     let on_gpu = yaml("[{matchExpressions: [{key: gpu, operator: In, values: ['true']}]}]");
     until("the route", || *required_terms(&ml.dry_run(&asking).json()) == on_gpu);
+
+    install.service.cut();
+    ml.dry_run(&pod(&[&ONE_GPU.replace("nvidia.com/gpu", "example.com/unrelated")])).ok();
 }

@@ -9,7 +9,7 @@ use std::collections::BTreeSet;
 use std::fmt;
 
 pub use node_index::{ControlPlaneNode, NodeIndex};
-pub use object_store::ObjectStore;
+pub use object_store::{ExtendedResourceNames, ObjectStore};
 
 use crate::api::{
     DeviceClasses, Labels, Node, ObjectKind, ObjectName, RuntimeClass, Text, WorkMeter,

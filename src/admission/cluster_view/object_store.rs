@@ -5,6 +5,9 @@ use imbl::OrdMap;
 use super::NodeIndex;
 use crate::api::{DeviceClasses, Labels, Node, ObjectName, RuntimeClass};
 
+/// The `extendedResourceName` of each DeviceClass.
+pub type ExtendedResourceNames = OrdMap<ObjectName, Option<String>>;
+
 /// Some of a cluster's objects at one moment. Clones share their maps, so one is cheap to make.
 #[derive(Clone, Debug, Default)]
 pub struct ObjectStore {
@@ -16,8 +19,7 @@ pub struct ObjectStore {
     pub runtime_classes: OrdMap<ObjectName, RuntimeClass>,
     pub claims: OrdMap<ObjectName, DeviceClasses>,
     pub claim_templates: OrdMap<ObjectName, DeviceClasses>,
-    /// The `extendedResourceName` of each DeviceClass.
-    pub device_classes: OrdMap<ObjectName, Option<String>>,
+    pub device_classes: ExtendedResourceNames,
     /// As JSON, for a [`crate::api::Pod`] to borrow from.
     pub pods: OrdMap<ObjectName, String>,
 }

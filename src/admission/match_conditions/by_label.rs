@@ -8,6 +8,7 @@ use super::cel::Cel;
 use super::name_set::NameSet;
 use super::rule::RuleTests;
 use super::rule_set::RuleSet;
+use crate::admission::ExtendedResourceNames;
 use crate::api::{Operator, Requirement};
 use crate::policy::{Policy, Pool, Rule};
 
@@ -33,12 +34,12 @@ pub(super) struct RoutesByEntry<'p> {
 
 impl<'p> RoutesByEntry<'p> {
     /// `In` requirements on one key share an entry.
-    pub fn new(policy: &'p Policy) -> Self {
+    pub fn new(policy: &'p Policy, device_classes: &ExtendedResourceNames) -> Self {
         let (mut main, mut groups) = (Vec::new(), IndexMap::<_, Vec<_>>::new());
         for pool in &policy.pools {
             for rule in &pool.route {
                 let Some(requirement) = narrowest_requirement(rule) else {
-                    main.extend(RuleTests::of_route(rule));
+                    main.extend(RuleTests::of_route(rule, device_classes));
                     continue;
                 };
                 let unless_shared =
@@ -50,8 +51,10 @@ impl<'p> RoutesByEntry<'p> {
                 ));
             }
         }
-        let mut labelled: Vec<_> =
-            groups.values().filter_map(|routes| LabelledRoutes::new(routes)).collect();
+        let mut labelled: Vec<_> = groups
+            .values()
+            .filter_map(|routes| LabelledRoutes::new(routes, device_classes))
+            .collect();
         // Without an entry, a route that tests nothing else would send every pod.
         labelled.sort_by_key(|entry| !entry.routes.is_always_true());
         let left_over = labelled.split_off(MAX_LABEL_ENTRIES.min(labelled.len()));
@@ -61,7 +64,10 @@ impl<'p> RoutesByEntry<'p> {
 }
 
 impl<'p> LabelledRoutes<'p> {
-    fn new(routes: &[(&'p Pool, &'p Rule, &Requirement<'static>)]) -> Option<Self> {
+    fn new(
+        routes: &[(&'p Pool, &'p Rule, &Requirement<'static>)],
+        device_classes: &ExtendedResourceNames,
+    ) -> Option<Self> {
         let (_, _, first) = routes.first()?;
         let values = routes.iter().flat_map(|(_, _, requirement)| &requirement.values);
         let taints = routes.iter().flat_map(|(pool, _, _)| pool.protection.blocking_taints());
@@ -69,7 +75,7 @@ impl<'p> LabelledRoutes<'p> {
             requirement: Requirement { values: values.cloned().collect(), ..(*first).clone() },
             taint_keys: taints.map(|taint| taint.key).collect(),
             routes: RuleSet::at_least(
-                routes.iter().flat_map(|(_, rule, _)| RuleTests::of_route(rule)),
+                routes.iter().flat_map(|(_, rule, _)| RuleTests::of_route(rule, device_classes)),
             ),
         })
     }

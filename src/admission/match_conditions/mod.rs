@@ -27,7 +27,7 @@ mod rule_set;
 pub use by_label::MAX_LABEL_ENTRIES;
 pub use cel::Cel;
 
-use super::NodeIndex;
+use super::{ExtendedResourceNames, NodeIndex};
 use crate::api::{ADMITTED_FOR_ANNOTATION, CustomKinds, Requirement};
 use crate::policy::{Mode, Policy};
 use budget::{Part, Shrinkable};
@@ -83,9 +83,14 @@ pub struct PodConditions {
 struct NotExempt<'p>(NameSet<'p>);
 
 impl MatchConditions {
-    /// The nodes matter because their real taints do.
-    pub fn new(policy: &Policy, node_index: &NodeIndex) -> Self {
-        let RoutesByEntry { main, labelled, lacks_entries } = RoutesByEntry::new(policy);
+    /// The nodes matter because their real taints do, and DeviceClasses because they name resources.
+    pub fn new(
+        policy: &Policy,
+        node_index: &NodeIndex,
+        device_classes: &ExtendedResourceNames,
+    ) -> Self {
+        let RoutesByEntry { main, labelled, lacks_entries } =
+            RoutesByEntry::new(policy, device_classes);
         let mut routed = Part::new(main, POD_ENTRIES);
         let mut trespass = Part::new(Trespass::new(policy, node_index), POD_ENTRIES);
         let mut labelled: Vec<_> =

@@ -9,6 +9,8 @@ use std::collections::BTreeMap;
 use super::cel::{Approximation, Cel};
 use super::field::Field;
 use super::name_set::NameSet;
+use crate::admission::ExtendedResourceNames;
+use crate::admission::context::DEVICE_CLASS_RESOURCE;
 use crate::api::{Operator, Requirement};
 use crate::policy::{Condition, NamePatterns, Rule};
 
@@ -30,8 +32,8 @@ impl<'p> RuleTests<'p> {
     }
 
     /// Every pod that the route matches passes one of these.
-    pub fn of_route(rule: &'p Rule) -> Vec<Self> {
-        let (mut tests, mut needs_device) = (Self::default(), false);
+    pub fn of_route(rule: &'p Rule, device_classes: &ExtendedResourceNames) -> Vec<Self> {
+        let (mut tests, mut wanted_classes) = (Self::default(), None);
         for condition in rule.conditions() {
             match condition {
                 Condition::Namespaces(names) => tests.require(Field::Namespace, names),
@@ -47,15 +49,18 @@ impl<'p> RuleTests<'p> {
                 }
                 // A webhook entry's own namespaceSelector narrows this down.
                 Condition::NamespaceSelector(_) => {}
-                Condition::DeviceClasses(_) => needs_device = true,
+                Condition::DeviceClasses(classes) => wanted_classes = Some(classes),
             }
         }
-        if !needs_device || tests.required.contains_key(&Field::Resource) {
+        let Some(classes) =
+            wanted_classes.filter(|_| !tests.required.contains_key(&Field::Resource))
+        else {
             return vec![tests];
-        }
-        // Which class a claim is for takes a look-up, so any claim counts. So does any extended
-        // resource, since a DeviceClass can take it as its `extendedResourceName`.
-        let extended = NameSet::from_iter(["*/*"]);
+        };
+        // Which class a claim is for takes a look-up, so any claim counts.
+        let wanted = device_classes.iter().filter(|(class, _)| classes.contains(&class.name));
+        let named = wanted.filter_map(|(_, resource)| resource.clone());
+        let extended = NameSet::from_iter(named.chain([format!("{DEVICE_CLASS_RESOURCE}*")]));
         vec![
             tests.clone().and(Field::Claim, NameSet::everything()),
             tests.and(Field::Resource, extended),

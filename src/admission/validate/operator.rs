@@ -32,7 +32,8 @@ pub fn may_be_admitted(context: &mut PodContext<'_>, changes: OperatorChanges) -
     let written = context.pools.clone();
     let has_a_chance = open.iter().powerset().any(|chosen| {
         let takes_it = |pool: &&Pool| {
-            let is_written = || written.binary_search_by_key(&pool.index, |routed| routed.index).is_ok();
+            let is_written =
+                || written.binary_search_by_key(&pool.index, |routed| routed.index).is_ok();
             if open.contains(pool) { chosen.contains(&pool) } else { is_written() }
         };
         context.pools = policy.pools.iter().filter(takes_it).collect();
