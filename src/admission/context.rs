@@ -53,43 +53,6 @@ impl<'a> Origin<'a> {
     }
 }
 
-impl<'a> Context<'a> {
-    /// Whether a rule lets in every pod of the namespace, so that none need be read.
-    pub(super) fn allows_every_pod(self, target: ProtectedNodes<'_>) -> bool {
-        let mut rules = target.rules();
-        rules.any(|rule| {
-            rule.conditions().iter().all(|condition| self.meets(condition) == Some(true))
-        })
-    }
-
-    /// The pools of nodes with a rule that some pod of the namespace could match, whoever sends it.
-    pub(super) fn pools_open_to_some_pod(self) -> impl Iterator<Item = &'a Pool> {
-        let labels = || self.cluster.namespace_labels(self.namespace).ok();
-        let pools = self
-            .policy
-            .pools_found(|index, found| index.by_namespace(self.namespace, labels, found));
-        let may_match = move |rule: &Rule| {
-            !rule.reads(ConditionInput::User)
-                && rule.conditions().iter().all(|condition| self.meets(condition) != Some(false))
-        };
-        pools.into_iter().filter(move |pool| ProtectedNodes::Pool(pool).rules().any(may_match))
-    }
-
-    /// Whether the namespace is known to meet the condition. `None` if that depends on the pod.
-    fn meets(self, condition: &Condition) -> Option<bool> {
-        self.cluster.work.spend(WorkMeter::LOOKUP);
-        match condition {
-            Condition::Namespaces(names) => Some(names.contains(self.namespace)),
-            Condition::NamespaceSelector(selector) => Some(
-                self.cluster
-                    .namespace_labels(self.namespace)
-                    .is_ok_and(|labels| selector.matches(labels)),
-            ),
-            _ => None,
-        }
-    }
-}
-
 /// A pod with the pools that it is routed to. Every check starts from one.
 pub struct PodContext<'a> {
     pub policy: &'a Policy,

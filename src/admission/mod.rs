@@ -13,6 +13,7 @@ pub mod match_conditions;
 mod messages;
 mod modes;
 mod mutate;
+mod namespace_access;
 mod patch;
 mod placement;
 mod request;

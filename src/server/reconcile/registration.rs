@@ -81,7 +81,7 @@ impl Registration {
     ) -> Result<ConfigurationState> {
         let (owner, validating) = (self.mutating.latest().await, self.validating.latest().await);
         let model =
-            owner.iter().chain(&validating).flat_map(entries_of).find(WebhookEntry::is_usual);
+            owner.iter().chain(&validating).flat_map(entries_of).find(WebhookEntry::can_be_a_model);
         let Self { webhooks, config_maps, .. } = self;
         let desired =
             Desired { conditions, revision, secret, webhooks, config_maps, model: model.as_ref() };

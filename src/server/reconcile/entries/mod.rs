@@ -4,6 +4,8 @@
 //! adds copies of it for two things that a condition cannot express: a namespace's labels, and
 //! failing open for some requests.
 
+mod shipped;
+
 use indexmap::IndexMap;
 use k8s_openapi::ByteString;
 use k8s_openapi::api::admissionregistration::v1::{
@@ -11,6 +13,8 @@ use k8s_openapi::api::admissionregistration::v1::{
 };
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement};
 use serde::{Deserialize, Serialize};
+
+pub use shipped::{ShippedEntry, restore_missing};
 
 use super::Webhooks;
 use crate::admission::match_conditions::{Cel, MatchConditions, PodConditions};
@@ -26,87 +30,8 @@ const BY_LABEL_PREFIX: &str = "by-label-";
 const AUDIT_PREFIX: &str = "audit.";
 const ADMITTED_FOR_PREFIX: &str = "admitted-for.";
 const FAILURE_POLICY: &str = "failurePolicy";
-const REINVOCATION_POLICY: &str = "reinvocationPolicy";
 /// The name of the one match condition that the server owns. Any others are left alone.
 const CONDITION_NAME: &str = "poolguard.dev/policy";
-
-/// An entry that the manifests ship.
-#[derive(Clone, Copy, PartialEq)]
-pub enum ShippedEntry {
-    /// Mutates new pods.
-    Route,
-    /// Validates pods.
-    Pods,
-    /// Validates bindings of a pod to a node, except those of trusted schedulers.
-    Bindings,
-    /// Validates those, and fails open.
-    SchedulerBindings,
-    /// Validates the pod templates of workloads.
-    Workloads,
-    /// Validates the policy's ConfigMap.
-    Policy,
-}
-
-impl ShippedEntry {
-    pub const MUTATING: &[Self] = &[Self::Route];
-    pub const VALIDATING: &[Self] =
-        &[Self::Pods, Self::Bindings, Self::SchedulerBindings, Self::Workloads, Self::Policy];
-
-    /// `None` for any other entry, the server's copies included.
-    fn named(name: &str) -> Option<Self> {
-        let mut all = Self::MUTATING.iter().chain(Self::VALIDATING).copied();
-        all.find(|entry| name.strip_suffix(NAME_SUFFIX) == Some(entry.as_shipped().0))
-    }
-
-    /// Its name, path and `failurePolicy` in the manifests.
-    fn as_shipped(self) -> (&'static str, &'static str, &'static str) {
-        match self {
-            Self::Route => ("route", "/mutate", "Fail"),
-            Self::Pods => ("pods", "/validate", "Fail"),
-            Self::Bindings => ("bindings", "/validate", "Fail"),
-            Self::SchedulerBindings => {
-                ("scheduler-bindings", "/validate-scheduler-binding", "Ignore")
-            }
-            Self::Workloads => ("workloads", "/validate", "Ignore"),
-            Self::Policy => ("policy", "/validate-policy", "Ignore"),
-        }
-    }
-
-    /// The entry as the manifests have it, with the settings that it shares with `model`.
-    fn like(self, model: &WebhookEntry) -> Option<WebhookEntry> {
-        let (name, path, failure_policy) = self.as_shipped();
-        let mut entry = WebhookEntry {
-            name: format!("{name}{NAME_SUFFIX}"),
-            rules: Vec::new(),
-            ..model.clone()
-        };
-        let service = entry.client_config.service.as_mut()?;
-        service.path = Some(path.into());
-        entry.other_fields.insert(FAILURE_POLICY.into(), failure_policy.into());
-        entry.other_fields.remove(REINVOCATION_POLICY);
-        match self {
-            Self::Route => {
-                drop(entry.other_fields.insert(REINVOCATION_POLICY.into(), "IfNeeded".into()))
-            }
-            Self::SchedulerBindings => {
-                drop(entry.other_fields.insert("timeoutSeconds".into(), 2.into()))
-            }
-            Self::Policy => {
-                let in_own_namespace = LabelSelectorRequirement {
-                    key: "kubernetes.io/metadata.name".into(),
-                    operator: "In".into(),
-                    values: Some(vec![service.namespace.clone()]),
-                };
-                entry.namespace_selector = LabelSelector {
-                    match_expressions: Some(vec![in_own_namespace]),
-                    match_labels: None,
-                };
-            }
-            Self::Pods | Self::Bindings | Self::Workloads => {}
-        }
-        Some(entry)
-    }
-}
 
 /// One of `webhooks`, mutating or validating.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -131,13 +56,6 @@ impl WebhookEntry {
         self.name
             .ends_with(NAME_SUFFIX)
             .then(|| self.client_config.ca_bundle.as_ref().map_or(&[][..], |bundle| &bundle.0))
-    }
-
-    /// Whether it is shipped with the usual timeout and for every tenant's namespace.
-    pub fn is_usual(&self) -> bool {
-        ShippedEntry::named(&self.name).is_some_and(|entry| {
-            !matches!(entry, ShippedEntry::SchedulerBindings | ShippedEntry::Policy)
-        })
     }
 
     pub fn has_rules(&self) -> bool {
@@ -287,24 +205,6 @@ pub fn clear_rules(entries: &mut Vec<WebhookEntry>) {
         entry.rules.clear();
         entry.match_conditions.retain(|condition| condition.name != CONDITION_NAME);
     }
-}
-
-/// Puts back the shipped entries that have been removed, and names one that cannot be.
-pub fn restore_missing(
-    entries: &mut Vec<WebhookEntry>,
-    shipped: &[ShippedEntry],
-    model: Option<&WebhookEntry>,
-) -> Option<String> {
-    let mut still_missing = None;
-    for &wanted in shipped {
-        if !entries.iter().any(|entry| ShippedEntry::named(&entry.name) == Some(wanted)) {
-            match model.and_then(|model| wanted.like(model)) {
-                Some(entry) => entries.push(entry),
-                None => still_missing = Some(format!("{}{NAME_SUFFIX}", wanted.as_shipped().0)),
-            }
-        }
-    }
-    still_missing
 }
 
 /// One rule for each group of workloads. A custom kind is sent in any version and of either scope.

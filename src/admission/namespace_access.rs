@@ -1,0 +1,42 @@
+//! What the policy's rules say of a namespace, before any pod of it is read.
+
+use super::Context;
+use crate::api::WorkMeter;
+use crate::policy::{Condition, ConditionInput, Pool, ProtectedNodes, Rule};
+
+impl<'a> Context<'a> {
+    /// Whether a rule lets in every pod of the namespace, so that none need be read.
+    pub(super) fn allows_every_pod(self, target: ProtectedNodes<'_>) -> bool {
+        let mut rules = target.rules();
+        rules.any(|rule| {
+            rule.conditions().iter().all(|condition| self.meets(condition) == Some(true))
+        })
+    }
+
+    /// The pools of nodes with a rule that some pod of the namespace could match, whoever sends it.
+    pub(super) fn pools_open_to_some_pod(self) -> impl Iterator<Item = &'a Pool> {
+        let labels = || self.cluster.namespace_labels(self.namespace).ok();
+        let pools = self
+            .policy
+            .pools_found(|index, found| index.by_namespace(self.namespace, labels, found));
+        let may_match = move |rule: &Rule| {
+            !rule.reads(ConditionInput::User)
+                && rule.conditions().iter().all(|condition| self.meets(condition) != Some(false))
+        };
+        pools.into_iter().filter(move |pool| ProtectedNodes::Pool(pool).rules().any(may_match))
+    }
+
+    /// Whether the namespace is known to meet the condition. `None` if that depends on the pod.
+    fn meets(self, condition: &Condition) -> Option<bool> {
+        self.cluster.work.spend(WorkMeter::LOOKUP);
+        match condition {
+            Condition::Namespaces(names) => Some(names.contains(self.namespace)),
+            Condition::NamespaceSelector(selector) => Some(
+                self.cluster
+                    .namespace_labels(self.namespace)
+                    .is_ok_and(|labels| selector.matches(labels)),
+            ),
+            _ => None,
+        }
+    }
+}
