@@ -148,3 +148,15 @@ fn a_dedicated_pool_that_only_warns_denies_nothing() {
         .warned(&["Would be denied", "pool \"payments\""]);
     assert_eq!(required_terms(&stored)[0]["matchExpressions"][1]["values"], json!(["l4"]));
 }
+
+#[test]
+fn a_pod_that_names_a_node_of_its_pool_by_affinity_must_also_be_kept_to_the_pool() {
+    let webhook =
+        InProcessWebhook::new(&format!("pools: [{PAYMENTS}}}]")).with_nodes(&["own pool=payments"]);
+    webhook.create("payments", &pod(&[&pin("own")])).admitted();
+    webhook
+        .validate("payments", &pod(&[&pin("own")]))
+        .denied(&["does not keep this pod to pool \"payments\""]);
+    let for_when_it_leaves = pod(&[&pin("own"), "nodeSelector: {pool: general}"]);
+    webhook.create("payments", &for_when_it_leaves).denied(&["rules out pool \"payments\""]);
+}

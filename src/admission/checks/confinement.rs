@@ -5,7 +5,7 @@
 
 use super::candidates::{self, CandidatePool};
 use crate::admission::context::PodContext;
-use crate::admission::placement::MutatedPlacement;
+use crate::admission::placement::{MutatedPlacement, NodePin};
 use crate::admission::violation::{Escape, Violation};
 use crate::policy::{Mode, Placement};
 
@@ -53,16 +53,19 @@ fn escape<'a>(
     placement: &MutatedPlacement<'a>,
     pools: &[CandidatePool<'a>],
 ) -> Option<Escape<'a>> {
-    match &placement.pin {
-        Some(pin) => pin.names().iter().find_map(|name| match context.cluster.node(name) {
-            Ok(node) => (!pools.iter().any(|required| required.selects(node, placement.work)))
-                .then_some(Escape::Named(node)),
-            Err(error) => Some(Escape::Unknown(error)),
-        }),
-        None if placement.affinity.enclosing(&CandidatePool::selectors(pools)).is_some() => None,
-        None if pools.iter().any(|required| placement.affinity.overlaps(required.nodes)) => {
-            Some(Escape::Loose)
-        }
-        None => Some(Escape::RuledOut),
+    let mut named = placement.pin.iter().flat_map(NodePin::names);
+    let by_name = named.find_map(|name| match context.cluster.node(name) {
+        Ok(node) => (!pools.iter().any(|required| required.selects(node, placement.work)))
+            .then_some(Escape::Named(node)),
+        Err(error) => Some(Escape::Unknown(error)),
+    });
+    // A node that is named by affinity may leave the pool while the pod waits.
+    if by_name.is_some() || matches!(placement.pin, Some(NodePin::Direct(_))) {
+        return by_name;
     }
+    if placement.affinity.enclosing(&CandidatePool::selectors(pools)).is_some() {
+        return None;
+    }
+    let is_loose = pools.iter().any(|required| placement.affinity.overlaps(required.nodes));
+    Some(if is_loose { Escape::Loose } else { Escape::RuledOut })
 }
