@@ -11,7 +11,7 @@ use super::checks::reach::Reach;
 use super::context::PodContext;
 use super::placement::MutatedPlacement;
 use crate::api::Pod;
-use crate::policy::{ConditionInput, Mode};
+use crate::policy::Mode;
 
 /// The user that a stored pod's annotation names.
 pub fn read<'a>(pod: &'a Pod<'_>) -> Option<UserInfo<'a>> {
@@ -31,13 +31,16 @@ pub fn needed<'a>(context: &PodContext<'a>, placement: &MutatedPlacement<'a>) ->
         return None;
     }
     record.groups.sort_unstable();
-    let reach = Reach::of(context, placement);
+    // A rule also opens a node that has its pool's taints without the labels, which leaves no path.
+    let anonymous = context.without_user();
+    let (reach, anonymous_reach) =
+        (Reach::of(context, placement), Reach::of(&anonymous, placement));
     let needs_the_sender = |target| {
-        context.is_allowed(target) == Ok(true)
-            && context.is_allowed_by(target, |rule| !rule.reads(ConditionInput::User)) != Ok(true)
-            && !reach.paths(target).is_empty()
+        anonymous.is_allowed(target) != Ok(true)
+            && !anonymous_reach.paths(target).is_empty()
+            && (context.is_allowed(target) == Ok(true) || reach.paths(target).is_empty())
     };
-    let is_needed = reach.candidate_targets(Mode::Warn).into_iter().any(needs_the_sender);
+    let is_needed = anonymous_reach.candidate_targets(Mode::Warn).into_iter().any(needs_the_sender);
     is_needed.then(|| serde_json::to_string(&record).ok()).flatten()
 }
 

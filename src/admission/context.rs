@@ -124,6 +124,19 @@ impl<'a> PodContext<'a> {
         Ok(context)
     }
 
+    /// The same pod as no `users` or `groups` rule matches it. Routes read neither.
+    pub fn without_user(&self) -> Self {
+        Self {
+            origin: Origin::Running,
+            admitted_for: None,
+            pools: self.pools.clone(),
+            undecided: self.undecided.clone(),
+            resources: self.resources.clone(),
+            named_resources: OnceCell::new(),
+            ..*self
+        }
+    }
+
     /// The pod's pools that route it in the run for this mode. A pool in `Warn` routes in every
     /// run.
     pub fn routing_pools(&self, mode: Mode) -> impl Iterator<Item = &'a Pool> + Clone {

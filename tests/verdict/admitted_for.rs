@@ -88,3 +88,14 @@ fn a_toleration_that_the_named_user_adds_later_is_marked_too() {
     let tolerating = pod(&[&tolerate(CONTROL_PLANE)]);
     assert_eq!(send_as_sre(&webhook(POLICY), &tolerating, Some(&pod(&[]))).admitted(), debug_pod());
 }
+
+#[test]
+fn a_pod_for_a_node_with_a_pools_taints_and_no_labels_is_marked_too() {
+    let policy = "pools: [{name: gpu, nodes: {matchLabels: {gpu: 'true'}}, taints: ['gpu:NoSchedule'], allow: [{groups: [sre]}]}]";
+    let mut webhook = InProcessWebhook::new(policy).with_nodes(&["booting gpu:NoSchedule"]);
+    for affinity in [pin("booting"), exclude("gpu")] {
+        let stored = send_as_sre(&webhook, &pod(&[&tolerate("gpu"), &affinity]), None).admitted();
+        webhook.store_pod("shop", &stored);
+        webhook.bind_as_scheduler("shop", &binding("app", "booting")).untouched();
+    }
+}
