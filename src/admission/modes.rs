@@ -50,6 +50,8 @@ pub fn findings_where<'a>(
             routing::route(context, &mut placement, mode);
         }
         if pending.is_due(mode, Mode::Enforce) {
+            // These fences are only a precaution, so withholding them draws no finding.
+            fencing::fence_pinned(context, &mut placement, mode);
             let fenced = fencing::fence_all(context, &mut placement, mode, FenceScope::Blameless);
             let is_withheld = |target: &ProtectedNodes<'_>| {
                 target.protection().mode == mode && mode < Mode::Enforce

@@ -76,7 +76,7 @@ pub(super) fn route_and_fence<'a>(context: &PodContext<'a>) -> (Verdict, Mutated
     }
     let fenced = match placement.pin {
         None => fencing::fence_all(context, &mut placement, Mode::Enforce, FenceScope::Blameless),
-        Some(_) => fencing::fence_pinned(context, &mut placement),
+        Some(_) => fencing::fence_pinned(context, &mut placement, Mode::Enforce),
     };
     let has_audited_pool = context.pools.iter().any(|pool| pool.protection.mode == Mode::Audit);
     let would_route = if has_audited_pool { routed_in(Mode::Audit).0 } else { Vec::new() };

@@ -133,3 +133,15 @@ fn a_daemon_set_is_denied_at_apply_if_one_of_its_pods_would_be() {
     webhook.create("shop", &pod(&[&pin("untainted")])).denied(&["pool \"gpu\""]);
     webhook.create("shop", &daemon_set(&[])).denied(&["pool \"gpu\"", "\"operator\":\"NotIn\""]);
 }
+
+#[test]
+fn a_template_that_names_its_node_counts_the_fences_that_its_pods_will_get() {
+    let nodes = [
+        "old node-role.kubernetes.io/master node-role.kubernetes.io/master:NoSchedule",
+        "untainted node-role.kubernetes.io/control-plane",
+    ];
+    let webhook = InProcessWebhook::new("controlPlane: {onTrespass: Fence}").with_nodes(&nodes);
+    let pinned = pod(&[&pin("old")]);
+    webhook.create("shop", &pinned).admitted();
+    webhook.create("shop", &workload("Deployment", &pinned)).untouched();
+}

@@ -83,6 +83,7 @@ pub fn fence_all<'a>(
 pub fn fence_pinned<'a>(
     context: &PodContext<'a>,
     placement: &mut MutatedPlacement<'a>,
+    mode: Mode,
 ) -> Vec<ProtectedNodes<'a>> {
     let Some(NodePin::ByAffinity(names)) = &placement.pin else { return Vec::new() };
     let named: Vec<_> = names.iter().filter_map(|name| context.cluster.node(name).ok()).collect();
@@ -91,7 +92,7 @@ pub fn fence_pinned<'a>(
     }
     let unpinned = MutatedPlacement { pin: None, ..placement.clone() };
     let reach = Reach::of(context, &unpinned);
-    let mut fenced = reach.candidate_targets(Mode::Enforce);
+    let mut fenced = reach.candidate_targets(mode);
     fenced.retain(|&target| {
         if is_needless(context, target) || context.is_allowed(target) != Ok(false) {
             return false;
