@@ -11,7 +11,7 @@ use serde_json::json;
 use super::case::Case;
 use super::generate;
 use super::model::possible_nodes::tolerates_some;
-use super::model::{DEVICE_CLASS_RESOURCE, PodRequest, Pool};
+use super::model::{PodRequest, Pool};
 use super::runner::{Exercised, check_under};
 use crate::support::in_process::labels;
 
@@ -31,7 +31,7 @@ fn by_route(case: &Case) -> Exercised {
         resources: &resources,
         labels: &labels(&json!(pod.labels)),
         claims_devices: !pod.claims.is_empty()
-            || resources.iter().any(|name| name.starts_with(DEVICE_CLASS_RESOURCE)),
+            || resources.iter().any(|name| case.cluster.classes_behind(name).next().is_some()),
     };
     let namespace_labels = case.cluster.namespaces.get(namespace).map(|map| labels(&json!(map)));
     compare(

@@ -3,6 +3,7 @@
 //! `PROPTEST_CASES` sets how many cases each property runs, and `POOLGUARD_TEST_SEED` which ones.
 //! A case is one policy and one cluster, with a few pods.
 
+mod admitted_for;
 mod bindings;
 mod case;
 pub mod generate;
@@ -10,6 +11,8 @@ mod index;
 pub mod model;
 mod modes;
 mod pods;
+mod routing;
 pub mod runner;
+mod waiting_pod;
 mod webhook;
 mod workloads;

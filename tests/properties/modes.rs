@@ -4,12 +4,15 @@ use poolguard::admission::{Reason, Severity};
 use proptest::prelude::*;
 
 use super::generate;
-use super::model::{Entitlements, Mode, Policy, Pool};
+use super::model::{Entitlements, Mode, Policy, Pool, User};
 use super::runner::{check, check_under};
+use super::webhook::Binder;
 use crate::support::in_process::AdmissionResult;
 
+/// The warning that no node meets a pod's selectors is the same in every mode, so it does not count.
 fn has_finding(admission: &AdmissionResult, severity: Severity) -> bool {
-    admission.validation.findings_of(severity).next().is_some()
+    let mut findings = admission.validation.findings_of(severity);
+    findings.any(|finding| !finding.problem.starts_with("No node of"))
 }
 
 #[test]
@@ -23,7 +26,8 @@ fn only_an_enforced_pool_denies_or_fences() {
             // A pod that leaves its pools is denied in the name of the first, which may be in `Warn`.
             let is_about_its_pools = denial.reason != Reason::Trespass
                 && !case.entitlements().required_pools().is_empty();
-            let is_enforced = case.policy.enforces(denial.pool.as_deref().unwrap());
+            let is_enforced = denial.pools().all(|pool| case.policy.enforces(pool));
+            prop_assert!(denial.pool.is_some(), "{denial:?}");
             prop_assert!(is_enforced || is_about_its_pools, "{denial:?}");
         }
         Ok(has_finding(&admission, Severity::Warn) || has_finding(&admission, Severity::Audit))
@@ -40,13 +44,16 @@ fn a_policy_that_enforces_nothing_denies_nothing() {
         }
         policy
     };
-    check_under(generate::policy().prop_map(soften), 30, |case| {
+    check_under(generate::any_policy().prop_map(soften), 30, |case| {
         let (webhook, request) = (case.webhook, case.request);
         let created = webhook.create(request);
+        let bind =
+            |binder| webhook.bind(binder, request, &created.object, generate::names::NODES[0]);
         let admissions = [
             webhook.create_workload("Deployment", request),
             webhook.create_workload("DaemonSet", request),
-            webhook.bind(request, &created.object, generate::names::NODES[0]),
+            bind(Binder::TrustedScheduler),
+            bind(Binder::Other),
             created,
         ];
         for admission in &admissions {
@@ -58,12 +65,15 @@ fn a_policy_that_enforces_nothing_denies_nothing() {
 
 #[test]
 fn warn_and_audit_report_what_enforce_would_deny_or_fence() {
-    let enforced = generate::policy().prop_map(|policy| policy.in_mode(Mode::Enforce));
+    let enforced = generate::any_policy().prop_map(|policy| policy.in_mode(Mode::Enforce));
     check_under(enforced, 30, |case| {
         let enforced = case.webhook.create(case.request);
         let [warned, audited] = [Mode::Warn, Mode::Audit]
             .map(|mode| case.webhook.with_policy(&case.policy.in_mode(mode)).create(case.request));
-        let is_stopped = !enforced.is_admitted() || !enforced.mutation.fenced.is_empty();
+        // A pod that names its nodes is fenced only in case they change, and trespasses on nothing.
+        let is_fenced = !enforced.mutation.fenced.is_empty()
+            && case.request.pod.scheduling.named_nodes().is_empty();
+        let is_stopped = !enforced.is_admitted() || is_fenced;
         prop_assert_eq!(
             has_finding(&warned, Severity::Warn),
             is_stopped,
@@ -106,7 +116,11 @@ fn a_pool_in_audit_changes_neither_the_patch_nor_the_answer() {
             return Ok(false);
         }
         prop_assert_eq!(actual.is_admitted(), expected.is_admitted());
-        prop_assert_eq!(&actual.object, &expected.object);
+        prop_assert_eq!(&actual.object["spec"], &expected.object["spec"]);
+        // The annotation holds the names that any pool mentions, so only its presence is compared.
+        let [is_marked, should_be] = [&actual, &expected]
+            .map(|admission| !User::default().is_recorded_on(&admission.object));
+        prop_assert_eq!(is_marked, should_be);
         Ok(has_finding(&actual, Severity::Audit) || !actual.mutation.findings.is_empty())
     });
 }

@@ -6,9 +6,13 @@ use poolguard::admission::{Reason, Severity};
 use proptest::prelude::*;
 use serde_json::json;
 
-use super::case::Case;
-use super::model::possible_nodes::{selects_some_of, selects_some_with, tolerates_some};
-use super::model::{CONTROL_PLANE, Effect, Node, ROLES, Scheduling, Taint, Toleration};
+use super::case::{Case, assert_in_one_of};
+use super::generate::PodUpdate;
+use super::generate::names::NODES;
+use super::model::possible_nodes::{fitting, selects_some_of, selects_some_with, tolerates_some};
+use super::model::{
+    CONTROL_PLANE, Effect, Node, Pool, ROLES, Scheduling, Taint, Toleration, TolerationOperator,
+};
 use super::runner::check;
 
 #[test]
@@ -42,7 +46,7 @@ fn an_admitted_pod_fits_no_unlabelled_or_mistainted_node_that_is_protected() {
     check(5, |case| {
         let entitlements = case.entitlements();
         let is_set_up_wrongly = |node: &&Node| {
-            let names = entitlements.preventable_trespasses_on(node).into_iter();
+            let names = entitlements.trespasses_at_admission(node).into_iter();
             let mut pools = names.filter_map(|name| case.policy.pool(name));
             pools.any(|pool| {
                 pool.blocking_taints().count() > 0
@@ -63,20 +67,36 @@ fn an_admitted_pod_fits_no_unlabelled_or_mistainted_node_that_is_protected() {
 }
 
 #[test]
+fn a_pod_that_names_its_nodes_by_affinity_keeps_both_guarantees_however_they_change() {
+    check(2, |case| {
+        let admission = case.webhook.create(case.request);
+        let scheduling = Scheduling::of(&admission.object);
+        let named = scheduling.named_nodes();
+        if !admission.is_admitted() || scheduling.node_name.is_some() || named.is_empty() {
+            return Ok(false);
+        }
+        let required = case.entitlements().required_pools();
+        for name in NODES.iter().filter(|name| named.contains(name)) {
+            let changed = fitting(case.policy, &scheduling, name);
+            case.assert_no_trespass_on_future(&changed, &scheduling)?;
+            changed.iter().try_for_each(|node| assert_in_one_of(&required, node))?;
+        }
+        Ok(true)
+    });
+}
+
+#[test]
 fn both_guarantees_hold_after_an_admitted_update() {
     check(25, |case| {
         let created = case.webhook.create(case.request);
         if !created.is_admitted() {
             return Ok(false);
         }
-        let mut request = case.request.clone();
-        request.pod.scheduling = Scheduling::of(&created.object);
-        let old = request.pod.to_json();
-        request.pod.scheduling.tolerations.extend(case.update.added_toleration.clone());
-        if let Some(labels) = &case.update.new_labels {
-            request.pod.labels = labels.clone();
-        }
-        if !case.webhook.update(&request, &old, request.pod.to_json()).is_admitted() {
+        // A gate's removal may leave a missing fence to the binding, where `bindings.rs` follows it.
+        let update = PodUpdate { removes_gate: false, ..case.update.clone() };
+        let (mut request, mut object) = (case.request.clone(), created.object.clone());
+        update.apply(&mut object, &mut request.pod);
+        if !case.webhook.update(&request, &created.object, object).is_admitted() {
             return Ok(false);
         }
         let updated = Case { request: &request, ..*case };
@@ -91,10 +111,12 @@ fn a_pod_gets_the_tolerations_of_all_its_pools() {
     check(5, |case| {
         let admission = case.webhook.create(case.request);
         let (entitlements, scheduling) = (case.entitlements(), Scheduling::of(&admission.object));
-        let taints: Vec<_> = entitlements.routing_pools().flat_map(|pool| &pool.taints).collect();
+        let taints: Vec<_> = entitlements.routing_pools().flat_map(Pool::possible_taints).collect();
         if taints.is_empty() || !admission.is_admitted() {
             return Ok(false);
         }
+        let scheduling =
+            scheduling.keeping(|toleration| toleration.operator != TolerationOperator::Unknown);
         for taint in taints.iter().flat_map(|taint| ["", "x"].map(|value| taint.or_value(value))) {
             prop_assert!(scheduling.tolerates(&taint), "{scheduling:?} lacks {taint:?}");
         }
@@ -146,8 +168,7 @@ fn a_pod_is_denied_for_a_missing_fact_if_its_route_needs_one_and_never_if_none_i
         let undecided = case.entitlements().undecided_pools;
         let needs_a_fact = undecided.iter().any(|pool| case.policy.enforces(&pool.name));
         let named_nodes = case.request.pod.scheduling.named_nodes();
-        let lacks_a_fact = case.lacks_a_claim()
-            || !case.cluster.namespaces.contains_key(case.request.namespace)
+        let lacks_a_fact = case.request.lacks_a_fact(case.cluster)
             || named_nodes.iter().any(|name| case.cluster.node(name).is_none());
         prop_assert!(is_denied || !needs_a_fact, "{:?}", admission.validation);
         prop_assert!(!is_denied || lacks_a_fact, "{:?}", admission.validation);
@@ -164,8 +185,10 @@ fn a_denial_for_trespass_has_a_witness() {
         let denials = admission.validation.findings_of(Severity::Deny);
         let trespasses: Vec<_> =
             denials.filter(|denial| denial.reason == Reason::Trespass).collect();
-        for trespass in &trespasses {
-            let pool = trespass.pool.as_deref().unwrap();
+        let by_pool = trespasses
+            .iter()
+            .flat_map(|trespass| trespass.pools().map(move |pool| (trespass, pool)));
+        for (trespass, pool) in by_pool {
             let closed = case.cluster.nodes.iter();
             let closed: Vec<_> =
                 closed.filter(|node| entitlements.trespasses_on(node).contains(&pool)).collect();
@@ -193,9 +216,10 @@ fn reaches(case: &Case, scheduling: &Scheduling, name: &str) -> bool {
     let control_plane = &case.policy.control_plane;
     let by_a_listed_taint =
         control_plane.taints.iter().any(|taint| tolerates_some(scheduling, taint));
+    let counted = case.as_counted_for_role_taints(scheduling);
     let by_a_role =
         iproduct!(ROLES, [Effect::NoSchedule, Effect::NoExecute]).any(|(key, effect)| {
-            (by_a_listed_taint || tolerates_some(scheduling, &Taint { key, value: "", effect }))
+            (by_a_listed_taint || tolerates_some(&counted, &Taint { key, value: "", effect }))
                 && selects_some_with(scheduling, &[key])
         });
     let like_a_real_node = |node: &Node| {

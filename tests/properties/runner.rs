@@ -27,20 +27,22 @@ const MAX_PODS_IN_A_CASE: usize = 7;
 pub type Exercised = Result<bool, TestCaseError>;
 
 /// One generated case.
-struct Inputs {
+struct Inputs<T> {
     policy: Policy,
-    /// `None` for a webhook that runs with no cluster.
-    cluster: Option<Cluster>,
+    cluster: Cluster,
     pods: Vec<(PodRequest, PodUpdate)>,
+    /// What only some properties need.
+    extra: T,
 }
 
 /// Prints what can be pasted into a test of its own.
-impl fmt::Debug for Inputs {
+impl<T: fmt::Debug> fmt::Debug for Inputs<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "policy: {}\ncluster: {}", self.policy.text(), json!(self.cluster))?;
         self.pods.iter().try_for_each(|(PodRequest { namespace, user, pod }, update)| {
             writeln!(f, "in {namespace}, from {}: {}\n{update:?}", json!(user), pod.to_json())
-        })
+        })?;
+        writeln!(f, "{:?}", self.extra)
     }
 }
 
@@ -71,7 +73,7 @@ fn number_from_env<N: FromStr>(variable: &str) -> Option<N> {
 
 /// Checks a property, and demands that at least `min_percent` of the pods exercised it.
 pub fn check(min_percent: u64, property: impl Fn(&Case) -> Exercised) {
-    check_under(generate::policy(), min_percent, property);
+    check_under(generate::any_policy(), min_percent, property);
 }
 
 /// The same, under policies of the caller's choice.
@@ -80,22 +82,32 @@ pub fn check_under(
     min_percent: u64,
     property: impl Fn(&Case) -> Exercised,
 ) {
+    check_with(policies, Just(()), min_percent, |case, ()| property(case));
+}
+
+/// The same, with one more generated input, which the pods of a case share.
+pub fn check_with<T: fmt::Debug>(
+    policies: impl Strategy<Value = Policy>,
+    extra: impl Strategy<Value = T>,
+    min_percent: u64,
+    property: impl Fn(&Case, &T) -> Exercised,
+) {
     let pods = vec((generate::pod_request(), generate::pod_update()), 1..=MAX_PODS_IN_A_CASE);
-    let inputs = (pods, policies, option::weighted(0.9, generate::cluster_plan())).prop_map(
-        |(pods, policy, plan)| Inputs {
-            cluster: plan.map(|plan| plan.under(&policy)),
+    let inputs = (pods, policies, option::weighted(0.9, generate::cluster_plan()), extra).prop_map(
+        |(pods, policy, plan, extra)| Inputs {
+            cluster: plan.map(|plan| plan.under(&policy)).unwrap_or_default(),
+            extra,
             policy,
             pods,
         },
     );
     let (exercised, total) = (Cell::new(0), Cell::new(0));
-    let result = seeded_runner().run(&inputs, |Inputs { policy, cluster, pods }| {
-        let webhook = Webhook::new(&policy, cluster.as_ref());
-        let cluster = cluster.unwrap_or_default();
+    let result = seeded_runner().run(&inputs, |Inputs { policy, cluster, pods, extra }| {
+        let webhook = Webhook::new(&policy, &cluster);
         for (request, update) in &pods {
             let case =
                 Case { policy: &policy, cluster: &cluster, webhook: &webhook, request, update };
-            exercised.set(exercised.get() + u64::from(property(&case)?));
+            exercised.set(exercised.get() + u64::from(property(&case, &extra)?));
             total.set(total.get() + 1);
         }
         Ok(())

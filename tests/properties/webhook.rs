@@ -1,5 +1,9 @@
 //! Puts the model's objects before the real poolguard.
 
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
 use poolguard::api::{DeviceClasses, ObjectName};
 use serde_json::{Value, json};
 
@@ -7,18 +11,24 @@ use super::model::{ClassesByName, Cluster, Node, PodRequest, Policy};
 use crate::support::in_process::{AdmissionResult, InProcessWebhook, labels};
 use crate::support::objects::{binding, review, workload};
 
+/// Who sends a binding.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Binder {
+    TrustedScheduler,
+    /// The request's user.
+    Other,
+}
+
 /// Both webhooks, under one policy and in one state of the cluster.
 pub struct Webhook {
     inner: InProcessWebhook,
-    /// `None` for no cluster.
-    cluster: Option<Cluster>,
+    cluster: Cluster,
 }
 
 impl Webhook {
-    pub fn new(policy: &Policy, cluster: Option<&Cluster>) -> Self {
-        let parsed = poolguard::policy::Policy::parse("generated", policy.text().as_bytes());
-        let mut inner = InProcessWebhook::of(parsed.unwrap_or_else(|error| panic!("{error}")));
-        if let Some(cluster) = cluster {
+    pub fn new(policy: &Policy, cluster: &Cluster) -> Self {
+        let mut inner = InProcessWebhook::of(parse(policy.text()));
+        if cluster.is_known {
             inner =
                 inner.with_node_objects(&Vec::from_iter(cluster.nodes.iter().map(Node::to_json)));
             let store = inner.store_mut();
@@ -27,13 +37,16 @@ impl Webhook {
             }
             store.claims = by_object_name(&cluster.claims);
             store.claim_templates = by_object_name(&cluster.claim_templates);
+            for (class, resource) in &cluster.extended_resources {
+                store.device_classes.insert(ObjectName::global(class), Some(resource.to_string()));
+            }
         }
-        Self { inner, cluster: cluster.cloned() }
+        Self { inner, cluster: cluster.clone() }
     }
 
     /// The same cluster under another policy.
     pub fn with_policy(&self, policy: &Policy) -> Self {
-        Self::new(policy, self.cluster.as_ref())
+        Self::new(policy, &self.cluster)
     }
 
     pub fn parsed_policy(&self) -> &poolguard::policy::Policy {
@@ -46,7 +59,11 @@ impl Webhook {
 
     /// As if the mutating webhook had been skipped.
     pub fn validate(&self, request: &PodRequest) -> AdmissionResult {
-        self.inner.validate_review(review_of(request, request.pod.to_json(), None), None)
+        self.validate_object(request, request.pod.to_json())
+    }
+
+    pub fn validate_object(&self, request: &PodRequest, object: Value) -> AdmissionResult {
+        self.inner.validate_review(review_of(request, object, None), None)
     }
 
     /// Creates this object in place of the request's pod.
@@ -65,10 +82,38 @@ impl Webhook {
         self.inner.admit(review_of(request, new, Some(old)))
     }
 
-    pub fn bind(&self, request: &PodRequest, stored_pod: &Value, node: &str) -> AdmissionResult {
+    pub fn bind(
+        &self,
+        binder: Binder,
+        request: &PodRequest,
+        stored_pod: &Value,
+        node: &str,
+    ) -> AdmissionResult {
         let binding = binding(stored_pod["metadata"]["name"].as_str().unwrap(), node);
-        self.inner.validate_review(review_of(request, binding, None), Some(stored_pod))
+        let review = review_of(request, binding, None);
+        match binder {
+            Binder::TrustedScheduler => self.inner.validate_scheduler_review(review, stored_pod),
+            Binder::Other => self.inner.validate_review(review, Some(stored_pod)),
+        }
     }
+}
+
+/// Remembers recent policies, since parsing is slow and the pods of a case go through the same ones.
+fn parse(text: String) -> Arc<poolguard::policy::Policy> {
+    const MAX_REMEMBERED: usize = 64;
+    thread_local! {
+        static PARSED: RefCell<BTreeMap<String, Arc<poolguard::policy::Policy>>> = RefCell::default();
+    }
+    PARSED.with_borrow_mut(|parsed| {
+        if parsed.len() > MAX_REMEMBERED {
+            parsed.clear();
+        }
+        let policy = parsed.entry(text).or_insert_with_key(|text| {
+            let policy = poolguard::policy::Policy::parse("generated", text.as_bytes());
+            Arc::new(policy.unwrap_or_else(|error| panic!("{error}")))
+        });
+        policy.clone()
+    })
 }
 
 fn review_of(request: &PodRequest, object: Value, old: Option<&Value>) -> Value {

@@ -4,8 +4,8 @@ use poolguard::admission::{Reason, Severity};
 use proptest::prelude::*;
 
 use super::case::Case;
-use super::model::possible_nodes::selects_some_with;
-use super::model::{CONTROL_PLANE, Node, Scheduling, control_plane_labels};
+use super::model::possible_nodes::{excludes_a_control_plane_label, selects_some_with};
+use super::model::{CONTROL_PLANE, Node};
 use super::runner::check;
 
 #[test]
@@ -13,7 +13,10 @@ fn a_deployment_is_admitted_exactly_when_its_pod_is_unless_a_claim_is_missing() 
     check(30, |case| {
         let pod = case.webhook.create(&case.request.sent_by_a_controller());
         let deployment = case.webhook.create_workload("Deployment", case.request);
-        if case.lacks_a_claim() && deployment.is_admitted() && !pod.is_admitted() {
+        if case.request.lacks_a_claim(case.cluster)
+            && deployment.is_admitted()
+            && !pod.is_admitted()
+        {
             let mut warnings = deployment.validation.findings_of(Severity::Warn);
             prop_assert!(warnings.any(|warning| warning.reason == Reason::MissingFact));
             return Ok(false);
@@ -31,7 +34,8 @@ fn an_admitted_daemon_set_selects_no_node_that_it_is_not_entitled_to() {
         let request = case.request.sent_by_a_controller();
         let (entitlements, scheduling) =
             (Case { request: &request, ..*case }.entitlements(), &request.pod.scheduling);
-        let waits_for_a_claim = case.lacks_a_claim() && !entitlements.undecided_pools.is_empty();
+        let waits_for_a_claim =
+            case.request.lacks_a_claim(case.cluster) && !entitlements.undecided_pools.is_empty();
         if waits_for_a_claim
             || !case.webhook.create_workload("DaemonSet", case.request).is_admitted()
         {
@@ -41,13 +45,15 @@ fn an_admitted_daemon_set_selects_no_node_that_it_is_not_entitled_to() {
             let pools = entitlements.trespasses_on(node);
             prop_assert!(pools.is_empty(), "it fits {node:?} of {pools:?}");
         }
-        let real = control_plane_nodes(case);
+        let real = case.control_plane_nodes();
         let excludes_a_label = real.is_empty() && excludes_a_control_plane_label(scheduling);
+        let is_left_to_the_binding = case.control_plane_left_to_the_binding(scheduling);
         for node in case.future_nodes_fitting(scheduling) {
             let mut pools = entitlements.trespasses_on(&node);
             let has_other_labels_than_real_nodes =
                 !real.is_empty() && !real.iter().any(|real| real.roles().eq(node.roles()));
-            if excludes_a_label || has_other_labels_than_real_nodes {
+            if excludes_a_label || has_other_labels_than_real_nodes || is_left_to_the_binding(&node)
+            {
                 pools.retain(|pool| *pool != CONTROL_PLANE);
             }
             prop_assert!(pools.is_empty(), "it would fit {node:?} of {pools:?}");
@@ -60,7 +66,7 @@ fn an_admitted_daemon_set_selects_no_node_that_it_is_not_entitled_to() {
 #[test]
 fn a_daemon_set_need_exclude_only_the_control_plane_labels_that_real_nodes_carry() {
     check(5, |case| {
-        let (real, scheduling) = (control_plane_nodes(case), &case.request.pod.scheduling);
+        let (real, scheduling) = (case.control_plane_nodes(), &case.request.pod.scheduling);
         let is_excluded = |node: &&Node| {
             node.roles().count() > 0
                 && node.roles().all(|role| !selects_some_with(scheduling, &[role]))
@@ -74,16 +80,8 @@ fn a_daemon_set_need_exclude_only_the_control_plane_labels_that_real_nodes_carry
             return Ok(false);
         }
         for finding in case.webhook.create_workload("DaemonSet", case.request).validation.findings {
-            prop_assert!(finding.pool.as_deref() != Some(CONTROL_PLANE), "{finding:?}");
+            prop_assert!(finding.pools().all(|pool| pool != CONTROL_PLANE), "{finding:?}");
         }
         Ok(true)
     });
-}
-
-fn control_plane_nodes<'a>(case: &Case<'a>) -> Vec<&'a Node> {
-    case.cluster.nodes.iter().filter(|node| case.policy.control_plane.includes(node)).collect()
-}
-
-fn excludes_a_control_plane_label(scheduling: &Scheduling) -> bool {
-    control_plane_labels().any(|label| !selects_some_with(scheduling, &[label]))
 }

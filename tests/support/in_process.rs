@@ -34,8 +34,8 @@ impl InProcessWebhook {
         )
     }
 
-    pub fn of(policy: Policy) -> Self {
-        Self { policy: Arc::new(policy), store: None }
+    pub fn of(policy: impl Into<Arc<Policy>>) -> Self {
+        Self { policy: policy.into(), store: None }
     }
 
     pub fn with_nodes(self, descriptions: &[&str]) -> Self {
@@ -90,8 +90,18 @@ impl InProcessWebhook {
     }
 
     /// Validation alone. The cluster holds `stored_pod` for this one review, as a binding needs.
-    pub fn validate_review(
+    pub fn validate_review(&self, review: Value, stored_pod: Option<&Value>) -> AdmissionResult {
+        self.validate_with(admission::validate, review, stored_pod)
+    }
+
+    /// The same for a binding that a trusted scheduler sends.
+    pub fn validate_scheduler_review(&self, review: Value, stored_pod: &Value) -> AdmissionResult {
+        self.validate_with(admission::validate_scheduler_binding, review, Some(stored_pod))
+    }
+
+    fn validate_with(
         &self,
+        validate: fn(&Policy, &ClusterView, &Request) -> Verdict,
         mut review: Value,
         stored_pod: Option<&Value>,
     ) -> AdmissionResult {
@@ -102,7 +112,7 @@ impl InProcessWebhook {
             with_pod.pods.insert(name, pod.to_string());
         }
         let stores: Vec<_> = self.store.iter().flat_map(|store| [store, &with_pod]).collect();
-        let validation = self.judge_with(&stores, admission::validate, &review);
+        let validation = self.judge_with(&stores, validate, &review);
         let object = review["request"]["object"].take();
         AdmissionResult { object, mutation: Verdict::default(), validation }
     }

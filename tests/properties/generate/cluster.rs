@@ -40,6 +40,8 @@ enum TaintSource {
     OwnLabels,
     /// One pool, whatever the node's labels. That makes an unlabelled or a mistainted node.
     Pool(Index),
+    /// Those of its labels, as the controller adds them where `NoExecute` would evict.
+    Substitutes,
     Nothing,
 }
 
@@ -62,6 +64,10 @@ impl NodePlan {
                 let listed = index.get(&policy.pools).taints.iter();
                 listed.map(|taint| taint.or_value(taint_value)).collect()
             }
+            TaintSource::Substitutes => pool_taints(policy, &labels, taint_value)
+                .into_iter()
+                .map(Taint::substitute)
+                .collect(),
             TaintSource::Nothing => Vec::new(),
         };
         taints.extend(self.extra_taint);
@@ -71,10 +77,23 @@ impl NodePlan {
 
 pub fn cluster_plan() -> impl Strategy<Value = ClusterPlan> {
     let namespaces = vec(option::weighted(0.9, labels(NAMESPACE_LABELS)), NAMESPACES.len());
-    (vec(node_plan(), 0..=NODES.len()), namespaces, claims(), claims()).prop_map(
-        |(nodes, namespaces, claims, claim_templates)| {
+    let extended = vec(option::weighted(0.3, select(EXTENDED_RESOURCES)), DEVICE_CLASSES.len());
+    (vec(node_plan(), 0..=NODES.len()), namespaces, claims(), claims(), extended).prop_map(
+        |(nodes, namespaces, claims, claim_templates, mut extended)| {
             let namespaces = present(NAMESPACES, namespaces);
-            let without_nodes = Cluster { nodes: Vec::new(), namespaces, claims, claim_templates };
+            // Kubernetes uses only one of the classes that share a name.
+            if extended[0] == extended[1] {
+                extended[1] = None;
+            }
+            let extended_resources = present(DEVICE_CLASSES, extended);
+            let without_nodes = Cluster {
+                is_known: true,
+                nodes: Vec::new(),
+                namespaces,
+                claims,
+                claim_templates,
+                extended_resources,
+            };
             ClusterPlan { nodes, without_nodes }
         },
     )
@@ -97,9 +116,10 @@ fn node_plan() -> impl Strategy<Value = NodePlan> {
             labels
         });
     let taints = prop_oneof![
-        1 => Just(TaintSource::Nothing),
-        2 => Just(TaintSource::OwnLabels),
-        2 => any::<Index>().prop_map(TaintSource::Pool),
+        2 => Just(TaintSource::Nothing),
+        4 => Just(TaintSource::OwnLabels),
+        1 => Just(TaintSource::Substitutes),
+        4 => any::<Index>().prop_map(TaintSource::Pool),
     ];
     let extra_taint = (select(EXTRA_KEYS), select(&TAINT_VALUES[..]), select(EFFECTS))
         .prop_map(|(key, value, effect)| Taint { key, value, effect });

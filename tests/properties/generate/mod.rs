@@ -1,20 +1,24 @@
 //! Policies, clusters and pods over so few names that they collide all the time.
 //!
-//! Every policy is valid, and every pod is one that an API server accepts.
+//! Every policy is valid, and every pod is one that an API server accepts, or a later one might.
 
+mod change;
 mod cluster;
 mod labels;
 pub mod names;
 mod pod;
 mod policy;
+mod update;
 
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;
 
+pub use change::{Change, change};
 pub use cluster::cluster_plan;
-pub use pod::{PodUpdate, pod, pod_request, pod_update, toleration};
-pub use policy::{policy, policy_with_pools};
+pub use pod::{pod, pod_request, toleration};
+pub use policy::{any_policy, policy, policy_with_overlapping_pools, policy_with_pools};
+pub use update::{PodUpdate, pod_update};
 
 /// One or two of these, each once.
 fn one_or_two(choices: &'static [&'static str]) -> impl Strategy<Value = Vec<&'static str>> {

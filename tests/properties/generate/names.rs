@@ -9,11 +9,13 @@ pub const NAMESPACE_GLOBS: &[&str] =
 pub const SERVICE_ACCOUNTS: &[&str] = &["default", "robot"];
 pub const SERVICE_ACCOUNT_GLOBS: &[&str] = &["default", "robot", "rob*"];
 
-pub const USERS: &[User] = &[
-    User { username: "tenant", groups: &["tenants"] },
-    User { username: "admin", groups: &["tenants", "system:masters"] },
-    User { username: "ada", groups: &[] },
-];
+pub fn users() -> Vec<User> {
+    vec![
+        User::new("tenant", &["tenants"]),
+        User::new("admin", &["tenants", "system:masters"]),
+        User::new("ada", &[]),
+    ]
+}
 pub const USER_GLOBS: &[&str] = &["admin", "ad*", "tenant"];
 pub const GROUP_GLOBS: &[&str] = &["tenants", "system:mas*"];
 
@@ -21,6 +23,8 @@ pub const GROUP_GLOBS: &[&str] = &["tenants", "system:mas*"];
 pub const GPU: &str = "example.com/gpu";
 pub const RESOURCES: &[&str] =
     &[GPU, GPU, "example.com/mig-1g", "deviceclass.resource.kubernetes.io/gpu.example.com"];
+/// The resources that a DeviceClass may stand behind.
+pub const EXTENDED_RESOURCES: &[&str] = &[GPU, RESOURCES[2]];
 pub const RESOURCE_GLOBS: &[&str] = &[GPU, GPU, "example.com/mig-*", "example.com/*", "*/gpu"];
 
 pub const CLAIMS: &[&str] = &["first", "second"];

@@ -1,4 +1,4 @@
-//! Pods, and updates to them.
+//! Pods.
 
 use proptest::collection::vec;
 use proptest::option;
@@ -10,16 +10,9 @@ use super::names::*;
 use crate::properties::model::Operator::{DoesNotExist, Exists, Gt, In, Lt};
 use crate::properties::model::possible_nodes::TAINT_VALUES;
 use crate::properties::model::{
-    CORDON, Claim, Labels, Pod, PodRequest, ROLES, Requirement, Scheduling, Term, Toleration,
+    CORDON, Claim, Pod, PodRequest, ROLES, Requirement, Scheduling, Term, Toleration,
     TolerationOperator,
 };
-
-/// What an update may change in a pod that exists.
-#[derive(Clone, Debug)]
-pub struct PodUpdate {
-    pub added_toleration: Option<Toleration>,
-    pub new_labels: Option<Labels>,
-}
 
 /// How a pod names its nodes.
 #[derive(Clone, Debug)]
@@ -29,18 +22,15 @@ enum Pin {
     Affinity(Vec<&'static str>),
 }
 
-pub fn pod_update() -> impl Strategy<Value = PodUpdate> {
-    (option::weighted(0.7, toleration()), option::of(labels(POD_LABELS)))
-        .prop_map(|(added_toleration, new_labels)| PodUpdate { added_toleration, new_labels })
-}
-
-/// Its pod may name nodes, which a cluster may or may not have.
+/// Its pod may name nodes, which a cluster may or may not have, and use an unknown operator.
 pub fn pod_request() -> impl Strategy<Value = PodRequest> {
     let node = || select(&NODES[..3]);
     let pin =
         prop_oneof![node().prop_map(Pin::NodeName), vec(node(), 1..=2).prop_map(Pin::Affinity)];
-    (select(NAMESPACES), select(USERS), pod(), option::weighted(0.2, pin)).prop_map(
-        |(namespace, user, mut pod, pin)| {
+    let unknown = option::weighted(0.1, unknown_toleration());
+    (select(NAMESPACES), select(users()), pod(), option::weighted(0.2, pin), unknown).prop_map(
+        |(namespace, user, mut pod, pin, unknown)| {
+            pod.scheduling.tolerations.extend(unknown);
             match pin {
                 Some(Pin::NodeName(name)) => pod.scheduling.node_name = Some(name.into()),
                 Some(Pin::Affinity(names)) => {
@@ -51,6 +41,7 @@ pub fn pod_request() -> impl Strategy<Value = PodRequest> {
                 }
                 None => {}
             }
+            pod.is_gated &= pod.scheduling.node_name.is_none();
             PodRequest { namespace, user, pod }
         },
     )
@@ -64,12 +55,21 @@ pub fn pod() -> impl Strategy<Value = Pod> {
         select(CLAIMS).prop_map(Claim::FromTemplate)
     ];
     let claims = option::weighted(0.3, vec(claim, 1..=2));
-    (labels(POD_LABELS), option::of(select(SERVICE_ACCOUNTS)), resources, claims, scheduling())
-        .prop_map(|(labels, service_account, resources, claims, scheduling)| Pod {
+    let is_gated = prop::bool::weighted(0.25);
+    (
+        labels(POD_LABELS),
+        option::of(select(SERVICE_ACCOUNTS)),
+        resources,
+        claims,
+        is_gated,
+        scheduling(),
+    )
+        .prop_map(|(labels, service_account, resources, claims, is_gated, scheduling)| Pod {
             labels,
             service_account,
             resources: resources.into_iter().collect(),
             claims: claims.unwrap_or_default(),
+            is_gated,
             scheduling,
         })
 }
@@ -97,6 +97,14 @@ pub fn toleration() -> impl Strategy<Value = Toleration> {
             None => (TolerationOperator::Exists, String::new()),
         };
         Toleration { key: key.map(String::from), operator, value, effect }
+    })
+}
+
+/// Today's API server refuses it, so [`pod`] and [`toleration`] never give one.
+pub(super) fn unknown_toleration() -> impl Strategy<Value = Toleration> {
+    toleration().prop_map(|toleration| match toleration.key {
+        Some(_) => Toleration { operator: TolerationOperator::Unknown, ..toleration },
+        None => toleration,
     })
 }
 

@@ -32,6 +32,27 @@ pub fn policy_with_pools(count: RangeInclusive<usize>) -> impl Strategy<Value = 
     )
 }
 
+/// Most pods belong to several of its pools, which few do under [`policy`].
+pub fn policy_with_overlapping_pools() -> impl Strategy<Value = Policy> {
+    let rule = |namespaces| Rule { namespaces, ..Rule::default() };
+    let wide_route = select(vec![
+        rule(vec!["*e*"]),
+        Rule { service_accounts: vec!["default"], ..rule(vec!["*e*"]) },
+        Rule { service_accounts: vec!["default"], ..rule(vec!["*"]) },
+        Rule { resources: vec!["example.com/*"], ..rule(vec![]) },
+        Rule { resources: vec!["example.com/*"], ..rule(vec!["*e*"]) },
+    ]);
+    (policy_with_pools(2..=4), vec(wide_route, 4)).prop_map(|(mut policy, routes)| {
+        policy.pools.iter_mut().zip(routes).for_each(|(pool, route)| pool.route.push(route));
+        policy
+    })
+}
+
+/// Every other policy is one with overlapping pools.
+pub fn any_policy() -> impl Strategy<Value = Policy> {
+    prop_oneof![policy(), policy_with_overlapping_pools()]
+}
+
 fn control_plane() -> impl Strategy<Value = ControlPlane> {
     let effect = select(&[Effect::NoSchedule, Effect::NoExecute][..]);
     let taint = (select(&TAINT_VALUES[..]), effect).prop_map(|(value, effect)| Taint {
@@ -65,15 +86,36 @@ fn pool() -> impl Strategy<Value = Pool> {
     let nodes = option::weighted(0.95, selector(NODE_LABELS));
     let rules = (vec(route_rule(), 0..=2), vec(allow_rule(), 0..=1));
     let placement = option::weighted(0.5, select(&[Placement::Required, Placement::Preferred][..]));
-    (mode_override(), nodes, vec(taint, 0..=2), rules, placement, on_trespass()).prop_map(
-        |(mode, nodes, mut taints, (route, allow), placement, on_trespass)| {
+    let switches = (prop::bool::weighted(0.25), option::weighted(0.2, any::<bool>()));
+    (mode_override(), nodes, vec(taint, 0..=2), rules, placement, on_trespass(), switches).prop_map(
+        |(
+            mode,
+            nodes,
+            mut taints,
+            (route, allow),
+            placement,
+            on_trespass,
+            (spill, keep_taints),
+        )| {
             taints.dedup_by_key(|taint| taint.key);
             let name = String::new();
-            let pool = Pool { name, mode, nodes, taints, route, allow, placement, on_trespass };
+            let spill = spill && placement != Some(Placement::Preferred);
+            let pool = Pool {
+                name,
+                mode,
+                nodes,
+                taints,
+                route,
+                allow,
+                placement,
+                on_trespass,
+                spill,
+                keep_taints,
+            };
             if pool.nodes.is_some() {
                 return pool;
             }
-            Pool { allow: vec![Rule::in_every_namespace()], placement: None, ..pool }
+            Pool { allow: vec![Rule::in_every_namespace()], placement: None, spill: false, ..pool }
         },
     )
 }

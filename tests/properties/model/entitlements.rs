@@ -6,13 +6,15 @@ use super::{CONTROL_PLANE, Cluster, Mode, Node, PodRequest, Policy, Pool, Rule, 
 /// What a policy makes of one pod, from the rules that it matches.
 pub struct Entitlements<'a> {
     policy: &'a Policy,
-    pub is_exempt: bool,
+    is_exempt: bool,
     /// The pools with a route that it matches, whatever their mode.
     pub pools: Vec<&'a Pool>,
     /// The pools whose routes depend on a missing fact.
     pub undecided_pools: Vec<&'a Pool>,
     /// The names of the pools, and of the control plane, with a rule that surely lets it in.
     allowed: Vec<&'a str>,
+    /// Each `Required` pool that routes it, with the routes that it matches.
+    required: Vec<(&'a Pool, Vec<&'a Rule>)>,
 }
 
 impl<'a> Entitlements<'a> {
@@ -34,7 +36,12 @@ impl<'a> Entitlements<'a> {
         if matches(&policy.control_plane.allow) == Some(true) {
             allowed.push(CONTROL_PLANE);
         }
-        Self { policy, is_exempt, pools, undecided_pools, allowed }
+        let is_routing = |pool: &&Pool| policy.mode_of(&pool.name) != Mode::Audit;
+        let required = pools.iter().copied().filter(is_routing).filter(|pool| pool.is_required());
+        let is_met = |rule: &&Rule| rule.matches(cluster, request) == Some(true);
+        let required =
+            required.map(|pool| (pool, pool.route.iter().filter(is_met).collect())).collect();
+        Self { policy, is_exempt, pools, undecided_pools, allowed, required }
     }
 
     /// Whether the pod may use the pool of this name, or the control plane.
@@ -42,17 +49,41 @@ impl<'a> Entitlements<'a> {
         self.is_exempt || self.allowed.contains(&name)
     }
 
+    /// Whether any request about the pod can be denied. If not, anyone can write its annotation.
+    pub fn is_guarded(&self) -> bool {
+        !self.is_exempt && self.policy.enforces_anything()
+    }
+
     /// The pools that route it: a pool in `Audit` does not.
     pub fn routing_pools(&self) -> impl Iterator<Item = &'a Pool> {
         self.pools.iter().copied().filter(|pool| self.policy.mode_of(&pool.name) != Mode::Audit)
     }
 
-    /// The pools that it must keep to one of. Only an enforced pool can demand that, and then a pool
-    /// in `Warn` will do too.
+    /// The pools that routing chooses among.
+    pub fn candidates(&self) -> Vec<&'a Pool> {
+        self.candidates_held_by(|_| true)
+    }
+
+    /// The pools that it must keep to one of. Only an enforced pool can demand that, or hold a pod,
+    /// and then a pool in `Warn` will do too.
     pub fn required_pools(&self) -> Vec<&'a Pool> {
-        let required: Vec<_> = self.routing_pools().filter(|pool| pool.is_required()).collect();
-        let is_enforced = required.iter().any(|pool| self.policy.enforces(&pool.name));
-        if is_enforced { required } else { Vec::new() }
+        let is_enforced = |pool: &Pool| self.policy.enforces(&pool.name);
+        let candidates = self.candidates_held_by(is_enforced);
+        if candidates.iter().copied().any(is_enforced) { candidates } else { Vec::new() }
+    }
+
+    /// Its `Required` pools, less those that take every namespace and follow a dedicated one.
+    fn candidates_held_by(&self, may_hold: impl Fn(&Pool) -> bool) -> Vec<&'a Pool> {
+        let first_spills = self.required.first().is_some_and(|(pool, _)| pool.spill);
+        let (mut candidates, mut is_held) = (Vec::new(), false);
+        for (pool, routes) in &self.required {
+            if !is_held || routes.iter().any(|rule| rule.names_namespaces()) {
+                candidates.push(*pool);
+            }
+            let is_dedicated = routes.iter().any(|rule| rule.dedicates());
+            is_held |= is_dedicated && may_hold(pool) && !pool.spill && !first_spills;
+        }
+        candidates
     }
 
     /// The enforced pools, and the control plane, that the pod would trespass on by running there.
@@ -66,9 +97,9 @@ impl<'a> Entitlements<'a> {
         names.filter(|name| !self.is_allowed_in(name) && self.policy.enforces(name)).collect()
     }
 
-    /// The same, less what poolguard cannot stop: the scheduler putting a pod on a node that
-    /// should have a pool's taints and has no taint at all.
-    pub fn preventable_trespasses_on(&self, node: &Node) -> Vec<&'a str> {
+    /// The same, less what only the binding can stop: a node that should have a pool's taints and
+    /// has no taint at all.
+    pub fn trespasses_at_admission(&self, node: &Node) -> Vec<&'a str> {
         let has_taints =
             |name| self.policy.pool(name).is_some_and(|pool| pool.blocking_taints().count() > 0);
         let mut names = self.trespasses_on(node);

@@ -12,11 +12,15 @@ mod pod;
 mod policy;
 pub mod possible_nodes;
 mod rule;
+mod toleration;
+mod user;
 
 pub use cluster::{ClassesByName, Cluster};
 pub use entitlements::Entitlements;
 pub use labels::{Labels, Operator, Requirement, Selector};
 pub use node::{CORDON, Effect, MICROK8S, Node, ROLES, Taint, control_plane_labels};
-pub use pod::{Claim, Pod, PodRequest, Scheduling, Term, Toleration, TolerationOperator, User};
+pub use pod::{Claim, Pod, PodRequest, Scheduling, Term};
 pub use policy::{CONTROL_PLANE, ControlPlane, Mode, OnTrespass, Placement, Policy, Pool};
-pub use rule::{DEVICE_CLASS_RESOURCE, Rule};
+pub use rule::Rule;
+pub use toleration::{Toleration, TolerationOperator};
+pub use user::{ADMITTED_FOR, User};

@@ -48,6 +48,12 @@ impl Taint {
         self.or_value(on_node.value) == *on_node
     }
 
+    /// What the controller adds in place of a `NoExecute` taint that would evict.
+    pub fn substitute(self) -> Self {
+        let is_evicting = self.effect == Effect::NoExecute;
+        if is_evicting { Self { effect: Effect::NoSchedule, ..self } } else { self }
+    }
+
     /// This taint of a policy, with the value filled in if the policy leaves it open.
     pub fn or_value(self, value: &'static str) -> Self {
         if self.value.is_empty() { Self { value, ..self } } else { self }
@@ -69,6 +75,11 @@ impl Node {
     /// The control-plane labels that it carries.
     pub fn roles(&self) -> impl Iterator<Item = &'static str> {
         control_plane_labels().filter(|label| self.labels.contains_key(label))
+    }
+
+    /// Its blocking taints with one of the four usual keys.
+    pub fn role_taints(&self) -> impl Iterator<Item = &Taint> {
+        self.taints.iter().filter(|taint| taint.blocks() && ROLES.contains(&taint.key))
     }
 
     pub fn to_json(&self) -> Value {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Cluster, Effect, Labels, Node, Requirement, Taint};
+use super::{Cluster, Labels, Node, Requirement, Taint, Toleration, User};
 use crate::support::objects::{REQUIRED, required_terms};
 
 /// A pod on its way to the API server.
@@ -19,16 +19,22 @@ pub struct PodRequest {
 impl PodRequest {
     /// The same pod, created from a workload's template.
     pub fn sent_by_a_controller(&self) -> Self {
-        let user =
-            User { username: "system:kube-controller-manager", groups: &["system:authenticated"] };
+        self.sent_by(User::new("system:kube-controller-manager", &["system:authenticated"]))
+    }
+
+    /// Whether the pod names a claim or a claim template that the cluster lacks.
+    pub fn lacks_a_claim(&self, cluster: &Cluster) -> bool {
+        self.pod.claims.iter().any(|claim| claim.device_classes(cluster, self.namespace).is_none())
+    }
+
+    /// Whether the cluster lacks one of those, or the pod's namespace.
+    pub fn lacks_a_fact(&self, cluster: &Cluster) -> bool {
+        self.lacks_a_claim(cluster) || !cluster.namespaces.contains_key(self.namespace)
+    }
+
+    pub fn sent_by(&self, user: User) -> Self {
         Self { user, ..self.clone() }
     }
-}
-
-#[derive(Clone, Copy, Debug, Serialize)]
-pub struct User {
-    pub username: &'static str,
-    pub groups: &'static [&'static str],
 }
 
 #[derive(Clone, Debug)]
@@ -39,6 +45,7 @@ pub struct Pod {
     /// The limits of its one container.
     pub resources: BTreeMap<&'static str, u8>,
     pub claims: Vec<Claim>,
+    pub is_gated: bool,
     pub scheduling: Scheduling,
 }
 
@@ -68,6 +75,9 @@ impl Pod {
                 entry
             };
             spec["resourceClaims"] = self.claims.iter().enumerate().map(entry).collect();
+        }
+        if self.is_gated {
+            spec["schedulingGates"] = json!([{"name": "example.com/queue"}]);
         }
         if !tolerations.is_empty() {
             spec["tolerations"] = json!(tolerations);
@@ -136,7 +146,14 @@ impl Scheduling {
     }
 
     pub fn tolerates(&self, taint: &Taint) -> bool {
-        self.tolerations.iter().any(|toleration| toleration.tolerates(taint))
+        self.tolerations.iter().any(|toleration| toleration.may_tolerate(taint))
+    }
+
+    /// The same pod with only some of its tolerations.
+    pub fn keeping(&self, is_kept: impl Fn(&Toleration) -> bool) -> Self {
+        let mut scheduling = self.clone();
+        scheduling.tolerations.retain(is_kept);
+        scheduling
     }
 
     pub fn tolerates_all(&self, taints: &[Taint]) -> bool {
@@ -175,40 +192,5 @@ impl Term {
         self.match_expressions.len() + self.match_fields.len() > 0
             && self.match_expressions.iter().all(|requirement| requirement.matches(labels))
             && self.match_fields.iter().all(|field| name.is_none() || field.accepts(name))
-    }
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Toleration {
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub key: Option<String>,
-    pub operator: TolerationOperator,
-    #[serde(default, skip_serializing_if = "String::is_empty")]
-    pub value: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub effect: Option<Effect>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub enum TolerationOperator {
-    Equal,
-    Exists,
-}
-
-impl Toleration {
-    /// Tolerates this taint of a node, and no other.
-    pub fn of(taint: &Taint) -> Self {
-        Self {
-            key: Some(taint.key.into()),
-            operator: TolerationOperator::Equal,
-            value: taint.value.into(),
-            effect: Some(taint.effect),
-        }
-    }
-
-    fn tolerates(&self, taint: &Taint) -> bool {
-        self.key.as_ref().is_none_or(|key| key == taint.key)
-            && self.effect.is_none_or(|effect| effect == taint.effect)
-            && (self.operator == TolerationOperator::Exists || self.value == taint.value)
     }
 }

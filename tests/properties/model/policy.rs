@@ -59,6 +59,11 @@ impl Policy {
         self.mode_of(name) == Mode::Enforce
     }
 
+    pub fn enforces_anything(&self) -> bool {
+        self.control_plane.enabled && self.enforces(CONTROL_PLANE)
+            || self.pools.iter().any(|pool| self.enforces(&pool.name))
+    }
+
     /// The same policy with one mode throughout.
     pub fn in_mode(&self, mode: Mode) -> Self {
         let mut policy = Self { mode, ..self.clone() };
@@ -120,6 +125,10 @@ pub struct Pool {
     pub placement: Option<Placement>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub on_trespass: Option<OnTrespass>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub spill: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub keep_taints: Option<bool>,
 }
 
 impl Pool {
@@ -129,6 +138,14 @@ impl Pool {
 
     pub fn is_required(&self) -> bool {
         self.nodes.is_some() && self.placement != Some(Placement::Preferred)
+    }
+
+    /// The taints that its nodes may have: the listed ones, and the controller's substitutes.
+    pub fn possible_taints(&self) -> impl Iterator<Item = Taint> {
+        let is_kept = self.nodes.is_some() && self.keep_taints != Some(false);
+        let substitutes =
+            self.taints.iter().filter(move |_| is_kept).map(|taint| taint.substitute());
+        self.taints.iter().copied().chain(substitutes)
     }
 
     pub fn blocking_taints(&self) -> impl Iterator<Item = &Taint> {

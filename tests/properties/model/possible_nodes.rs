@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use itertools::iproduct;
 
-use super::{Effect, Labels, Node, Policy, Pool, ROLES, Scheduling, Taint};
+use super::{Effect, Labels, Node, Policy, Pool, ROLES, Scheduling, Taint, control_plane_labels};
 
 /// Each stands for all the values that nothing generated tells apart from it. Only `a` is compared
 /// as a number: `02` is 2 to `Gt` and `Lt`, but not to `In` and `NotIn`.
@@ -23,7 +23,7 @@ pub static WORKER_LABELS: LazyLock<Vec<Labels>> = LazyLock::new(|| {
 });
 
 /// Those, with each choice of roles. Pods may ask for the first two roles, so these also come together.
-static ALL_LABELS: LazyLock<Vec<Labels>> = LazyLock::new(|| {
+pub static ALL_LABELS: LazyLock<Vec<Labels>> = LazyLock::new(|| {
     let roles = [&[], &ROLES[..1], &ROLES[1..2], &ROLES[..2], &ROLES[2..3], &ROLES[3..]];
     let with_roles = |(roles, labels): (&[&'static str], &Labels)| {
         labels.clone().into_iter().chain(roles.iter().map(|role| (*role, ""))).collect()
@@ -90,4 +90,9 @@ pub fn selects_some_of(scheduling: &Scheduling, pool: &Pool) -> bool {
 /// Whether the pod tolerates some taint that this taint of a policy stands for.
 pub fn tolerates_some(scheduling: &Scheduling, listed: &Taint) -> bool {
     TAINT_VALUES.into_iter().any(|value| scheduling.tolerates(&listed.or_value(value)))
+}
+
+/// Whether the pod selects no node with one of the control-plane labels.
+pub fn excludes_a_control_plane_label(scheduling: &Scheduling) -> bool {
+    control_plane_labels().any(|label| !selects_some_with(scheduling, &[label]))
 }

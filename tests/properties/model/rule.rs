@@ -4,9 +4,6 @@ use serde::Serialize;
 
 use super::{Cluster, PodRequest, Selector};
 
-/// A resource of this name stands for a claim on the device class that follows.
-pub const DEVICE_CLASS_RESOURCE: &str = "deviceclass.resource.kubernetes.io/";
-
 type Globs = Vec<&'static str>;
 
 /// A field that is empty is left out.
@@ -41,6 +38,19 @@ impl Rule {
         *self == Self::in_every_namespace()
     }
 
+    /// Whether it is for some namespaces only.
+    pub fn names_namespaces(&self) -> bool {
+        self.namespace_selector.is_some() || !matches!(self.namespaces[..], [] | ["*"])
+    }
+
+    /// Whether it takes pods by their namespace alone, with or without their service account.
+    pub fn dedicates(&self) -> bool {
+        self.names_namespaces()
+            && self.pod_selector.is_none()
+            && self.resources.is_empty()
+            && self.device_classes.is_empty()
+    }
+
     pub fn matches(&self, cluster: &Cluster, request: &PodRequest) -> Option<bool> {
         let PodRequest { namespace, user, pod } = request;
         let known_fields_match = field_matches(&self.namespaces, [*namespace])
@@ -57,7 +67,7 @@ impl Rule {
 
     fn classes_match(&self, cluster: &Cluster, request: &PodRequest) -> Option<bool> {
         let resources = request.pod.requested_resources();
-        let implied = resources.filter_map(|name| name.strip_prefix(DEVICE_CLASS_RESOURCE));
+        let implied = resources.flat_map(|name| cluster.classes_behind(name));
         let claimed = request.pod.claims.iter().map(|claim| {
             let classes = claim.device_classes(cluster, request.namespace)?;
             Some(field_matches(&self.device_classes, classes.iter().copied()))
