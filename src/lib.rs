@@ -15,4 +15,4 @@ pub mod reports;
 pub mod scheduler;
 pub mod server;
 pub mod snapshot;
-mod supervisor;
+mod critical_tasks;

@@ -40,7 +40,7 @@ pub fn needed<'a>(context: &PodContext<'a>, placement: &MutatedPlacement<'a>) ->
             && !anonymous_reach.paths(target).is_empty()
             && (context.is_allowed(target) == Ok(true) || reach.paths(target).is_empty())
     };
-    let is_needed = anonymous_reach.candidate_targets(Mode::Warn).into_iter().any(needs_the_sender);
+    let is_needed = anonymous_reach.targets_to_check(Mode::Warn).into_iter().any(needs_the_sender);
     is_needed.then(|| serde_json::to_string(&record).ok()).flatten()
 }
 

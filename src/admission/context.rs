@@ -4,7 +4,7 @@
 use std::cell::OnceCell;
 use std::collections::BTreeSet;
 
-use super::checks::size::{self, ExceededLimit};
+use super::checks::input_limits::{self, ExceededLimit};
 use super::cluster_view::{ClusterView, LookupError};
 use super::{TemplateSource, UserInfo, admitted_for};
 use crate::api::{LabelSelector, ObjectName, Pod, PodResourceClaim, WorkMeter};
@@ -79,13 +79,13 @@ impl<'a> PodContext<'a> {
         origin: Origin<'a>,
     ) -> Result<Self, ExceededLimit> {
         let Context { policy, cluster, namespace } = context;
-        let resources = size::requested_resources(&pod.spec);
-        size::check_names(&pod.spec, &resources)?;
+        let resources = input_limits::requested_resources(&pod.spec);
+        input_limits::check_names(&pod.spec, &resources)?;
         let is_stored = matches!(origin, Origin::Binding(_) | Origin::Running);
         // A pod that has its node is judged by that alone, and can gain tolerations unseen.
         let is_bound = matches!(origin, Origin::Update(_)) && !pod.spec.node_name.is_empty();
         if !is_stored && !is_bound {
-            size::check_placement(&pod.spec)?;
+            input_limits::check_placement(&pod.spec)?;
         }
         let admitted_for = is_stored.then(|| admitted_for::read(pod)).flatten();
         let claims_devices = !pod.spec.resource_claims.is_empty()

@@ -19,14 +19,16 @@ use crate::policy::{Mode, Policy, ProtectedNodes};
 pub enum PendingMutation {
     /// The pod has not been through the mutating webhook, as with a workload's template.
     All,
-    /// It has, but that webhook does not route for a pool in `Audit`, or fence for one in `Warn`.
+    /// The pod was mutated, but without routing for pools in `Audit`, or fencing for those in `Warn`
+    /// and `Audit`.
     Withheld,
     /// The pod will not be mutated again, as on an update.
     None,
 }
 
 impl PendingMutation {
-    /// Whether the run for `mode` must play out a step that the webhook takes from `applied_from` up.
+    /// Whether the run for `mode` must simulate a step of mutation. The webhook performs that step only
+    /// for pools in `applied_from` or a stricter mode.
     fn is_due(self, mode: Mode, applied_from: Mode) -> bool {
         self == Self::All || self == Self::Withheld && mode < applied_from
     }
@@ -52,7 +54,7 @@ pub fn findings_where<'a>(
         if pending.is_due(mode, Mode::Enforce) {
             // These fences are only a precaution, so withholding them draws no finding.
             fencing::fence_pinned(context, &mut placement, mode);
-            let fenced = fencing::fence_all(context, &mut placement, mode, FenceScope::Blameless);
+            let fenced = fencing::fence_all(context, &mut placement, mode, FenceScope::PerPolicy);
             let is_withheld = |target: &ProtectedNodes<'_>| {
                 target.protection().mode == mode && mode < Mode::Enforce
             };

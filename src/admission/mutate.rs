@@ -75,7 +75,7 @@ pub(super) fn route_and_fence<'a>(context: &PodContext<'a>) -> (Verdict, Mutated
         routed.clear();
     }
     let fenced = match placement.pin {
-        None => fencing::fence_all(context, &mut placement, Mode::Enforce, FenceScope::Blameless),
+        None => fencing::fence_all(context, &mut placement, Mode::Enforce, FenceScope::PerPolicy),
         Some(_) => fencing::fence_pinned(context, &mut placement, Mode::Enforce),
     };
     let has_audited_pool = context.pools.iter().any(|pool| pool.protection.mode == Mode::Audit);

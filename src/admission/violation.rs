@@ -10,7 +10,7 @@ use crate::policy::{Pool, ProtectedNodes};
 pub enum Violation<'a> {
     Trespass(Trespass<'a>),
     /// It is not held to any of these, its `Required` pools.
-    Unconfined(Vec<CandidatePool<'a>>, Escape<'a>),
+    Unconfined(Vec<CandidatePool<'a>>, ConfinementGap<'a>),
     /// Whether it belongs to the pool depends on a look-up that failed.
     UndecidedRoute(&'a Pool, LookupError),
 }
@@ -35,7 +35,7 @@ pub enum TrespassCause<'a> {
 }
 
 /// How a pod gets out of its pools.
-pub enum Escape<'a> {
+pub enum ConfinementGap<'a> {
     /// Its selectors match other nodes too.
     Loose,
     /// Its selectors match none of their nodes.
@@ -66,7 +66,7 @@ impl<'a> Violation<'a> {
         use TrespassCause::{Undecided, Unfenceable};
         match self {
             Self::UndecidedRoute(..)
-            | Self::Unconfined(_, Escape::Unknown(_))
+            | Self::Unconfined(_, ConfinementGap::Unknown(_))
             | Self::Trespass(Trespass {
                 cause: Undecided(_) | Unfenceable(FenceObstacle::Unknown(_)),
                 ..

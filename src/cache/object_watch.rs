@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 use tokio::sync::watch;
 
 use super::watch_status::WatchStatus;
-use crate::supervisor;
+use crate::critical_tasks;
 
 /// A watch on one object, which holds its latest state.
 pub struct ObjectWatch<K> {
@@ -31,7 +31,7 @@ impl<K: Resource + Clone + DeserializeOwned + Debug + Send + Sync + 'static> Obj
         let (sender, state) = watch::channel(None);
         let (api, config) =
             (scope(client.clone()), Config::default().fields(&format!("metadata.name={name}")));
-        supervisor::spawn(resource, async move {
+        critical_tasks::spawn(resource, async move {
             let status = WatchStatus::new(resource);
             let (mut events, mut listed) = (pin!(status.events(client, scope, config)), None);
             while let Some(event) = events.next().await {

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 
 use super::process::ProcessArguments;
-use crate::controller::{self, ControllerSettings};
+use crate::controller::{self, ControllerOptions};
 
 pub fn run(arguments: &ProcessArguments) -> Result<()> {
     let _log = arguments.start_log();
@@ -13,7 +13,7 @@ pub fn run(arguments: &ProcessArguments) -> Result<()> {
         let client = cluster
             .client
             .context("the controller needs a cluster; run it in a pod, or give --kubeconfig")?;
-        controller::run(ControllerSettings { admin_listen: arguments.admin_listen, policy, client })
+        controller::run(ControllerOptions { admin_listen: arguments.admin_listen, policy, client })
             .await
     })
 }

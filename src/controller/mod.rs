@@ -18,11 +18,11 @@ use tokio::time::{Instant, sleep_until};
 
 use crate::api::{NodeSpec, ObjectKind, PartialObject};
 use crate::cache::{WatchStatus, discovery};
-use crate::metrics::{METRICS, Program};
+use crate::metrics::{METRICS, ProcessRole};
 use crate::policy::Policy;
 use crate::server::http::{admin, bind};
 use crate::server::{Lifecycle, PolicyLoader, PolicyLocation, Signals, StartupStep};
-use crate::supervisor;
+use crate::critical_tasks;
 use node_writer::NodeWriter;
 use taint_keeper::TaintKeeper;
 
@@ -30,24 +30,24 @@ use taint_keeper::TaintKeeper;
 const MAX_WRITES_AT_ONCE: usize = 16;
 
 /// How to run the controller.
-pub struct ControllerSettings {
+pub struct ControllerOptions {
     pub admin_listen: SocketAddr,
     pub policy: PolicyLocation,
     pub client: Client,
 }
 
 /// Runs until a signal.
-pub async fn run(settings: ControllerSettings) -> Result<()> {
+pub async fn run(settings: ControllerOptions) -> Result<()> {
     let policy_loader = PolicyLoader::open(settings.policy, None)?;
     let mut signals = Signals::listen()?;
     let socket = bind(settings.admin_listen, "--admin-listen").await?;
     tracing::info!(admin_listen = %socket.local_addr()?, version = env!("CARGO_PKG_VERSION"), "listening");
     let lifecycle = Arc::new(Lifecycle::waiting_for([StartupStep::Policy, StartupStep::Watches]));
-    supervisor::spawn("the probes", admin::serve(socket, lifecycle.clone(), Program::Controller));
+    critical_tasks::spawn("the probes", admin::serve(socket, lifecycle.clone(), ProcessRole::Controller));
     let taints = keep_taints(settings.client, policy_loader, &lifecycle);
     tokio::select! {
-        () = supervisor::supervised("the taints", taints) => Ok(()),
-        error = supervisor::failure() => Err(error),
+        () = critical_tasks::run_critical("the taints", taints) => Ok(()),
+        error = critical_tasks::failure() => Err(error),
         _ = signals.next() => Ok(()),
     }
 }

@@ -32,7 +32,7 @@ pub struct DecisionLabels {
 /// Every metric. The help texts in `Metrics::new` say what each one measures.
 /// Which of the two long-running commands a process is. Each exports only the metrics that it sets.
 #[derive(Clone, Copy)]
-pub enum Program {
+pub enum ProcessRole {
     Webhook,
     Controller,
 }
@@ -154,12 +154,12 @@ impl Metrics {
     }
 
     /// The program's metrics, in the OpenMetrics text format.
-    pub fn encode(&self, program: Program) -> Result<String, std::fmt::Error> {
+    pub fn encode(&self, role: ProcessRole) -> Result<String, std::fmt::Error> {
         let mut page = String::new();
         text::encode_registry(&mut page, &self.shared)?;
-        let registry = match program {
-            Program::Webhook => &self.webhook,
-            Program::Controller => &self.controller,
+        let registry = match role {
+            ProcessRole::Webhook => &self.webhook,
+            ProcessRole::Controller => &self.controller,
         };
         text::encode(&mut page, registry).map(|()| page)
     }

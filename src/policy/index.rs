@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 
-use super::inverted_index::{Field, InvertedIndex, Key, Keys, Positions};
+use super::inverted_index::{IndexField, InvertedIndex, Key, Keys, Positions};
 use super::{Condition, ConditionInput, NamePatterns, Pool, ProtectedNodes};
 use crate::api::{LabelSelector, Labels, Node, Operator, Toleration, TolerationOperator};
 
@@ -38,14 +38,14 @@ impl PoolIndex {
             (
                 pool.index,
                 taints
-                    .map(|taint| (Field::Taint, vec![Key::pair(taint.key, taint.value)]))
+                    .map(|taint| (IndexField::Taint, vec![Key::pair(taint.key, taint.value)]))
                     .collect(),
             )
         });
         let nodes = pools.iter().map(|pool| {
             (
                 pool.index,
-                pool.nodes.iter().flat_map(|nodes| label_keys(Field::NodeLabel, nodes)).collect(),
+                pool.nodes.iter().flat_map(|nodes| label_keys(IndexField::NodeLabel, nodes)).collect(),
             )
         });
         let namespaces = pools.iter().filter(|pool| pool.nodes.is_some()).flat_map(|pool| {
@@ -76,17 +76,17 @@ impl PoolIndex {
         found.extend(&self.routes.unindexed);
         for (field, bucket) in self.routes.buckets() {
             match field {
-                Field::Namespace => bucket.find(pod.namespace, None, found),
-                Field::Resource => {
+                IndexField::Namespace => bucket.find(pod.namespace, None, found),
+                IndexField::Resource => {
                     pod.resources.iter().for_each(|name| bucket.find(name, None, found))
                 }
-                Field::PodLabel => bucket.find_labels(pod.labels, found),
-                Field::Claim if pod.claims_devices => bucket.all(found),
-                Field::NamespaceLabel => match namespace_labels() {
+                IndexField::PodLabel => bucket.find_labels(pod.labels, found),
+                IndexField::Claim if pod.claims_devices => bucket.all(found),
+                IndexField::NamespaceLabel => match namespace_labels() {
                     Some(labels) => bucket.find_labels(labels, found),
                     None => bucket.all(found),
                 },
-                Field::Claim | Field::Taint | Field::NodeLabel => {}
+                IndexField::Claim | IndexField::Taint | IndexField::NodeLabel => {}
             }
         }
     }
@@ -100,10 +100,10 @@ impl PoolIndex {
         found: &mut Positions,
     ) {
         found.extend(&self.namespaces.unindexed);
-        if let Some(bucket) = self.namespaces.bucket(Field::Namespace) {
+        if let Some(bucket) = self.namespaces.bucket(IndexField::Namespace) {
             bucket.find(namespace, None, found);
         }
-        if let Some(bucket) = self.namespaces.bucket(Field::NamespaceLabel)
+        if let Some(bucket) = self.namespaces.bucket(IndexField::NamespaceLabel)
             && let Some(labels) = labels()
         {
             bucket.find_labels(labels, found);
@@ -113,7 +113,7 @@ impl PoolIndex {
     /// Adds the reserved pools whose blocking taints these tolerations may cover.
     pub fn by_tolerations(&self, tolerations: &[&Toleration<'_>], found: &mut Positions) {
         found.extend(&self.blocking_taints.unindexed);
-        let Some(bucket) = self.blocking_taints.bucket(Field::Taint) else { return };
+        let Some(bucket) = self.blocking_taints.bucket(IndexField::Taint) else { return };
         if tolerations.iter().any(|toleration| toleration.key.is_empty()) {
             return bucket.all(found);
         }
@@ -125,10 +125,10 @@ impl PoolIndex {
     /// Adds the pools whose labels the node may have, and the reserved ones whose taints it may.
     pub fn by_node(&self, node: &Node, found: &mut Positions) {
         found.extend(&self.nodes.unindexed);
-        if let Some(bucket) = self.nodes.bucket(Field::NodeLabel) {
+        if let Some(bucket) = self.nodes.bucket(IndexField::NodeLabel) {
             bucket.find_labels(&node.labels, found);
         }
-        if let Some(bucket) = self.blocking_taints.bucket(Field::Taint) {
+        if let Some(bucket) = self.blocking_taints.bucket(IndexField::Taint) {
             node.taints
                 .iter()
                 .filter(|taint| taint.effect.blocks())
@@ -140,24 +140,24 @@ impl PoolIndex {
 /// What a pod must have to meet the condition. No keys is always correct, and only slower.
 fn keys_of(condition: &Condition) -> Vec<Keys> {
     match condition {
-        Condition::Namespaces(names) => name_keys(Field::Namespace, names),
-        Condition::NamespaceSelector(selector) => label_keys(Field::NamespaceLabel, selector),
-        Condition::PodSelector(selector) => label_keys(Field::PodLabel, selector),
-        Condition::Resources(names) => name_keys(Field::Resource, names),
+        Condition::Namespaces(names) => name_keys(IndexField::Namespace, names),
+        Condition::NamespaceSelector(selector) => label_keys(IndexField::NamespaceLabel, selector),
+        Condition::PodSelector(selector) => label_keys(IndexField::PodLabel, selector),
+        Condition::Resources(names) => name_keys(IndexField::Resource, names),
         // A claim's class takes a look-up, so all that the index asks is that there be a claim.
-        Condition::DeviceClasses(_) => vec![(Field::Claim, vec![Key::pair("", None)])],
+        Condition::DeviceClasses(_) => vec![(IndexField::Claim, vec![Key::pair("", None)])],
         Condition::ServiceAccounts(_) | Condition::Users(_) | Condition::Groups(_) => Vec::new(),
     }
 }
 
-fn name_keys(field: Field, names: &NamePatterns) -> Vec<Keys> {
+fn name_keys(field: IndexField, names: &NamePatterns) -> Vec<Keys> {
     let prefix = |glob: String| Key::Prefix(glob.split('*').next().unwrap_or_default().to_owned());
     let keys = names.exact().map(|name| Key::pair(name, None)).chain(names.globs().map(prefix));
     Vec::from_iter((!names.is_everything()).then(|| (field, keys.collect())))
 }
 
 /// Only a requirement that a label be there gives something to look up.
-fn label_keys(field: Field, selector: &LabelSelector) -> Vec<Keys> {
+fn label_keys(field: IndexField, selector: &LabelSelector) -> Vec<Keys> {
     let keys = selector.requirements().iter().filter_map(|requirement| {
         let pair = |value: Option<&str>| Key::pair(&requirement.key, value);
         match requirement.operator {

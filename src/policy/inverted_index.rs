@@ -12,7 +12,7 @@ use crate::api::Labels;
 
 /// What a pod or a node can be looked up by. Between equally rare keys the earlier field wins.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub enum Field {
+pub enum IndexField {
     Namespace,
     Resource,
     PodLabel,
@@ -32,21 +32,21 @@ pub enum Key {
 }
 
 /// An item can match only what has one of these keys in this field.
-pub type Keys = (Field, Vec<Key>);
+pub type Keys = (IndexField, Vec<Key>);
 
 /// Positions of pools in the policy, which may repeat.
 pub type Positions = Vec<usize>;
 
 #[derive(Debug, Default)]
 pub struct InvertedIndex {
-    buckets: BTreeMap<Field, Bucket>,
+    buckets: BTreeMap<IndexField, FieldIndex>,
     /// Items with no key at all, which every look-up must include.
     pub unindexed: Positions,
 }
 
 /// The items that are stored under the keys of one field.
 #[derive(Debug, Default)]
-pub struct Bucket {
+pub struct FieldIndex {
     by_name: BTreeMap<String, ByValue>,
     by_prefix: BTreeMap<String, Positions>,
     prefix_lengths: BTreeSet<usize>,
@@ -87,16 +87,16 @@ impl InvertedIndex {
     }
 
     /// Each field that has items. A caller that matches on the field cannot forget one.
-    pub fn buckets(&self) -> impl Iterator<Item = (Field, &Bucket)> {
+    pub fn buckets(&self) -> impl Iterator<Item = (IndexField, &FieldIndex)> {
         self.buckets.iter().map(|(field, bucket)| (*field, bucket))
     }
 
-    pub fn bucket(&self, field: Field) -> Option<&Bucket> {
+    pub fn bucket(&self, field: IndexField) -> Option<&FieldIndex> {
         self.buckets.get(&field)
     }
 }
 
-impl Bucket {
+impl FieldIndex {
     fn insert(&mut self, key: Key, position: usize) {
         let positions = match key {
             Key::Pair(name, None) => &mut self.by_name.entry(name).or_default().any_value,

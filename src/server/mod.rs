@@ -23,8 +23,8 @@ pub use policy_loader::PolicyLocation;
 pub use reconcile::{Install, Webhooks};
 
 use crate::cache::ClusterCache;
-use crate::metrics::Program;
-use crate::supervisor::{self, supervised};
+use crate::metrics::ProcessRole;
+use crate::critical_tasks::{self, run_critical};
 use http::{Listener, admin, bind, webhook};
 pub(crate) use lifecycle::StartupStep;
 pub(crate) use policy_loader::PolicyLoader;
@@ -53,7 +53,7 @@ pub struct Settings {
 pub async fn run(settings: Settings) -> Result<()> {
     tokio::select! {
         outcome = serve(settings) => outcome,
-        error = supervisor::failure() => Err(error),
+        error = critical_tasks::failure() => Err(error),
     }
 }
 
@@ -77,8 +77,8 @@ async fn serve(settings: Settings) -> Result<()> {
             .chain(certificate_step)
             .chain(registration_step),
     ));
-    let probes = admin::serve(admin_socket, lifecycle.clone(), Program::Webhook);
-    supervisor::spawn("the probes", async {
+    let probes = admin::serve(admin_socket, lifecycle.clone(), ProcessRole::Webhook);
+    critical_tasks::spawn("the probes", async {
         probes.await;
         std::future::pending().await
     });
@@ -102,9 +102,9 @@ async fn serve(settings: Settings) -> Result<()> {
     // These parse policies and listings, so they run on this thread, which answers no review.
     let background = async {
         tokio::join!(
-            supervised("the watches", cache.watch()),
-            supervised("the policy", policy_loader.apply_changes(cache.clone())),
-            supervised(
+            run_critical("the watches", cache.watch()),
+            run_critical("the policy", policy_loader.apply_changes(cache.clone())),
+            run_critical(
                 "the webhook configurations",
                 reconcile_once_synced(&cache, &lifecycle, reconciler)
             ),

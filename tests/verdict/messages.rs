@@ -17,9 +17,14 @@ fn one_toleration_gives_one_line_that_starts_with_the_fix_and_names_the_usable_p
     assert_eq!(
         finding.to_string(),
         "Name the taints that this pod needs. spec.template.spec.tolerations[0] (any key, Exists) lets this pod onto \
-         control-plane nodes and the nodes of pools \"gpu\" and \"payments\". Namespace \"shop\" may use pool \"gpu\". \
+         control-plane nodes and the nodes of pools \"gpu\" and \"payments\". Only other pods of namespace \"shop\" may use pool \"gpu\". \
          If the pod needs those nodes, ask a cluster admin to add namespace \"shop\" to their allow lists."
     );
+}
+
+#[test]
+fn the_pools_that_the_namespace_may_use_are_named() {
+    cluster().create("shop", &pod(&[&tolerate("dedicated")])).denied(&["Namespace \"shop\" may use pool \"gpu\"."]);
 }
 
 #[test]

@@ -6,7 +6,7 @@
 use super::candidates::{self, CandidatePool};
 use crate::admission::context::PodContext;
 use crate::admission::placement::{MutatedPlacement, NodePin};
-use crate::admission::violation::{Escape, Violation};
+use crate::admission::violation::{ConfinementGap, Violation};
 use crate::policy::{Mode, Placement};
 
 /// One violation for each missing fact that a route depends on.
@@ -52,12 +52,12 @@ fn escape<'a>(
     context: &PodContext<'a>,
     placement: &MutatedPlacement<'a>,
     pools: &[CandidatePool<'a>],
-) -> Option<Escape<'a>> {
+) -> Option<ConfinementGap<'a>> {
     let mut named = placement.pin.iter().flat_map(NodePin::names);
     let by_name = named.find_map(|name| match context.cluster.node(name) {
         Ok(node) => (!pools.iter().any(|required| required.selects(node, placement.work)))
-            .then_some(Escape::Named(node)),
-        Err(error) => Some(Escape::Unknown(error)),
+            .then_some(ConfinementGap::Named(node)),
+        Err(error) => Some(ConfinementGap::Unknown(error)),
     });
     // A node that is named by affinity may leave the pool while the pod waits.
     if by_name.is_some() || matches!(placement.pin, Some(NodePin::Direct(_))) {
@@ -67,5 +67,5 @@ fn escape<'a>(
         return None;
     }
     let is_loose = pools.iter().any(|required| placement.affinity.overlaps(required.nodes));
-    Some(if is_loose { Escape::Loose } else { Escape::RuledOut })
+    Some(if is_loose { ConfinementGap::Loose } else { ConfinementGap::RuledOut })
 }

@@ -10,7 +10,7 @@
 
 use itertools::Itertools;
 
-use super::reach::{self, AccessPath, Destination, Reach};
+use super::reach::{self, AccessPath, ReachedNodes, Reach};
 use crate::admission::cluster_view::LookupError;
 use crate::admission::context::PodContext;
 use crate::admission::placement::{MutatedPlacement, NodePin};
@@ -37,7 +37,7 @@ pub enum FenceObstacle<'a> {
 #[derive(Clone, Copy, PartialEq)]
 pub enum FenceScope {
     /// Those that the policy says to fence, and those whose author is not to blame.
-    Blameless,
+    PerPolicy,
     /// Used to show an author the affinity that would do.
     Everyone,
 }
@@ -55,8 +55,8 @@ pub fn fence_all<'a>(
     if placement.pin.is_some() {
         return fenced;
     }
-    let mut targets = Reach::of(context, placement).candidate_targets(mode);
-    targets.retain(|&target| scope == FenceScope::Everyone || !is_needless(context, target));
+    let mut targets = Reach::of(context, placement).targets_to_check(mode);
+    targets.retain(|&target| scope == FenceScope::Everyone || !is_absent_control_plane(context, target));
     loop {
         let fenced_before = fenced.len();
         targets.retain(|&target| {
@@ -77,9 +77,8 @@ pub fn fence_all<'a>(
     }
 }
 
-/// Fences a pod that names its nodes by affinity off whatever it could reach if one of them were
-/// relabelled while it waits. It is judged by what those nodes are now, so blame plays no part, and
-/// a fence that would exclude one of them is left out.
+/// A pod that is pinned by affinity may wait while its node is relabelled into a protected pool. This
+/// fences it off such pools now, whoever is to blame, except where that would exclude a node it names.
 pub fn fence_pinned<'a>(
     context: &PodContext<'a>,
     placement: &mut MutatedPlacement<'a>,
@@ -92,13 +91,13 @@ pub fn fence_pinned<'a>(
     }
     let unpinned = MutatedPlacement { pin: None, ..placement.clone() };
     let reach = Reach::of(context, &unpinned);
-    let mut fenced = reach.candidate_targets(mode);
+    let mut fenced = reach.targets_to_check(mode);
     fenced.retain(|&target| {
-        if is_needless(context, target) || context.is_allowed(target) != Ok(false) {
+        if is_absent_control_plane(context, target) || context.is_allowed(target) != Ok(false) {
             return false;
         }
         let mut is_fenced = false;
-        for nodes in labels(&reach.paths(target)) {
+        for nodes in selectors_to_exclude(&reach.paths(target)) {
             if placement.affinity.overlaps(nodes)
                 && context.cluster.work.spend(named.len() * WorkMeter::LOOKUP)
                 && !named.iter().any(|node| nodes.matches(&node.labels))
@@ -114,7 +113,7 @@ pub fn fence_pinned<'a>(
 
 /// A cluster that shows no control-plane node gets no fence around it, since Karpenter provisions for
 /// no pod whose affinity names a `node-role` label. If one joins, the binding is denied.
-pub fn is_needless(context: &PodContext<'_>, target: ProtectedNodes<'_>) -> bool {
+pub fn is_absent_control_plane(context: &PodContext<'_>, target: ProtectedNodes<'_>) -> bool {
     matches!(target, ProtectedNodes::ControlPlane(_))
         && matches!(context.cluster.node_index(), Ok(Some(nodes)) if nodes.control_plane().len() == 0)
 }
@@ -127,18 +126,18 @@ pub fn fence<'a>(
     paths: &[AccessPath<'a>],
     scope: FenceScope,
 ) -> Result<RequiredNodeAffinity<'a>, FenceObstacle<'a>> {
-    if scope == FenceScope::Blameless && is_to_blame(context, affinity, target, paths) {
+    if scope == FenceScope::PerPolicy && is_to_blame(context, affinity, target, paths) {
         return Err(FenceObstacle::Blame);
     }
     for path in paths {
         match &path.to {
-            Destination::Labelled(_) | Destination::Mistainted(_) => {}
-            Destination::Unlabelled(node) => return Err(FenceObstacle::Unlabelled(node)),
-            Destination::Named(node) => return Err(FenceObstacle::Named(node)),
-            Destination::Unknown(error) => return Err(FenceObstacle::Unknown(error.clone())),
+            ReachedNodes::Labelled(_) | ReachedNodes::Mistainted(_) => {}
+            ReachedNodes::Unlabelled(node) => return Err(FenceObstacle::Unlabelled(node)),
+            ReachedNodes::Named(node) => return Err(FenceObstacle::Named(node)),
+            ReachedNodes::Unknown(error) => return Err(FenceObstacle::Unknown(error.clone())),
         }
     }
-    let fenced = labels(paths).try_fold(affinity.clone(), |so_far, nodes| so_far.without(nodes));
+    let fenced = selectors_to_exclude(paths).try_fold(affinity.clone(), |so_far, nodes| so_far.without(nodes));
     let fenced = fenced.map_err(FenceObstacle::Affinity)?;
     if leaves_no_listed_node(context, affinity, &fenced) {
         return Err(FenceObstacle::Affinity(FenceError::NoNodeLeft));
@@ -147,9 +146,9 @@ pub fn fence<'a>(
 }
 
 /// The selectors to exclude, each once.
-pub fn labels<'a>(paths: &[AccessPath<'a>]) -> impl Iterator<Item = &'a LabelSelector> {
+pub fn selectors_to_exclude<'a>(paths: &[AccessPath<'a>]) -> impl Iterator<Item = &'a LabelSelector> {
     let selectors = paths.iter().filter_map(|path| match path.to {
-        Destination::Labelled(nodes) | Destination::Mistainted(nodes) => Some(nodes),
+        ReachedNodes::Labelled(nodes) | ReachedNodes::Mistainted(nodes) => Some(nodes),
         _ => None,
     });
     selectors.unique_by(|nodes| std::ptr::from_ref(*nodes))
@@ -157,7 +156,7 @@ pub fn labels<'a>(paths: &[AccessPath<'a>]) -> impl Iterator<Item = &'a LabelSel
 
 /// Whether routing or Kubernetes would add a toleration for this taint, had the author written
 /// none.
-pub fn is_added_for_it(context: &PodContext<'_>, taint: TaintPattern<'_>) -> bool {
+pub fn is_tolerated_automatically(context: &PodContext<'_>, taint: TaintPattern<'_>) -> bool {
     let mut routed = context
         .pools
         .iter()
@@ -175,8 +174,8 @@ fn is_for_extended_resource(context: &PodContext<'_>, taint: TaintPattern<'_>) -
         && context.names_resource(taint.key)
 }
 
-/// Whether the author chose to come: the policy says `Deny`, and a toleration of their own opens
-/// the way. Excluding one control-plane label shows that they meant to stay off.
+/// True if the policy says `Deny` and the author wrote a toleration that opens these nodes. An author
+/// who excluded any control-plane label is not blamed for reaching the control plane.
 fn is_to_blame(
     context: &PodContext<'_>,
     affinity: &RequiredNodeAffinity<'_>,
@@ -184,11 +183,11 @@ fn is_to_blame(
     paths: &[AccessPath<'_>],
 ) -> bool {
     let meant_to_keep_off = matches!(target, ProtectedNodes::ControlPlane(control_plane) if reach::excludes_a_role(affinity, control_plane));
-    let labelled = paths.iter().filter(|path| matches!(path.to, Destination::Labelled(_)));
+    let labelled = paths.iter().filter(|path| matches!(path.to, ReachedNodes::Labelled(_)));
     let mut taints = labelled.flat_map(|path| &path.taints);
     target.protection().on_trespass == OnTrespass::Deny
         && !meant_to_keep_off
-        && !taints.all(|taint| is_added_for_it(context, *taint))
+        && !taints.all(|taint| is_tolerated_automatically(context, *taint))
 }
 
 /// Whether the pod lists its nodes by hostname and the fence takes them all. Any other pod may

@@ -1,15 +1,16 @@
-//! The checks, one to a file. Each is a pure function of a pod's context and its placement.
+//! The rules of placement, one to a file, with no I/O. `trespass` and `confinement` find violations,
+//! `routing` and `fencing` change a placement, and the rest answer questions for those four.
 //!
-//! Each takes a `mode`, and treats the pools in that mode or a stricter one as enforced.
+//! A function that takes a `mode` treats the pools in that mode or a stricter one as enforced.
 //! `admission::modes` says why.
 
 pub mod candidates;
 pub mod confinement;
 pub mod fencing;
-pub mod present_nodes;
+pub mod existing_nodes;
 pub mod reach;
 pub mod routing;
-pub mod size;
+pub mod input_limits;
 pub mod trespass;
 
 use super::context::PodContext;

@@ -4,7 +4,7 @@
 //! Reads `tolerations`, `nodeSelector`, node affinity and `schedulingGates`.
 
 use super::candidates::{self, CandidatePool};
-use super::present_nodes;
+use super::existing_nodes;
 use crate::admission::context::PodContext;
 use crate::admission::defaults::is_default;
 use crate::admission::placement::{MutatedPlacement, NodePin};
@@ -82,7 +82,7 @@ fn confine<'a>(
         && (first.pool.spills
             || context.pod.spec.is_gated()
             || placement.pin.is_some()
-            || present_nodes::select_away_from(context, &placement.affinity, first));
+            || existing_nodes::select_away_from(context, &placement.affinity, first));
     if needs_them_all
         && let Some(affinity) = placement.affinity.within(&CandidatePool::selectors(&open))
     {
@@ -133,8 +133,8 @@ fn prefer<'a>(
         .collect();
     let is_usable = |candidate: &&CandidatePool<'_>| {
         open.len() == 1
-            || !present_nodes::exist_in(context, **candidate)
-            || !present_nodes::select_away_from(context, &placement.affinity, **candidate)
+            || !existing_nodes::exist_in(context, **candidate)
+            || !existing_nodes::select_away_from(context, &placement.affinity, **candidate)
     };
     let chosen = *open.iter().find(is_usable).or(open.first())?;
     if let Placement::Preferred { weight } = chosen.pool.placement {

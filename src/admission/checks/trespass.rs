@@ -23,18 +23,18 @@ pub fn check<'a>(
         let cause = match context.is_allowed(target) {
             Ok(true) => return None,
             Ok(false) => {
-                fencing::fence(context, &placement.affinity, target, &paths, FenceScope::Blameless)
+                fencing::fence(context, &placement.affinity, target, &paths, FenceScope::PerPolicy)
                     .map_or_else(TrespassCause::Unfenceable, |_| TrespassCause::Unfenced)
             }
             Err(error) => TrespassCause::Undecided(error),
         };
-        if matches!(cause, TrespassCause::Unfenced) && fencing::is_needless(context, target) {
+        if matches!(cause, TrespassCause::Unfenced) && fencing::is_absent_control_plane(context, target) {
             return None;
         }
         let is_blamed = matches!(cause, TrespassCause::Unfenceable(FenceObstacle::Blame));
         let taints = paths.iter().flat_map(|path| path.taints.iter().copied());
         let taints: Vec<_> = taints
-            .filter(|taint| !(is_blamed && fencing::is_added_for_it(context, *taint)))
+            .filter(|taint| !(is_blamed && fencing::is_tolerated_automatically(context, *taint)))
             .collect();
         placement.work.spend(100 + placement.tolerations.len() * (taints.len() + 2));
         let tolerations = placement.tolerations.iter().copied().enumerate();
@@ -45,9 +45,9 @@ pub fn check<'a>(
                     taints.iter().any(|taint| toleration.may_tolerate(*taint))
                 })
                 .collect(),
-            labels: fencing::labels(&paths).collect(),
+            labels: fencing::selectors_to_exclude(&paths).collect(),
             cause,
         }))
     };
-    reach.candidate_targets(mode).into_iter().filter_map(trespass).collect()
+    reach.targets_to_check(mode).into_iter().filter_map(trespass).collect()
 }

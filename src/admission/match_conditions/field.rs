@@ -24,7 +24,7 @@ const MAX_LABEL_LENGTH: usize = 317 + 1 + 63;
 
 /// In the order in which a rule tests them, which is cheapest first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub(super) enum Field<'p> {
+pub(super) enum CelField<'p> {
     Namespace,
     ServiceAccount,
     User,
@@ -42,7 +42,7 @@ pub(super) enum Field<'p> {
     Resource,
 }
 
-impl Field<'_> {
+impl CelField<'_> {
     pub fn subject(self) -> Subject {
         let (max_count, max_length, may_be_longer) = match self {
             Self::Namespace | Self::Label(_) | Self::Claim | Self::ChangedLabelKey => {

@@ -9,14 +9,15 @@
 //! 2. It reaches protected nodes where it is not allowed. `reach` over-approximates what it
 //!    reaches, and takes away only what `allow` rules surely cover.
 //!
-//! Besides, a pod that brings or changes the record of whom it was admitted for is always sent.
+//! Besides, a pod that brings or changes the annotation `poolguard.dev/admitted-for` is always sent.
+//! An entry, below, is one item of a configuration's `webhooks`.
 //!
 //! Whatever CEL cannot see, or `budget` has no room for, is replaced by a test that calls for more
 //! pods. `tests/install/match_conditions.rs` compares the outcomes with and without these
 //! conditions on a real API server.
 
 mod budget;
-mod by_label;
+mod by_namespace_label;
 mod cel;
 mod field;
 mod name_set;
@@ -24,24 +25,24 @@ mod reach;
 mod rule;
 mod rule_set;
 
-pub use by_label::MAX_LABEL_ENTRIES;
+pub use by_namespace_label::MAX_LABEL_ENTRIES;
 pub use cel::Cel;
 
 use super::{ExtendedResourceNames, NodeIndex};
 use crate::api::{ADMITTED_FOR_ANNOTATION, CustomKinds, Requirement};
 use crate::policy::{Mode, Policy};
 use budget::{Part, Shrinkable};
-use by_label::RoutesByEntry;
+use by_namespace_label::RoutesByEntry;
 use cel::Approximation;
-use field::Field;
+use field::CelField;
 use name_set::NameSet;
-use reach::Trespass;
+use reach::MayTrespassTest;
 use rule::RuleTests;
 use rule_set::RuleSet;
 
 /// A condition on pods is written to both configurations.
 const POD_ENTRIES: usize = 2;
-/// Those, and the entries for the record, for workloads and for both kinds of binding.
+/// Those, and the entries for that annotation, for workloads and for both kinds of binding.
 const ENTRIES_THAT_SKIP_EXEMPT: usize = POD_ENTRIES + 4;
 
 /// When each webhook must be called.
@@ -92,7 +93,7 @@ impl MatchConditions {
         let RoutesByEntry { main, labelled, lacks_entries } =
             RoutesByEntry::new(policy, device_classes);
         let mut routed = Part::new(main, POD_ENTRIES);
-        let mut trespass = Part::new(Trespass::new(policy, node_index), POD_ENTRIES);
+        let mut trespass = Part::new(MayTrespassTest::new(policy, node_index), POD_ENTRIES);
         let mut labelled: Vec<_> =
             labelled.into_iter().map(|routes| Part::new(routes, POD_ENTRIES)).collect();
         let routes = policy.pools.iter().flat_map(|pool| &pool.route);
@@ -100,7 +101,7 @@ impl MatchConditions {
             Part::new(RuleSet::at_least(routes.filter_map(RuleTests::of_relabelling)), 1);
         let mut named_user = Part::new(named_users(policy), 1);
         let mut reach = (named_user.cel != Cel::Constant(false))
-            .then(|| Part::new(Trespass::ignoring_allow_rules(policy, node_index), 1));
+            .then(|| Part::new(MayTrespassTest::ignoring_allow_rules(policy, node_index), 1));
         // The many entries by label get a part of their own, so that they shrink no other's list.
         let [mut not_exempt, mut not_exempt_by_label] =
             [ENTRIES_THAT_SKIP_EXEMPT, POD_ENTRIES * labelled.len()]
@@ -123,8 +124,8 @@ impl MatchConditions {
         let sends_every_pod = may_be_affected == Cel::Constant(true);
         let spare_per_entry = spare_weight / (POD_ENTRIES * labelled.len()).max(1);
         let by_label = labelled.into_iter().filter(|_| !sends_every_pod).map(|part| {
-            // A pod that two entries send is warned, logged and counted twice. Without room for the
-            // main entry's whole test, the one for pods that have been routed prevents most of that.
+            // A pod that the main entry sends is left out, or it would be reported twice. If that
+            // test is too large to repeat, only pods that tolerate this entry's taints are.
             let fits = |test: &Cel| test.weight() <= spare_per_entry;
             let sent_by_main = Some(&may_be_affected)
                 .filter(|whole| fits(whole))
@@ -203,19 +204,19 @@ impl PodConditions {
 
 impl Shrinkable for NotExempt<'_> {
     fn shrink(&mut self, max_bytes: usize) -> bool {
-        self.0.shrink(max_bytes, Field::Namespace.subject(), Approximation::Under)
+        self.0.shrink(max_bytes, CelField::Namespace.subject(), Approximation::Under)
     }
 
     fn to_cel(&self) -> Cel {
-        Field::Namespace.to_cel(&self.0, Approximation::Under).not()
+        CelField::Namespace.to_cel(&self.0, Approximation::Under).not()
     }
 }
 
 /// True of every request whose sender a `users` or `groups` rule names.
 fn named_users(policy: &Policy) -> RuleSet<'_> {
     RuleSet::at_least([
-        RuleTests::of_field(Field::User, (&policy.named_users).into()),
-        RuleTests::of_field(Field::Group, (&policy.named_groups).into()),
+        RuleTests::of_field(CelField::User, (&policy.named_users).into()),
+        RuleTests::of_field(CelField::Group, (&policy.named_groups).into()),
     ])
 }
 

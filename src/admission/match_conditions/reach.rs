@@ -17,7 +17,7 @@ const TOLERATIONS: &str = "object.spec.?tolerations.orValue([])";
 /// Empty for a toleration of every key.
 const KEY: &str = "t.?key.orValue('')";
 const TERMS: &str = "object.spec.?affinity.?nodeAffinity.?requiredDuringSchedulingIgnoredDuringExecution.?nodeSelectorTerms";
-/// Stands among the keys for naming a node by affinity. No taint can have it.
+/// A stand-in taint key for a pod that names its node by affinity. No real key is `/`.
 const BY_NAME: &str = "/";
 
 /// A pod with more of either counts as reaching what they could lead to.
@@ -35,7 +35,7 @@ const KEYS: Subject = Subject {
 };
 
 /// True of every pod that can reach protected nodes where it is not surely allowed.
-pub(super) struct Trespass<'a> {
+pub(super) struct MayTrespassTest<'a> {
     groups: Vec<NodeGroup<'a>>,
 }
 
@@ -51,7 +51,7 @@ struct NodeGroup<'a> {
     is_open_by_name: bool,
 }
 
-impl<'a> Trespass<'a> {
+impl<'a> MayTrespassTest<'a> {
     pub fn new(policy: &'a Policy, node_index: &'a NodeIndex) -> Self {
         let groups = policy.protected_nodes().map(|target| NodeGroup::new(target, node_index));
         Self::of(groups.filter(|group| !group.allowed.is_always_true()))
@@ -94,7 +94,7 @@ impl<'a> Trespass<'a> {
     }
 }
 
-impl Shrinkable for Trespass<'_> {
+impl Shrinkable for MayTrespassTest<'_> {
     /// Groups that are merged keep the `allow` rules that they share.
     fn shrink(&mut self, max_bytes: usize) -> bool {
         let merged_size = self.groups.len().div_ceil((max_bytes / BYTES_PER_GROUP).max(1));

@@ -7,7 +7,7 @@
 use std::collections::BTreeMap;
 
 use super::cel::{Approximation, Cel};
-use super::field::Field;
+use super::field::CelField;
 use super::name_set::NameSet;
 use crate::admission::ExtendedResourceNames;
 use crate::admission::context::DEVICE_CLASS_RESOURCE;
@@ -21,13 +21,13 @@ const MAX_LABEL_TESTS: usize = 4;
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(super) struct RuleTests<'p> {
     /// Each field has one of its names.
-    pub required: BTreeMap<Field<'p>, NameSet<'p>>,
+    pub required: BTreeMap<CelField<'p>, NameSet<'p>>,
     /// Each field has none of its names.
-    pub excluded: BTreeMap<Field<'p>, NameSet<'p>>,
+    pub excluded: BTreeMap<CelField<'p>, NameSet<'p>>,
 }
 
 impl<'p> RuleTests<'p> {
-    pub fn of_field(field: Field<'p>, names: NameSet<'p>) -> Self {
+    pub fn of_field(field: CelField<'p>, names: NameSet<'p>) -> Self {
         Self { required: [(field, names)].into(), ..Self::default() }
     }
 
@@ -36,12 +36,12 @@ impl<'p> RuleTests<'p> {
         let (mut tests, mut wanted_classes) = (Self::default(), None);
         for condition in rule.conditions() {
             match condition {
-                Condition::Namespaces(names) => tests.require(Field::Namespace, names),
-                Condition::ServiceAccounts(names) => tests.require(Field::ServiceAccount, names),
-                Condition::Users(names) => tests.require(Field::User, names),
-                Condition::Groups(names) => tests.require(Field::Group, names),
+                Condition::Namespaces(names) => tests.require(CelField::Namespace, names),
+                Condition::ServiceAccounts(names) => tests.require(CelField::ServiceAccount, names),
+                Condition::Users(names) => tests.require(CelField::User, names),
+                Condition::Groups(names) => tests.require(CelField::Group, names),
                 // The amount is not read, and zero is no request.
-                Condition::Resources(names) => tests.require(Field::Resource, names),
+                Condition::Resources(names) => tests.require(CelField::Resource, names),
                 Condition::PodSelector(selector) => {
                     for requirement in selector.requirements().iter().take(MAX_LABEL_TESTS) {
                         tests.require_label(requirement);
@@ -53,7 +53,7 @@ impl<'p> RuleTests<'p> {
             }
         }
         let Some(classes) =
-            wanted_classes.filter(|_| !tests.required.contains_key(&Field::Resource))
+            wanted_classes.filter(|_| !tests.required.contains_key(&CelField::Resource))
         else {
             return vec![tests];
         };
@@ -62,8 +62,8 @@ impl<'p> RuleTests<'p> {
         let named = wanted.filter_map(|(_, resource)| resource.clone());
         let extended = NameSet::from_iter(named.chain([format!("{DEVICE_CLASS_RESOURCE}*")]));
         vec![
-            tests.clone().and(Field::Claim, NameSet::everything()),
-            tests.and(Field::Resource, extended),
+            tests.clone().and(CelField::Claim, NameSet::everything()),
+            tests.and(CelField::Resource, extended),
         ]
     }
 
@@ -72,10 +72,10 @@ impl<'p> RuleTests<'p> {
         let mut tests = Self::default();
         for condition in rule.conditions() {
             match condition {
-                Condition::Namespaces(names) => tests.require(Field::Namespace, names),
-                Condition::ServiceAccounts(names) => tests.require(Field::ServiceAccount, names),
-                Condition::Users(names) => tests.require(Field::User, names),
-                Condition::Groups(names) => tests.require(Field::Group, names),
+                Condition::Namespaces(names) => tests.require(CelField::Namespace, names),
+                Condition::ServiceAccounts(names) => tests.require(CelField::ServiceAccount, names),
+                Condition::Users(names) => tests.require(CelField::User, names),
+                Condition::Groups(names) => tests.require(CelField::Group, names),
                 Condition::NamespaceSelector(_)
                 | Condition::PodSelector(_)
                 | Condition::Resources(_)
@@ -100,12 +100,12 @@ impl<'p> RuleTests<'p> {
             | Condition::Groups(_) => None,
         })?;
         let keys = selector.requirements().iter().map(|requirement| &*requirement.key).collect();
-        let mut tests = Self::of_field(Field::ChangedLabelKey, keys);
-        rule.namespaces().inspect(|names| tests.require(Field::Namespace, names));
+        let mut tests = Self::of_field(CelField::ChangedLabelKey, keys);
+        rule.namespaces().inspect(|names| tests.require(CelField::Namespace, names));
         Some(tests)
     }
 
-    pub fn and(mut self, field: Field<'p>, names: NameSet<'p>) -> Self {
+    pub fn and(mut self, field: CelField<'p>, names: NameSet<'p>) -> Self {
         self.required.insert(field, names);
         self
     }
@@ -116,8 +116,8 @@ impl<'p> RuleTests<'p> {
         Cel::all(required.chain(excluded))
     }
 
-    fn require(&mut self, field: Field<'p>, patterns: &'p NamePatterns) {
-        let always_has_a_name = matches!(field, Field::Namespace | Field::ServiceAccount);
+    fn require(&mut self, field: CelField<'p>, patterns: &'p NamePatterns) {
+        let always_has_a_name = matches!(field, CelField::Namespace | CelField::ServiceAccount);
         if always_has_a_name && patterns.is_everything() {
             return;
         }
@@ -138,6 +138,6 @@ impl<'p> RuleTests<'p> {
             // A label selector has none of these.
             Operator::Gt | Operator::Lt | Operator::Unknown(_) => return,
         };
-        tests.entry(Field::Label(&requirement.key)).or_insert(names);
+        tests.entry(CelField::Label(&requirement.key)).or_insert(names);
     }
 }

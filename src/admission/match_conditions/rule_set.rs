@@ -18,7 +18,7 @@ use itertools::Itertools;
 
 use super::budget::Shrinkable;
 use super::cel::{Approximation, Cel};
-use super::field::Field;
+use super::field::CelField;
 use super::name_set::NameSet;
 use super::rule::RuleTests;
 use crate::policy::Rule;
@@ -135,7 +135,7 @@ impl Shrinkable for RuleSet<'_> {
         let mut changed = self.limit_rules((max_bytes / BYTES_PER_RULE).clamp(1, MAX_RULES));
         for rule in &mut self.rules {
             let is_too_long = |names: &NameSet<'_>| names.bytes() > max_bytes;
-            if rule.required.get(&Field::LabelPair).is_some_and(is_too_long) {
+            if rule.required.get(&CelField::LabelPair).is_some_and(is_too_long) {
                 keep_label_keys(rule);
                 changed = true;
             }
@@ -152,11 +152,11 @@ impl Shrinkable for RuleSet<'_> {
     fn to_cel(&self) -> Cel {
         let mut by_namespaces = IndexMap::<_, Vec<_>>::new();
         for mut rule in self.rules.iter().cloned() {
-            let namespaces = rule.required.remove(&Field::Namespace);
+            let namespaces = rule.required.remove(&CelField::Namespace);
             by_namespaces.entry(namespaces).or_default().push(rule.to_cel(self.errs));
         }
         let tests = by_namespaces.into_iter().map(|(namespaces, rules)| {
-            let is_within = namespaces.map(|names| Field::Namespace.to_cel(&names, self.errs));
+            let is_within = namespaces.map(|names| CelField::Namespace.to_cel(&names, self.errs));
             Cel::all(is_within.into_iter().chain([Cel::any(rules)]))
         });
         Cel::any(tests.sorted_by_key(Cel::cost))
@@ -166,14 +166,14 @@ impl Shrinkable for RuleSet<'_> {
 /// Keeps the label with the most values, since that one tells the merged routes apart.
 fn keep_one_label(rule: &mut RuleTests<'_>) {
     rule.excluded.clear();
-    let labels = rule.required.extract_if(.., |field, _| matches!(field, Field::Label(_)));
+    let labels = rule.required.extract_if(.., |field, _| matches!(field, CelField::Label(_)));
     let kept = labels.max_by_key(|(_, values)| (!values.has_globs(), values.iter().count()));
-    let Some((Field::Label(key), values)) = kept else { return };
+    let Some((CelField::Label(key), values)) = kept else { return };
     if values.has_globs() {
-        rule.required.insert(Field::LabelKey, NameSet::from_iter([key]));
+        rule.required.insert(CelField::LabelKey, NameSet::from_iter([key]));
     } else {
         let pairs = values.iter().map(|value| format!("{key}={value}"));
-        rule.required.insert(Field::LabelPair, pairs.collect());
+        rule.required.insert(CelField::LabelPair, pairs.collect());
     }
 }
 
@@ -183,7 +183,7 @@ fn keep_one_field(rule: &mut RuleTests<'_>) {
 }
 
 fn keep_label_keys(rule: &mut RuleTests<'_>) {
-    let pairs = rule.required.remove(&Field::LabelPair).unwrap_or_default();
+    let pairs = rule.required.remove(&CelField::LabelPair).unwrap_or_default();
     let keys = pairs.iter().filter_map(|pair| Some(pair.split_once('=')?.0)).dedup();
-    rule.required.insert(Field::LabelKey, keys.map(str::to_owned).collect());
+    rule.required.insert(CelField::LabelKey, keys.map(str::to_owned).collect());
 }

@@ -8,11 +8,11 @@ use itertools::Itertools;
 use serde_json::json;
 
 use super::checks::candidates::CandidatePool;
-use super::checks::size::ExceededLimit;
+use super::checks::input_limits::ExceededLimit;
 use super::cluster_view::{Lookup, LookupError, LookupFailure};
 use super::context::{Origin, PodContext};
 use super::placement::MutatedPlacement;
-use super::violation::{Escape, Violation};
+use super::violation::{ConfinementGap, Violation};
 use super::{Finding, Reason, Severity, patch};
 use crate::api::{ADMITTED_FOR_ANNOTATION, Node, NodeAffinity};
 use crate::policy::{Pool, ProtectedNodes};
@@ -194,7 +194,7 @@ pub fn daemon_set_lacks_tolerations(
 fn unconfined(
     context: &PodContext<'_>,
     pools: &[CandidatePool<'_>],
-    escape: &Escape<'_>,
+    escape: &ConfinementGap<'_>,
 ) -> Sentences {
     let spec = spec_path(context.origin);
     let with_labels = |required: &CandidatePool<'_>| match required.nodes.to_string() {
@@ -205,21 +205,21 @@ fn unconfined(
     };
     let names = short_list(pools.iter().map(with_labels), "or");
     match escape {
-        Escape::Loose => (
+        ConfinementGap::Loose => (
             format!("{spec}.affinity does not keep this pod to {names}, where it must run."),
             "Require the pool's labels in every node affinity term.".into(),
         ),
-        Escape::RuledOut => (
+        ConfinementGap::RuledOut => (
             format!(
                 "{spec}.nodeSelector or {spec}.affinity rules out {names}, where this pod must run."
             ),
             "Remove the selector that conflicts.".into(),
         ),
-        Escape::Named(node) => (
+        ConfinementGap::Named(node) => (
             format!("{}, outside {names}, where it must run.", puts_on(context, node)),
             "Choose one of the pool's nodes, or leave the choice to the scheduler.".into(),
         ),
-        Escape::Unknown(error) => unknown_nodes(context, error),
+        ConfinementGap::Unknown(error) => unknown_nodes(context, error),
     }
 }
 

@@ -124,7 +124,7 @@ pub fn describe(
     };
     Some((
         sentences,
-        format!("{}{}", usable_pools(context), request_to_an_admin(context, trespasses)),
+        format!("{}{}", usable_pools(context, trespasses), request_to_an_admin(context, trespasses)),
     ))
 }
 
@@ -155,25 +155,27 @@ fn exclusion(trespasses: &[&Trespass<'_>]) -> String {
     format!("({text})")
 }
 
-/// A sentence and a space, or nothing if the policy has no pool of nodes.
-fn usable_pools(context: &PodContext<'_>) -> String {
+/// Which pools the namespace may use, and which of those this pod does not qualify for. Each sentence
+/// ends in a space.
+fn usable_pools(context: &PodContext<'_>, trespasses: &[&Trespass<'_>]) -> String {
     let PodContext { policy, cluster, namespace, .. } = *context;
     let mut usable = Context { policy, cluster, namespace }.pools_open_to_some_pod();
-    let shown: Vec<_> = usable.by_ref().take(MAX_ITEMS_SHOWN).map(|pool| &*pool.name).collect();
-    let namespace = Text::from(namespace);
-    match (shown.is_empty(), usable.next()) {
-        (true, _) if policy.pools.iter().any(|pool| pool.is_reserved()) => {
-            format!("Namespace \"{namespace}\" may use no reserved pool. ")
-        }
-        (true, _) => String::new(),
-        (false, None) => {
-            format!("Namespace \"{namespace}\" may use {}. ", named_pools(shown.into_iter()))
-        }
-        (false, Some(_)) => format!(
-            "Namespace \"{namespace}\" may use {}, among others. ",
-            named_pools(shown.into_iter())
-        ),
+    let is_denied = |name: &&str| trespasses.iter().any(|trespass| trespass.target.name() == *name);
+    let (for_other_pods, for_this_one): (Vec<_>, Vec<_>) =
+        usable.by_ref().take(MAX_ITEMS_SHOWN).map(|pool| &*pool.name).partition(is_denied);
+    let (namespace, more) = (Text::from(namespace), usable.next().map_or("", |_| ", among others"));
+    let mut text = String::new();
+    if !for_this_one.is_empty() {
+        text += &format!("Namespace \"{namespace}\" may use {}{more}. ", named_pools(for_this_one.into_iter()));
     }
+    if !for_other_pods.is_empty() {
+        let pools = named_pools(for_other_pods.into_iter());
+        text += &format!("Only other pods of namespace \"{namespace}\" may use {pools}. ");
+    }
+    if text.is_empty() && policy.pools.iter().any(|pool| pool.is_reserved()) {
+        text = format!("Namespace \"{namespace}\" may use no reserved pool. ");
+    }
+    text
 }
 
 /// A person's own pod, as from `kubectl debug node`, is no reason to open a whole namespace.

@@ -16,15 +16,15 @@ use crate::policy::ProtectedNodes;
 
 /// Who sends a binding.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Binder {
+pub enum BindingSender {
     /// It honours node affinity, which keeps a pod to its pools. So only trespass is judged, and a
     /// binding onto an ordinary node needs no look-up.
     TrustedScheduler,
     Other,
 }
 
-pub fn created<'a>(context: Context<'a>, binding: &'a Binding<'a>, binder: Binder) -> Vec<Finding> {
-    judge(context, binding, binder).unwrap_or_else(|error| {
+pub fn created<'a>(context: Context<'a>, binding: &'a Binding<'a>, sender: BindingSender) -> Vec<Finding> {
+    judge(context, binding, sender).unwrap_or_else(|error| {
         vec![messages::binding_lookup_failed(&error, strictest_severity(context.policy))]
     })
 }
@@ -32,17 +32,17 @@ pub fn created<'a>(context: Context<'a>, binding: &'a Binding<'a>, binder: Binde
 fn judge<'a>(
     context: Context<'a>,
     binding: &'a Binding<'a>,
-    binder: Binder,
+    sender: BindingSender,
 ) -> Result<Vec<Finding>, LookupError> {
     if binding.pod_metadata().admitted_for().is_some() {
         return Ok(vec![messages::forged_record(strictest_severity(context.policy))]);
     }
-    let may_leave_its_pool = binder == Binder::Other && context.policy.confines_pods;
+    let may_leave_its_pool = sender == BindingSender::Other && context.policy.confines_pods;
     let is_open = match context.cluster.node(binding.node()) {
         Ok(node) => is_open_to_namespace(context, node),
         // Cut off from the API server, poolguard must not keep ordinary pods from being placed.
         Err(error)
-            if binder == Binder::TrustedScheduler && error.cause == LookupFailure::NoAnswer =>
+            if sender == BindingSender::TrustedScheduler && error.cause == LookupFailure::NoAnswer =>
         {
             let last_known = context.cluster.last_known_node(binding.node());
             last_known.is_none_or(|node| is_open_to_namespace(context, node))
@@ -55,7 +55,7 @@ fn judge<'a>(
     let findings = |pod: &Pod<'_>| {
         with_pod_context(context, pod, Origin::Binding(binding.node()), |context| {
             modes::findings_where(context, PendingMutation::None, |_, violation| {
-                binder == Binder::Other || matches!(violation, Violation::Trespass(_))
+                sender == BindingSender::Other || matches!(violation, Violation::Trespass(_))
             })
         })
     };

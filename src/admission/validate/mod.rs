@@ -6,9 +6,9 @@ mod operator;
 pub(super) mod pod;
 pub(super) mod workload;
 
-use binding::Binder;
+use binding::BindingSender;
 
-use super::checks::{present_nodes, size};
+use super::checks::{existing_nodes, input_limits};
 use super::context::{Context, Origin, PodContext};
 use super::modes::strictest_severity;
 use super::{ClusterView, Finding, Request, RequestObject, Severity, Verdict, messages};
@@ -26,7 +26,7 @@ pub fn validate(policy: &Policy, cluster: &ClusterView<'_>, request: &Request<'_
         RequestObject::ChangedPod { old, new } => pod::updated(context, &request.user, old, new),
         RequestObject::Workload(workload) => workload::written(context, workload),
         RequestObject::CustomWorkload(workload) => custom_workload::written(context, workload),
-        RequestObject::Binding(binding) => binding::created(context, binding, Binder::Other),
+        RequestObject::Binding(binding) => binding::created(context, binding, BindingSender::Other),
         RequestObject::Other => Vec::new(),
     };
     Verdict { findings, ..Verdict::default() }
@@ -42,7 +42,7 @@ pub fn validate_scheduler_binding(
         RequestObject::Binding(binding) if !policy.exempts(&request.namespace) => {
             let context = Context { policy, cluster, namespace: &request.namespace };
             cluster.work.restart();
-            let findings = binding::created(context, binding, Binder::TrustedScheduler);
+            let findings = binding::created(context, binding, BindingSender::TrustedScheduler);
             Verdict { findings, ..Verdict::default() }
         }
         _ => validate(policy, cluster, request),
@@ -52,7 +52,7 @@ pub fn validate_scheduler_binding(
 /// Adds a warning if the pod is admitted but no node of its pools can take it.
 fn warn_of_unmet_selectors(context: &PodContext<'_>, found: &mut Vec<Finding>) {
     if found.iter().all(|finding| finding.severity != Severity::Deny) {
-        let pools = present_nodes::candidates_that_all_fail(context);
+        let pools = existing_nodes::candidates_that_all_fail(context);
         found.extend(pools.map(|pools| messages::no_node_meets_selectors(context.origin, &pools)));
     }
 }
@@ -65,7 +65,7 @@ fn with_pod_context<'a>(
     validate: impl FnOnce(&mut PodContext<'a>) -> Vec<Finding>,
 ) -> Vec<Finding> {
     let found = PodContext::new(context, pod, origin).map(|mut context| validate(&mut context));
-    let found = if context.cluster.work.has_run_out() { Err(size::TOO_MUCH_WORK) } else { found };
+    let found = if context.cluster.work.has_run_out() { Err(input_limits::TOO_MUCH_WORK) } else { found };
     found.unwrap_or_else(|limit| {
         vec![messages::exceeded_limit(origin, limit, strictest_severity(context.policy))]
     })

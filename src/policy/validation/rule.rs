@@ -114,7 +114,7 @@ pub fn names(
 }
 
 fn rule(place: &Spanned<document::Rule>, problems: &mut Problems) -> Rule {
-    // With no `..` here, a field that is added to the document cannot be left unread.
+    // With no `..` here, a field that is added to the document must be named here too.
     let document::Rule {
         namespaces,
         namespace_selector,

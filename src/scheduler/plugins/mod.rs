@@ -71,7 +71,7 @@ plugins! {
     node_affinity_pre_filter::NodeAffinityPreFilter,
     node_unschedulable::NodeUnschedulable,
     taint_toleration::TaintToleration,
-    node_affinity::NodeAffinity,
+    node_affinity::NodeAffinityFilter,
     node_ports::NodePorts,
     node_resources::NodeResourcesFit,
     topology_spread::PodTopologySpread,

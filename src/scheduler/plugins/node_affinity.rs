@@ -4,11 +4,11 @@ use super::{CandidateNode, FilterPlugin};
 use crate::api::RequiredNodeAffinity;
 use crate::scheduler::{Cluster, FilterFailure, PendingPod};
 
-pub struct NodeAffinity<'a> {
+pub struct NodeAffinityFilter<'a> {
     required: RequiredNodeAffinity<'a>,
 }
 
-impl<'a> FilterPlugin<'a> for NodeAffinity<'a> {
+impl<'a> FilterPlugin<'a> for NodeAffinityFilter<'a> {
     fn new(_: &'a Cluster<'a>, pod: &'a PendingPod<'a>) -> Self {
         Self { required: RequiredNodeAffinity::of(&pod.spec) }
     }

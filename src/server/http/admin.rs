@@ -10,15 +10,15 @@ use axum::routing::get;
 use tokio::net::TcpListener;
 
 use super::Listener;
-use crate::metrics::{METRICS, Program};
+use crate::metrics::{METRICS, ProcessRole};
 use crate::server::Lifecycle;
 
 /// Serves `/healthz`, `/readyz` and `/metrics`.
-pub async fn serve(socket: TcpListener, lifecycle: Arc<Lifecycle>, program: Program) {
+pub async fn serve(socket: TcpListener, lifecycle: Arc<Lifecycle>, role: ProcessRole) {
     let router = Router::new()
         .route("/healthz", get(async || "ok\n"))
         .route("/readyz", get(readiness))
-        .route("/metrics", get(move || metrics(program)))
+        .route("/metrics", get(move || metrics(role)))
         .with_state(lifecycle.clone());
     Listener { router, tls: None, lifecycle }.serve(socket).await;
 }
@@ -30,8 +30,8 @@ async fn readiness(State(lifecycle): State<Arc<Lifecycle>>) -> (StatusCode, Stri
     }
 }
 
-async fn metrics(program: Program) -> Result<impl IntoResponse, StatusCode> {
-    let text = METRICS.encode(program).map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)?;
+async fn metrics(role: ProcessRole) -> Result<impl IntoResponse, StatusCode> {
+    let text = METRICS.encode(role).map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)?;
     Ok((
         [(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")],
         text,

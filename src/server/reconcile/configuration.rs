@@ -10,7 +10,7 @@ use kube::{Api, Client, Resource, ResourceExt};
 use serde::{Deserialize, Serialize};
 
 use super::entries::{self, ShippedEntry, WebhookEntry};
-use super::ownership::{self, Contest, LastWriter};
+use super::ownership::{self, NewerBinaryProbe, LastWriter};
 use super::secret::CertSecret;
 use super::{Webhooks, post_params, won_race};
 use crate::admission::match_conditions::MatchConditions;
@@ -21,11 +21,11 @@ pub struct WatchedConfiguration {
     watch: ObjectWatch<DynamicObject>,
     /// The entries that the manifests put in it.
     shipped: &'static [ShippedEntry],
-    contest: Contest,
+    contest: NewerBinaryProbe,
 }
 
 /// What every configuration is brought into line with.
-pub struct Desired<'a> {
+pub struct DesiredConfiguration<'a> {
     pub conditions: &'a MatchConditions,
     pub revision: &'a PolicyRevision,
     pub secret: Option<&'a CertSecret>,
@@ -36,7 +36,7 @@ pub struct Desired<'a> {
 }
 
 /// Whether the API server should call a configuration's entries.
-pub enum Rules {
+pub enum EntryActivation {
     /// It should, for as long as this owner exists.
     Active(Option<OwnerReference>),
     Cleared,
@@ -69,7 +69,7 @@ impl WatchedConfiguration {
         let resource = ApiResource::erase::<K>(&());
         let watch =
             ObjectWatch::start(client, move |client| Api::all_with(client, &resource), label, name);
-        Self { watch, shipped, contest: Contest::default() }
+        Self { watch, shipped, contest: NewerBinaryProbe::default() }
     }
 
     pub async fn latest(&mut self) -> Option<DynamicObject> {
@@ -84,8 +84,8 @@ impl WatchedConfiguration {
     /// only `caBundle` is kept.
     pub async fn reconcile(
         &mut self,
-        desired: &Desired<'_>,
-        rules: Rules,
+        desired: &DesiredConfiguration<'_>,
+        rules: EntryActivation,
     ) -> Result<ConfigurationState> {
         let path = format!("{}/{}", self.watch.api.resource_url(), self.watch.name);
         let out_of_sync = |why: &str| ConfigurationState::OutOfSync(format!("{path} {why}"));
@@ -101,15 +101,15 @@ impl WatchedConfiguration {
         let model = desired.model.filter(|_| is_of_this_release(&live));
         let missing = entries::restore_missing(&mut ours.webhooks, self.shipped, model);
         match &rules {
-            Rules::Active(_) => {
+            EntryActivation::Active(_) => {
                 entries::set_rules(&mut ours.webhooks, desired.conditions, desired.webhooks)
             }
-            Rules::Cleared => entries::clear_rules(&mut ours.webhooks),
+            EntryActivation::Cleared => entries::clear_rules(&mut ours.webhooks),
         }
         let state = if self.may_write_rules(&mut object, ours != body, desired).await? {
             body = ours;
             ownership::record_writer(object.annotations_mut(), desired.revision);
-            if let Rules::Active(Some(owner)) = rules {
+            if let EntryActivation::Active(Some(owner)) = rules {
                 object.owner_references_mut().retain(|other| other.kind != owner.kind);
                 object.owner_references_mut().push(owner);
             }
@@ -153,13 +153,13 @@ impl WatchedConfiguration {
         &mut self,
         object: &mut DynamicObject,
         rules_differ: bool,
-        desired: &Desired<'_>,
+        desired: &DesiredConfiguration<'_>,
     ) -> Result<bool> {
-        let Desired { revision, webhooks, config_maps, .. } = desired;
+        let DesiredConfiguration { revision, webhooks, config_maps, .. } = desired;
         let config_map = async || config_maps.get_opt(&webhooks.policy_config_map).await;
         let last_writer = ownership::last_writer(object.annotations(), revision);
         if last_writer != LastWriter::NewerBinary {
-            self.contest = Contest::default();
+            self.contest = NewerBinaryProbe::default();
         }
         Ok(match last_writer {
             LastWriter::SameOrOlder => true,

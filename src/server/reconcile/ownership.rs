@@ -68,12 +68,12 @@ pub fn release(annotations: &mut AnnotationMap) -> bool {
 /// Finds out whether a later binary is still running. An older replica adds an annotation, which any
 /// replica that may write removes. If it stays, the later binary's claim has expired.
 #[derive(Default)]
-pub struct Contest {
+pub struct NewerBinaryProbe {
     unanswered_since: Option<Instant>,
     last_started: Option<Instant>,
 }
 
-impl Contest {
+impl NewerBinaryProbe {
     /// Whether the claim has expired. If not, this may contest it in `annotations`.
     pub fn has_expired(&mut self, annotations: &mut AnnotationMap, now: Instant) -> bool {
         if annotations.contains_key(CONTESTED_ANNOTATION) {
@@ -96,7 +96,7 @@ mod tests {
     #[test]
     fn a_claim_expires_only_if_nobody_answers() {
         let (mut contest, mut annotations, start) =
-            (Contest::default(), AnnotationMap::new(), Instant::now());
+            (NewerBinaryProbe::default(), AnnotationMap::new(), Instant::now());
         let mut expired_at = |seconds, is_answered| {
             let has_expired =
                 contest.has_expired(&mut annotations, start + Duration::from_secs(seconds));

@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use super::{KeyPair, ServingTls};
 use crate::metrics::METRICS;
 use crate::server::polled_files::PolledFiles;
-use crate::supervisor;
+use crate::critical_tasks;
 
 /// Where a certificate chain and its key are.
 #[derive(Clone, Debug)]
@@ -56,7 +56,7 @@ fn apply_on_change<const N: usize>(
     let (mut files, first) = PolledFiles::open(paths)?;
     apply(tls, first).context(error_context.clone())?;
     let tls = tls.clone();
-    supervisor::spawn("the certificate files", async move {
+    critical_tasks::spawn("the certificate files", async move {
         loop {
             match files
                 .changed()

@@ -1,12 +1,12 @@
 //! Distributions taint their control planes differently, so a pod reaches the control plane if it
 //! tolerates any one of the usual or listed taints, or all those of a real control-plane node.
 //!
-//! A toleration with no key shows no wish to go there. So where the nodes are known, it counts for
-//! the usual taints only if the pod gets past those of a real control-plane node.
+//! A toleration with no key matches every taint. If the nodes are known, it counts for the usual taints
+//! only when the pod could land on a real control-plane node.
 
 use std::cell::LazyCell;
 
-use super::{AccessPath, Destination, Reach, blocking_taints};
+use super::{AccessPath, ReachedNodes, Reach, blocking_taints};
 use crate::admission::cluster_view::{ControlPlaneNode, NodeIndex};
 use crate::api::{RequiredNodeAffinity, TaintPattern};
 use crate::policy::{ControlPlane, OnTrespass};
@@ -41,7 +41,7 @@ impl<'a> Reach<'_, 'a> {
                     .filter(|_| affinity.overlaps(&role.nodes));
                 paths.extend(open.map(|taint| AccessPath {
                     taints: vec![taint],
-                    to: Destination::Labelled(&role.nodes),
+                    to: ReachedNodes::Labelled(&role.nodes),
                 }));
             }
         }
@@ -50,8 +50,8 @@ impl<'a> Reach<'_, 'a> {
         {
             if self.passes_node(control_plane, real) && may_select(affinity, real) {
                 let role = control_plane.roles_of(node).next();
-                let to = role.map_or(Destination::Unlabelled(node), |role| {
-                    Destination::Labelled(&role.nodes)
+                let to = role.map_or(ReachedNodes::Unlabelled(node), |role| {
+                    ReachedNodes::Labelled(&role.nodes)
                 });
                 paths.push(AccessPath {
                     taints: blocking_taints(&control_plane.protection, node).collect(),
@@ -72,7 +72,7 @@ impl<'a> Reach<'_, 'a> {
                 .map(|toleration| TaintPattern { key: &toleration.key, value: None, effect: None })
                 .collect();
             if !taints.is_empty() || control_plane.protection.on_trespass == OnTrespass::Fence {
-                paths.push(AccessPath { taints, to: Destination::Unknown(error) });
+                paths.push(AccessPath { taints, to: ReachedNodes::Unknown(error) });
             }
         }
         paths

@@ -19,11 +19,11 @@ use crate::policy::{Mode, Pool, ProtectedNodes, Protection};
 pub struct AccessPath<'a> {
     /// The taints that guard it, all of which the pod tolerates.
     pub taints: Vec<TaintPattern<'a>>,
-    pub to: Destination<'a>,
+    pub to: ReachedNodes<'a>,
 }
 
 /// Where an access path leads.
-pub enum Destination<'a> {
+pub enum ReachedNodes<'a> {
     /// Nodes with these labels, present or future.
     Labelled(&'a LabelSelector),
     /// The same, through a node that lacks the pool's taints, which is not the author's fault.
@@ -75,7 +75,7 @@ impl<'c, 'a> Reach<'c, 'a> {
 
     /// The pools and the control plane that need a closer look: those enforced in this mode, less
     /// the pod's own pools and those that the index rules out.
-    pub fn candidate_targets(&self, mode: Mode) -> Vec<ProtectedNodes<'a>> {
+    pub fn targets_to_check(&self, mode: Mode) -> Vec<ProtectedNodes<'a>> {
         let Self { context, placement, named, unknown } = self;
         let pools = context.policy.pools_found(|index, found| {
             if placement.pin.is_none() {
@@ -121,11 +121,11 @@ impl<'c, 'a> Reach<'c, 'a> {
     ) -> Option<AccessPath<'a>> {
         let named = self.named.get(target.name()).map_or(&[][..], |(_, nodes)| nodes);
         let path = |taints, to| AccessPath { taints, to };
-        let unknown = || self.unknown.clone().map(Destination::Unknown);
+        let unknown = || self.unknown.clone().map(ReachedNodes::Unknown);
         if let NodePin::Direct(_) = pin {
             return named
                 .first()
-                .map(|node| Destination::Named(node))
+                .map(|node| ReachedNodes::Named(node))
                 .or_else(unknown)
                 .map(|to| path(Vec::new(), to));
         }
@@ -139,13 +139,13 @@ impl<'c, 'a> Reach<'c, 'a> {
         {
             return Some(path(
                 blocking_taints(target.protection(), node).collect(),
-                Destination::Named(node),
+                ReachedNodes::Named(node),
             ));
         }
         // A node may yet lose the taint, or gain the label, that stands in the way. Then it would be
         // like any other node of the target.
         let later = named.first().and_then(|node| {
-            Some(path(taints_with(&self.placement.affinity)?, Destination::Named(node)))
+            Some(path(taints_with(&self.placement.affinity)?, ReachedNodes::Named(node)))
         });
         later.or_else(|| {
             let to = unknown()?;
@@ -173,8 +173,8 @@ impl<'c, 'a> Reach<'c, 'a> {
     }
 }
 
-/// Says whether the pod is allowed in a pool, for finding what protects the node. That may look at
-/// every pool for each of the node's taints.
+/// Returns a test of whether the pod is allowed in a pool, for finding what protects the node. That
+/// may try every pool for each of the node's taints, so the steps are counted here in advance.
 fn lets_in(context: &PodContext<'_>, node: &Node) -> impl Fn(&Pool) -> bool {
     context
         .cluster

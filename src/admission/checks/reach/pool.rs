@@ -2,7 +2,7 @@
 //! labels. That is decided from the policy alone, so it holds for nodes that join later. Real nodes
 //! that differ from the policy add paths of their own.
 
-use super::{AccessPath, Destination, Reach, blocking_taints, lets_in};
+use super::{AccessPath, ReachedNodes, Reach, blocking_taints, lets_in};
 use crate::api::{LabelSelector, Node, RequiredNodeAffinity, WorkMeter, is_node_state_key};
 use crate::policy::Pool;
 
@@ -28,10 +28,10 @@ impl<'a> Reach<'_, 'a> {
         let unlabelled = match self.context.cluster.node_index() {
             Ok(node_index) => node_index
                 .and_then(|known| known.unlabelled_nodes(pool).find(is_open))
-                .map(Destination::Unlabelled),
-            Err(error) => Some(Destination::Unknown(error)),
+                .map(ReachedNodes::Unlabelled),
+            Err(error) => Some(ReachedNodes::Unknown(error)),
         };
-        let labelled = affinity.overlaps(nodes).then_some(Destination::Labelled(nodes));
+        let labelled = affinity.overlaps(nodes).then_some(ReachedNodes::Labelled(nodes));
         labelled.into_iter().chain(unlabelled).map(path).collect()
     }
 
@@ -57,11 +57,12 @@ impl<'a> Reach<'_, 'a> {
         let node = self.context.cluster.node_index().ok()??.mistainted_nodes(pool).find(is_open)?;
         Some(AccessPath {
             taints: blocking_taints(&pool.protection, node).collect(),
-            to: Destination::Mistainted(nodes),
+            to: ReachedNodes::Mistainted(nodes),
         })
     }
 
-    /// A pod that tolerates only node-state taints gets past no lasting one, so no node need be read.
+    /// False if the pod is no DaemonSet's and tolerates only node-state taints, such as not-ready. The
+    /// list of nodes is then not needed.
     pub(super) fn may_use_mistainted_nodes(&self) -> bool {
         self.context.is_daemon_set()
             || self.placement.work.spend(self.placement.tolerations.len())

@@ -11,11 +11,11 @@ static STOPPED: SetOnce<&'static str> = SetOnce::const_new();
 
 /// Spawns a task that must run for as long as the process does.
 pub fn spawn(name: &'static str, task: impl Future<Output = ()> + Send + 'static) {
-    tokio::spawn(supervised(name, task));
+    tokio::spawn(run_critical(name, task));
 }
 
 /// The same for a task that the caller polls. It never returns.
-pub async fn supervised(name: &'static str, task: impl Future<Output = ()>) {
+pub async fn run_critical(name: &'static str, task: impl Future<Output = ()>) {
     AssertUnwindSafe(task).catch_unwind().await.ok();
     STOPPED.set(name).ok();
     std::future::pending().await
