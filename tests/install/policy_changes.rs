@@ -126,6 +126,13 @@ fn a_removed_entry_is_put_back_as_shipped_or_else_reported() {
     install.cluster.admin().feed("apply -f -", install.manifests()).ok();
     until("the metric", || replicas[0].metric("registration_in_sync") == 1.0);
 
+    let selector =
+        |value| json!([{"op": "replace", "path": "/webhooks/0/objectSelector", "value": value}]);
+    admin.patch(VALIDATING, selector(json!({"matchLabels": {"a": "b"}}))).ok();
+    replicas[0].log_line("has an objectSelector on the entry pods.poolguard.dev");
+    assert_eq!(replicas[0].metric("registration_in_sync"), 0.0);
+    admin.patch(VALIDATING, selector(json!({}))).ok();
+
     admin.run(&format!("label --overwrite {VALIDATING} app.kubernetes.io/version=0.0.1")).ok();
     admin.patch(VALIDATING, json!([{"op": "remove", "path": "/webhooks/0"}])).ok();
     replicas[0].log_line("lacks the entry pods.poolguard.dev");

@@ -10,7 +10,7 @@ use kube::{Api, Client, Resource, ResourceExt};
 use serde::{Deserialize, Serialize};
 
 use super::entries::{self, ShippedEntry, WebhookEntry};
-use super::ownership::{self, NewerBinaryProbe, LastWriter};
+use super::ownership::{self, LastWriter, NewerBinaryProbe};
 use super::secret::CertSecret;
 use super::{Webhooks, post_params, won_race};
 use crate::admission::match_conditions::MatchConditions;
@@ -113,9 +113,10 @@ impl WatchedConfiguration {
                 object.owner_references_mut().retain(|other| other.kind != owner.kind);
                 object.owner_references_mut().push(owner);
             }
-            missing.map_or(ConfigurationState::InSync, |name| {
-                out_of_sync(&format!("lacks the entry {name}. Apply this release's manifests"))
-            })
+            let missing = missing
+                .map(|name| format!("lacks the entry {name}. Apply this release's manifests"));
+            let fault = missing.or_else(|| entries::first_weakened(&body.webhooks));
+            fault.map_or(ConfigurationState::InSync, |why| out_of_sync(&why))
         } else if ours == body {
             ConfigurationState::InSync
         } else {

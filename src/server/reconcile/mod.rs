@@ -234,10 +234,11 @@ impl ErrorLogDedup {
     }
 }
 
-/// Whether the write took effect. Losing a race is no error: the watch brings the winner's state.
+/// Whether the write took effect. Losing a race to a write or a deletion is no error: the watch
+/// brings the winner's state.
 fn won_race<T>(written: kube::Result<T>) -> kube::Result<bool> {
     match written {
-        Err(kube::Error::Api(status)) if status.is_conflict() => Ok(false),
+        Err(kube::Error::Api(status)) if status.is_conflict() || status.is_not_found() => Ok(false),
         written => written.map(|_| true),
     }
 }

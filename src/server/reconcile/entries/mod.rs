@@ -14,7 +14,7 @@ use k8s_openapi::api::admissionregistration::v1::{
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement};
 use serde::{Deserialize, Serialize};
 
-pub use shipped::{ShippedEntry, restore_missing};
+pub use shipped::{ShippedEntry, first_weakened, restore_missing};
 
 use super::Webhooks;
 use crate::admission::match_conditions::{Cel, MatchConditions, PodConditions};
@@ -84,6 +84,9 @@ impl WebhookEntry {
         let mut copy = Self { name: format!("{ADMITTED_FOR_PREFIX}{}", self.name), ..self.clone() };
         copy.set_filter(vec![rule(WRITES, CORE_V1, &["pods"])], condition);
         copy.other_fields.insert(FAILURE_POLICY.into(), "Ignore".into());
+        if let Some(service) = &mut copy.client_config.service {
+            service.path = Some("/record-user".into());
+        }
         copy
     }
 

@@ -1,9 +1,13 @@
-//! The entries that the manifests ship, and how to put back one that has been removed.
+//! The entries that the manifests ship, and what to do about one that has been removed or changed.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement};
 
-use super::{FAILURE_POLICY, NAME_SUFFIX, WebhookEntry};
+use serde_json::Value;
 
+use super::{CONDITION_NAME, FAILURE_POLICY, NAME_SUFFIX, WebhookEntry};
+use crate::policy::ALWAYS_EXEMPT;
+
+const NAME_LABEL: &str = "kubernetes.io/metadata.name";
 const REINVOCATION_POLICY: &str = "reinvocationPolicy";
 
 /// An entry that the manifests ship.
@@ -69,7 +73,7 @@ impl ShippedEntry {
             }
             Self::Policy => {
                 let in_own_namespace = LabelSelectorRequirement {
-                    key: "kubernetes.io/metadata.name".into(),
+                    key: NAME_LABEL.into(),
                     operator: "In".into(),
                     values: Some(vec![service.namespace.clone()]),
                 };
@@ -109,4 +113,47 @@ pub fn restore_missing(
         }
     }
     still_missing
+}
+
+/// Describes a shipped entry that someone has made judge fewer requests. That may be on purpose, so
+/// it is reported and not undone.
+pub fn first_weakened(entries: &[WebhookEntry]) -> Option<String> {
+    entries.iter().find_map(|entry| {
+        let shipped = ShippedEntry::named(&entry.name)?;
+        let (_, path, failure_policy) = shipped.as_shipped();
+        let service = entry.client_config.service.as_ref();
+        let field = |name| entry.other_fields.get(name).and_then(Value::as_str);
+        let is_exempt = |name: &String| {
+            name == ALWAYS_EXEMPT || service.is_some_and(|service| service.namespace == *name)
+        };
+        let skips_only_exempt = |requirement: &LabelSelectorRequirement| {
+            requirement.key == NAME_LABEL
+                && requirement.operator == "NotIn"
+                && requirement.values.iter().flatten().all(is_exempt)
+        };
+        let LabelSelector { match_expressions, match_labels } = &entry.namespace_selector;
+        let skips_namespaces = shipped != ShippedEntry::Policy
+            && (match_labels.is_some()
+                || !match_expressions.iter().flatten().all(skips_only_exempt));
+        let selects_objects = entry
+            .other_fields
+            .get("objectSelector")
+            .and_then(Value::as_object)
+            .is_some_and(|fields| !fields.is_empty());
+        let changes = [
+            (service.is_some_and(|service| service.path.as_deref() != Some(path)), "another path"),
+            (
+                failure_policy == "Fail" && field(FAILURE_POLICY) != Some("Fail"),
+                "another failurePolicy",
+            ),
+            (skips_namespaces, "a narrower namespaceSelector"),
+            (selects_objects, "an objectSelector"),
+            (
+                entry.match_conditions.iter().any(|condition| condition.name != CONDITION_NAME),
+                "a further match condition",
+            ),
+        ];
+        let (_, change) = changes.into_iter().find(|(is_changed, _)| *is_changed)?;
+        Some(format!("has {change} on the entry {}, so requests may go unjudged", entry.name))
+    })
 }
