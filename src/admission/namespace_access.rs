@@ -2,15 +2,12 @@
 
 use super::Context;
 use crate::api::WorkMeter;
-use crate::policy::{Condition, ConditionInput, Pool, ProtectedNodes, Rule};
+use crate::policy::{Condition, ConditionInput, Mode, Placement, Pool, ProtectedNodes, Rule};
 
 impl<'a> Context<'a> {
     /// Whether a rule lets in every pod of the namespace, so that none need be read.
     pub(super) fn allows_every_pod(self, target: ProtectedNodes<'_>) -> bool {
-        let mut rules = target.rules();
-        rules.any(|rule| {
-            rule.conditions().iter().all(|condition| self.meets(condition) == Some(true))
-        })
+        target.rules().any(|rule| self.matches_every_pod(rule))
     }
 
     /// The pools of nodes with a rule that some pod of the namespace could match, whoever sends it.
@@ -23,7 +20,29 @@ impl<'a> Context<'a> {
             !rule.reads(ConditionInput::User)
                 && rule.conditions().iter().all(|condition| self.meets(condition) != Some(false))
         };
-        pools.into_iter().filter(move |pool| ProtectedNodes::Pool(pool).rules().any(may_match))
+        // A pool that takes the whole namespace keeps its pods to their candidates.
+        let takes_all = |pool: &&Pool| {
+            pool.placement == Placement::Required
+                && pool.protection.mode > Mode::Audit
+                && pool.route.iter().any(|rule| self.matches_every_pod(rule))
+        };
+        let holder = pools.iter().copied().find(takes_all);
+        pools.into_iter().filter(move |pool| match holder {
+            None => ProtectedNodes::Pool(pool).rules().any(may_match),
+            Some(holder) => {
+                let is_past_the_hold = |rule: &&Rule| {
+                    pool.index <= holder.index
+                        || holder.spills
+                        || !rule.applies_in_every_namespace()
+                };
+                pool.placement == Placement::Required
+                    && pool.route.iter().filter(is_past_the_hold).any(may_match)
+            }
+        })
+    }
+
+    fn matches_every_pod(self, rule: &Rule) -> bool {
+        rule.conditions().iter().all(|condition| self.meets(condition) == Some(true))
     }
 
     /// Whether the namespace is known to meet the condition. `None` if that depends on the pod.

@@ -219,7 +219,7 @@ impl<'a> RequiredNodeAffinity<'a> {
             // A term that the pod did not write counts too, once it is written.
             let size = |term: &ExtendedTerm<'_>| term.entries + usize::from(term.origin.is_none());
             entries += terms.iter().skip(before).map(size).sum::<usize>();
-            let copying = (terms.len() - before) * (WorkMeter::LOOKUP + term.added.len() / 8);
+            let copying = (terms.len() - before) * (3 * WorkMeter::LOOKUP + term.added.len() / 2);
             if terms.len() > MAX_TERMS.max(self.terms.len())
                 || entries > MAX_SELECTOR_ENTRIES
                 || !self.shared.work.spend(copying)
@@ -300,7 +300,7 @@ impl<'a> ExtendedTerm<'a> {
                 .filter(|held| held.key == requirement.key && held.is_understood());
             let more = more.iter().filter(|other| other.key == requirement.key);
             shared.work.spend(WorkMeter::LOOKUP)
-                && can_hold_under(shared, held.map(shorten).chain(more.map(shorten)))
+                && can_hold_under(shared, more.map(shorten).chain(held.map(shorten)))
         })
     }
 }
@@ -310,7 +310,7 @@ fn can_hold_under<'r>(
     SharedByTerms { node_selector, work }: SharedByTerms<'_>,
     same_key: impl Iterator<Item = &'r Requirement<'r>> + Clone,
 ) -> bool {
-    let mut same_key = same_key.take_while(|_| work.spend(WorkMeter::LOOKUP / 2));
+    let mut same_key = same_key.take_while(|_| work.spend(WorkMeter::LOOKUP / 4));
     match same_key.clone().next().and_then(|first| node_selector.get(&*first.key)) {
         Some(fixed) => same_key.all(|requirement| requirement.accepts(Some(fixed))),
         None => can_hold_together(same_key),

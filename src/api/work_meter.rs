@@ -7,7 +7,7 @@
 
 use std::cell::Cell;
 
-/// A step takes two or three nanoseconds. A pod that is fenced off 2,000 pools needs half of these.
+/// A step takes about three nanoseconds. These are enough to fence a pod off 1,000 pools.
 pub const MAX_STEPS: usize = 24_000_000;
 
 #[derive(Debug)]

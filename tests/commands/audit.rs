@@ -93,7 +93,7 @@ fn pods_alone_are_enough_to_judge_their_workloads() {
         ),
     ];
     let found = findings(GPU_POLICY, &pods);
-    assert_eq!(column(&found, "/kind"), ["misplaced", "denied"]);
+    assert_eq!(column(&found, "/kind"), ["misplaced", "denied", "denied"]);
     assert_eq!(column(&found, "/workload/kind"), ["DaemonSet", "DaemonSet", "Deployment"]);
 }
 
@@ -208,5 +208,16 @@ fn a_fix_that_would_do_harm_or_nothing_is_not_offered() {
     assert_mentions(
         &column(&found, "/fixes/0/action").concat(),
         &["correct the policy", "they have gpu=t4"],
+    );
+}
+
+#[test]
+fn a_node_with_the_controllers_substitute_taint_is_told_to_swap_it() {
+    let policy = "pools: [{name: a, nodes: {matchLabels: {a: b}}, taints: ['a=b:NoExecute']}]";
+    let found = findings(policy, &[host("busy a=b a=b:NoSchedule")]);
+    assert_eq!(column(&found, "/kind"), ["missing-taint"]);
+    crate::support::assert_mentions(
+        &found.to_string(),
+        &["as NoSchedule", "busy", "a=b:NoSchedule-"],
     );
 }

@@ -10,6 +10,7 @@ use serde_json::json;
 
 use super::bad_input::padded_to;
 use super::{RawClient, message};
+use crate::support::in_process::InProcessWebhook;
 use crate::support::objects::*;
 use crate::support::process::{Server, agent, poolguard, tls_trusting};
 use crate::support::{assert_mentions, eventually, policy_text};
@@ -129,15 +130,20 @@ fn many_pools(count: usize, more: &str) -> String {
 
 #[test]
 fn a_pod_that_takes_too_many_steps_is_denied_and_a_large_honest_one_is_not() {
-    let server = Server::start(Some(&many_pools(500, "onTrespass: Fence")), &[]);
-    let tolerating = pod(&[&tolerate("p1")]);
-    let mut fenced = pod(&[]);
-    fenced["spec"]["tolerations"] =
-        (0..500).map(|n| json!({"key": format!("p{n}"), "operator": "Exists"})).collect();
-    assert!(
-        server.post("/mutate", review("shop", &fenced, None).to_string()).1["patch"].is_string()
+    // One label key for all is the most work, since each fence must be compared with the others.
+    let pool = |n| {
+        format!(
+            "- {{name: p{n}, nodes: {{matchLabels: {{p1: p{n}}}}}, taints: ['p{n}:NoSchedule'], onTrespass: Fence}}\n"
+        )
+    };
+    let policy = format!(
+        "controlPlane: {{enabled: false}}\npools:\n{}",
+        (0..1_000).map(pool).collect::<String>()
     );
+    InProcessWebhook::new(&policy).create("shop", &pod(&[TOLERATE_ALL])).admitted();
 
+    let (server, tolerating) =
+        (Server::start(Some(&policy_text(&policy)), &[]), pod(&[&tolerate("p1")]));
     let requirement = |n| json!({"key": "p1", "operator": "NotIn", "values": [format!("v{n}")]});
     let listed = json!({"key": "p1", "operator": "In", "values": Vec::from_iter((0..5_000).map(|n| format!("v{n}")))});
     let expressions: Vec<_> = [listed].into_iter().chain((0..5_000).map(requirement)).collect();

@@ -3,8 +3,9 @@
 use poolguard::admission::Severity;
 use serde_json::json;
 
-use super::cluster;
+use super::{POOLS, cluster};
 use crate::support::assert_mentions;
+use crate::support::in_process::InProcessWebhook;
 use crate::support::objects::*;
 
 #[test]
@@ -24,7 +25,9 @@ fn one_toleration_gives_one_line_that_starts_with_the_fix_and_names_the_usable_p
 
 #[test]
 fn the_pools_that_the_namespace_may_use_are_named() {
-    cluster().create("shop", &pod(&[&tolerate("dedicated")])).denied(&["Namespace \"shop\" may use pool \"gpu\"."]);
+    cluster()
+        .create("shop", &pod(&[&tolerate("dedicated")]))
+        .denied(&["Namespace \"shop\" may use pool \"gpu\"."]);
 }
 
 #[test]
@@ -43,4 +46,29 @@ fn a_persons_bare_pod_is_offered_a_rule_for_that_person() {
             &["Choose another node.", advice],
         );
     }
+}
+
+#[test]
+fn a_namespace_that_its_pool_holds_is_not_offered_later_pools() {
+    let webhook = InProcessWebhook::new(
+        "pools: [{name: payments, nodes: {matchLabels: {pool: payments}}, route: [{namespaces: [payments]}]}, \
+         {name: gpu, nodes: {matchLabels: {pool: gpu}}, route: [{resources: [nvidia.com/gpu]}]}]",
+    );
+    webhook.create("payments", &pod(&[TOLERATE_ALL])).denied(&["may use pool \"payments\"."]);
+}
+
+#[test]
+fn a_daemon_set_is_warned_of_a_node_that_has_the_controllers_substitute_taint() {
+    let webhook =
+        InProcessWebhook::new(POOLS).with_nodes(&["busy team=payments dedicated=true:NoSchedule"]);
+    let agent = |effect| {
+        pod(&[
+            "nodeSelector: {team: payments}",
+            &format!("tolerations: [{{key: dedicated, value: 'true', effect: '{effect}'}}]"),
+        ])
+    };
+    webhook
+        .create("payments", &workload("DaemonSet", &agent("NoExecute")))
+        .warned(&["no new pod on node \"busy\"", "NoSchedule"]);
+    webhook.create("payments", &workload("DaemonSet", &agent(""))).untouched();
 }

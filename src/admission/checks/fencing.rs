@@ -10,7 +10,7 @@
 
 use itertools::Itertools;
 
-use super::reach::{self, AccessPath, ReachedNodes, Reach};
+use super::reach::{self, AccessPath, Reach, ReachedNodes};
 use crate::admission::cluster_view::LookupError;
 use crate::admission::context::PodContext;
 use crate::admission::placement::{MutatedPlacement, NodePin};
@@ -56,7 +56,9 @@ pub fn fence_all<'a>(
         return fenced;
     }
     let mut targets = Reach::of(context, placement).targets_to_check(mode);
-    targets.retain(|&target| scope == FenceScope::Everyone || !is_absent_control_plane(context, target));
+    targets.retain(|&target| {
+        scope == FenceScope::Everyone || !is_absent_control_plane(context, target)
+    });
     loop {
         let fenced_before = fenced.len();
         targets.retain(|&target| {
@@ -137,7 +139,8 @@ pub fn fence<'a>(
             ReachedNodes::Unknown(error) => return Err(FenceObstacle::Unknown(error.clone())),
         }
     }
-    let fenced = selectors_to_exclude(paths).try_fold(affinity.clone(), |so_far, nodes| so_far.without(nodes));
+    let fenced = selectors_to_exclude(paths)
+        .try_fold(affinity.clone(), |so_far, nodes| so_far.without(nodes));
     let fenced = fenced.map_err(FenceObstacle::Affinity)?;
     if leaves_no_listed_node(context, affinity, &fenced) {
         return Err(FenceObstacle::Affinity(FenceError::NoNodeLeft));
@@ -146,7 +149,9 @@ pub fn fence<'a>(
 }
 
 /// The selectors to exclude, each once.
-pub fn selectors_to_exclude<'a>(paths: &[AccessPath<'a>]) -> impl Iterator<Item = &'a LabelSelector> {
+pub fn selectors_to_exclude<'a>(
+    paths: &[AccessPath<'a>],
+) -> impl Iterator<Item = &'a LabelSelector> {
     let selectors = paths.iter().filter_map(|path| match path.to {
         ReachedNodes::Labelled(nodes) | ReachedNodes::Mistainted(nodes) => Some(nodes),
         _ => None,

@@ -6,11 +6,11 @@
 
 pub mod candidates;
 pub mod confinement;
-pub mod fencing;
 pub mod existing_nodes;
+pub mod fencing;
+pub mod input_limits;
 pub mod reach;
 pub mod routing;
-pub mod input_limits;
 pub mod trespass;
 
 use super::context::PodContext;

@@ -28,7 +28,9 @@ pub fn check<'a>(
             }
             Err(error) => TrespassCause::Undecided(error),
         };
-        if matches!(cause, TrespassCause::Unfenced) && fencing::is_absent_control_plane(context, target) {
+        if matches!(cause, TrespassCause::Unfenced)
+            && fencing::is_absent_control_plane(context, target)
+        {
             return None;
         }
         let is_blamed = matches!(cause, TrespassCause::Unfenceable(FenceObstacle::Blame));

@@ -125,11 +125,12 @@ pub fn no_node_meets_selectors(origin: Origin<'_>, pools: &[CandidatePool<'_>]) 
     finding(Severity::Warn, first, (problem, fix.into()))
 }
 
-pub fn forged_record(severity: Severity) -> Finding {
+/// It is denied in every mode, since a later policy would trust it.
+pub fn forged_record() -> Finding {
     let problem = format!(
         "metadata.annotations sets or changes {ADMITTED_FOR_ANNOTATION}, which only poolguard may write."
     );
-    denial(severity, None, (problem, "Leave that annotation as it is.".into()))
+    denial(Severity::Deny, None, (problem, "Leave that annotation as it is.".into()))
 }
 
 /// Points at the gate, for an update that hands the pod to the scheduler.
@@ -137,6 +138,7 @@ pub fn blame_gate(finding: &mut Finding) {
     finding
         .problem
         .insert_str(0, "Removing the last of spec.schedulingGates has the pod judged anew. ");
+    finding.fix = "Create the pod again, so that it is routed by today's policy.".into();
 }
 
 /// Softens a denial, for an update that leaves a workload's template alone.
@@ -189,6 +191,21 @@ pub fn daemon_set_lacks_tolerations(
     );
     let fix = format!("Add to its tolerations: {}", added_tolerations(context, mended)?);
     Some(finding(Severity::Warn, Some(ProtectedNodes::Pool(pool)), (problem, fix)))
+}
+
+/// For a DaemonSet of a pool whose node has the controller's substitute for a `NoExecute` taint.
+pub fn daemon_set_misses_nodes(context: &PodContext<'_>) -> Option<Finding> {
+    let (written, nodes) = (MutatedPlacement::of(context), context.cluster.node_index().ok()??);
+    context.routing_pools(crate::policy::Mode::Enforce).find_map(|pool| {
+        let is_missed = |node: &&Node| pool.is_kept_by_substitutes(node) && written.affinity.matches(node) && !written.fits(node, &pool.protection);
+        let node = nodes.mistainted_nodes(pool).find(is_missed)?;
+        let problem = format!(
+            "This DaemonSet will get no new pod on node \"{}\", which has the NoExecute taint of pool \"{}\" as NoSchedule.",
+            node.name, pool.name
+        );
+        let fix = format!("Add to its tolerations: {}", json!(pool.substitute_tolerations));
+        Some(finding(Severity::Warn, Some(ProtectedNodes::Pool(pool)), (problem, fix)))
+    })
 }
 
 fn unconfined(

@@ -11,7 +11,9 @@ use crate::admission::checks::fencing::FenceObstacle;
 use crate::admission::cluster_view::Lookup;
 use crate::admission::context::{Context, Origin, PodContext};
 use crate::admission::violation::{Trespass, TrespassCause};
-use crate::api::{FenceError, MAX_SELECTOR_ENTRIES, MAX_TERMS, Text, Toleration};
+use crate::api::{
+    FenceError, MAX_SELECTOR_ENTRIES, MAX_TERMS, TaintEffect, Text, Toleration, TolerationOperator,
+};
 use crate::policy::ProtectedNodes;
 
 /// What trespasses must have in common to share a finding.
@@ -124,7 +126,11 @@ pub fn describe(
     };
     Some((
         sentences,
-        format!("{}{}", usable_pools(context, trespasses), request_to_an_admin(context, trespasses)),
+        format!(
+            "{}{}",
+            usable_pools(context, trespasses),
+            request_to_an_admin(context, trespasses)
+        ),
     ))
 }
 
@@ -166,7 +172,10 @@ fn usable_pools(context: &PodContext<'_>, trespasses: &[&Trespass<'_>]) -> Strin
     let (namespace, more) = (Text::from(namespace), usable.next().map_or("", |_| ", among others"));
     let mut text = String::new();
     if !for_this_one.is_empty() {
-        text += &format!("Namespace \"{namespace}\" may use {}{more}. ", named_pools(for_this_one.into_iter()));
+        text += &format!(
+            "Namespace \"{namespace}\" may use {}{more}. ",
+            named_pools(for_this_one.into_iter())
+        );
     }
     if !for_other_pods.is_empty() {
         let pools = named_pools(for_other_pods.into_iter());
@@ -206,12 +215,21 @@ fn toleration_sources(
     let (spec, written) = (spec_path(context.origin), &context.pod.spec);
     let class_name = Some(&written.runtime_class_name).filter(|name| !name.is_empty());
     let class = class_name.and_then(|name| context.cluster.runtime_class(name).ok());
+    // As the ExtendedResourceToleration plugin writes it.
+    let is_for_a_resource = |toleration: &Toleration<'_>| {
+        matches!(context.origin, Origin::Pod(_))
+            && (toleration.operator, toleration.effect)
+                == (TolerationOperator::Exists, Some(TaintEffect::NoSchedule))
+            && context.names_resource(&toleration.key)
+    };
     let field = |&&(index, toleration): &&(usize, &Toleration<'_>)| {
         if class.is_some_and(|class| class.tolerations.contains(toleration)) {
             format!(
                 "{spec}.runtimeClassName (RuntimeClass \"{}\" tolerates {toleration})",
                 written.runtime_class_name
             )
+        } else if is_for_a_resource(toleration) {
+            format!("{spec}.tolerations[{index}] (which comes with asking for {})", toleration.key)
         } else if index < written.tolerations.len() {
             format!("{spec}.tolerations[{index}] ({toleration})")
         } else {

@@ -23,7 +23,11 @@ pub enum BindingSender {
     Other,
 }
 
-pub fn created<'a>(context: Context<'a>, binding: &'a Binding<'a>, sender: BindingSender) -> Vec<Finding> {
+pub fn created<'a>(
+    context: Context<'a>,
+    binding: &'a Binding<'a>,
+    sender: BindingSender,
+) -> Vec<Finding> {
     judge(context, binding, sender).unwrap_or_else(|error| {
         vec![messages::binding_lookup_failed(&error, strictest_severity(context.policy))]
     })
@@ -35,14 +39,15 @@ fn judge<'a>(
     sender: BindingSender,
 ) -> Result<Vec<Finding>, LookupError> {
     if binding.pod_metadata().admitted_for().is_some() {
-        return Ok(vec![messages::forged_record(strictest_severity(context.policy))]);
+        return Ok(vec![messages::forged_record()]);
     }
     let may_leave_its_pool = sender == BindingSender::Other && context.policy.confines_pods;
     let is_open = match context.cluster.node(binding.node()) {
         Ok(node) => is_open_to_namespace(context, node),
         // Cut off from the API server, poolguard must not keep ordinary pods from being placed.
         Err(error)
-            if sender == BindingSender::TrustedScheduler && error.cause == LookupFailure::NoAnswer =>
+            if sender == BindingSender::TrustedScheduler
+                && error.cause == LookupFailure::NoAnswer =>
         {
             let last_known = context.cluster.last_known_node(binding.node());
             last_known.is_none_or(|node| is_open_to_namespace(context, node))

@@ -2,7 +2,7 @@
 
 use super::{warn_of_unmet_selectors, with_pod_context};
 use crate::admission::context::{Context, Origin, PodContext};
-use crate::admission::modes::{self, PendingMutation, strictest_severity};
+use crate::admission::modes::{self, PendingMutation};
 use crate::admission::placement::MutatedPlacement;
 use crate::admission::violation::Violation;
 use crate::admission::{Finding, UserInfo, admitted_for, checks, messages};
@@ -10,13 +10,13 @@ use crate::api::Pod;
 use crate::policy::{Condition, Mode, Policy, Rule};
 
 pub fn created<'a>(context: Context<'a>, user: &'a UserInfo<'a>, pod: &'a Pod<'a>) -> Vec<Finding> {
-    with_pod_context(context, pod, Origin::Pod(user), |context| {
+    let mut found = with_pod_context(context, pod, Origin::Pod(user), |context| {
         let mut found = modes::findings(context, PendingMutation::Withheld);
-        let needed = || admitted_for::needed(context, &MutatedPlacement::of(context));
-        found.extend(check_record(context, None, needed));
         warn_of_unmet_selectors(context, &mut found);
         found
-    })
+    });
+    found.extend(check_record(context, Origin::Pod(user), pod, None));
+    found
 }
 
 /// Reports only what the update adds, so that a pod which is older than the policy can still be
@@ -27,19 +27,15 @@ pub fn updated<'a>(
     old: &'a Pod<'a>,
     new: &'a Pod<'a>,
 ) -> Vec<Finding> {
-    let old_record = old.metadata.admitted_for();
     let keeps_its_spec = old.spec == new.spec;
     let origin = Origin::Update(user);
     if keeps_its_spec
-        && old_record == new.metadata.admitted_for()
         && (old.labels() == new.labels() || !changes_a_pod_selector(context.policy, old, new))
     {
-        return Vec::new();
+        return Vec::from_iter(check_record(context, origin, new, Some(old)));
     }
     let (before, work) = (PodContext::new(context, old, origin).ok(), &context.cluster.work);
-    with_pod_context(context, new, origin, |context| {
-        let forged =
-            check_record(context, old_record, || admitted_for::needed_by_update(context, old));
+    let mut found = with_pod_context(context, new, origin, |context| {
         let old_violations: Vec<_> = before.iter().flat_map(violations_by_mode).collect();
         let is_added = |mode, violation: &Violation<'_>| {
             let was_there = |(found_in, earlier): &(Mode, Violation<'_>)| {
@@ -65,21 +61,32 @@ pub fn updated<'a>(
             older.iter_mut().for_each(messages::blame_gate);
             found.extend(older);
         }
-        found.extend(forged);
         found
-    })
+    });
+    found.extend(check_record(context, origin, new, Some(old)));
+    found
 }
 
 /// The finding, if the record of whom the pod was admitted for is neither the stored one nor the
 /// one that mutation writes.
-fn check_record(
-    context: &PodContext<'_>,
-    stored: Option<&str>,
-    needed: impl FnOnce() -> Option<String>,
+fn check_record<'a>(
+    context: Context<'a>,
+    origin: Origin<'a>,
+    pod: &'a Pod<'a>,
+    old: Option<&Pod<'_>>,
 ) -> Option<Finding> {
-    let record = context.pod.metadata.admitted_for();
-    let is_true = record == stored || record.is_some() && record == needed().as_deref();
-    (!is_true).then(|| messages::forged_record(strictest_severity(context.policy)))
+    let record = pod.metadata.admitted_for();
+    let needed = || {
+        let context = PodContext::new(context, pod, origin).ok()?;
+        let needed = match old {
+            Some(old) => admitted_for::needed_by_update(&context, old),
+            None => admitted_for::needed(&context, &MutatedPlacement::of(&context)),
+        };
+        needed.filter(|_| !context.cluster.work.has_run_out())
+    };
+    let is_true = record == old.and_then(|old| old.metadata.admitted_for())
+        || record.is_some() && record == needed().as_deref();
+    (!is_true).then(messages::forged_record)
 }
 
 fn violations_by_mode<'a>(context: &PodContext<'a>) -> Vec<(Mode, Violation<'a>)> {

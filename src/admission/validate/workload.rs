@@ -96,7 +96,10 @@ fn daemon_set(context: &PodContext<'_>) -> Vec<Finding> {
             found.push(messages::daemon_set_remedy(context, &mended, mode.into()));
         }
     } else {
-        found.extend(messages::daemon_set_lacks_tolerations(context, &mended));
+        found.extend(
+            messages::daemon_set_lacks_tolerations(context, &mended)
+                .or_else(|| messages::daemon_set_misses_nodes(context)),
+        );
     }
     found
 }

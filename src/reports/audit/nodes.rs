@@ -24,6 +24,7 @@ pub fn findings(policy: &Policy, snapshot: &ClusterSnapshot) -> Vec<AuditFinding
     for pool in &policy.pools {
         let Some(labels) = &pool.nodes else { continue };
         found.extend(missing_taint(pool, node_index));
+        found.extend(substitute_taint(pool, node_index));
         found.extend(missing_label(policy, pool, labels, node_index));
         if node_index.members(pool).next().is_none() {
             found.push(empty_pool(pool, labels));
@@ -33,7 +34,6 @@ pub fn findings(policy: &Policy, snapshot: &ClusterSnapshot) -> Vec<AuditFinding
 }
 
 fn missing_taint(pool: &Pool, node_index: &NodeIndex) -> Option<AuditFinding> {
-    // The controller's substitute for a NoExecute taint keeps outsiders off just as well.
     let nodes = node_index
         .mistainted_nodes(pool)
         .filter(|node| !pool.is_kept_by_substitutes(node))
@@ -58,13 +58,15 @@ fn missing_taint(pool: &Pool, node_index: &NodeIndex) -> Option<AuditFinding> {
         .iter()
         .flat_map(|node| node.blocking_taints())
         .filter(|taint| pool.protection.blocking_taints().any(|listed| listed.key == taint.key))
-        .find(|taint| !pool.is_blocked_by(taint));
+        .find(|taint| !pool.is_blocked_by(taint))
+        .filter(|taint| nodes.iter().all(|node| node.taints.contains(taint)));
     let consequence = near_miss
         .map_or("so outsiders may land there".into(), |taint| format!("and {taint} instead"));
     let problem = format!("the labels of pool \"{}\" but not its taints, {consequence}", pool.name);
     let fix = Fix::by(action, node_command("taint nodes --overwrite", &nodes, missing));
     let mut finding = node_finding(FindingKind::MissingTaint, &pool.name, &nodes, &problem, fix)?;
-    if let Some(taint) = near_miss {
+    // Where most nodes have the policy's taint, the policy is right.
+    if let Some(taint) = near_miss.filter(|_| 2 * nodes.len() >= node_index.members(pool).count()) {
         let snippet = format!(
             "pools:\n- name: {}\n  taints: {}",
             yaml(&pool.name),
@@ -76,6 +78,24 @@ fn missing_taint(pool: &Pool, node_index: &NodeIndex) -> Option<AuditFinding> {
         );
     }
     Some(finding)
+}
+
+/// The nodes that the controller has given `NoSchedule` in place of `NoExecute`.
+fn substitute_taint(pool: &Pool, node_index: &NodeIndex) -> Option<AuditFinding> {
+    let nodes = node_index
+        .mistainted_nodes(pool)
+        .filter(|node| pool.is_kept_by_substitutes(node))
+        .collect_vec();
+    let swaps = pool.protection.taints.iter().filter_map(|listed| {
+        Some([listed.taint.to_string(), format!("{}-", listed.substitute()?)])
+    });
+    let problem = format!(
+        "the NoExecute taint of pool \"{}\" as NoSchedule, which also keeps off DaemonSets and allowed pods that tolerate only NoExecute",
+        pool.name
+    );
+    let action = "Swap the taint. This evicts pods; poolguard preview taint, with the same arguments, says which.";
+    let fix = Fix::by(action, node_command("taint nodes --overwrite", &nodes, swaps.flatten()));
+    node_finding(FindingKind::MissingTaint, &pool.name, &nodes, &problem, fix)
 }
 
 /// Control-plane nodes are left out: one may have a pool's taint, but must not be labelled into it.

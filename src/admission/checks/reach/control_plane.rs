@@ -6,7 +6,7 @@
 
 use std::cell::LazyCell;
 
-use super::{AccessPath, ReachedNodes, Reach, blocking_taints};
+use super::{AccessPath, Reach, ReachedNodes, blocking_taints};
 use crate::admission::cluster_view::{ControlPlaneNode, NodeIndex};
 use crate::api::{RequiredNodeAffinity, TaintPattern};
 use crate::policy::{ControlPlane, OnTrespass};

@@ -176,10 +176,12 @@ impl<'c, 'a> Reach<'c, 'a> {
 /// Returns a test of whether the pod is allowed in a pool, for finding what protects the node. That
 /// may try every pool for each of the node's taints, so the steps are counted here in advance.
 fn lets_in(context: &PodContext<'_>, node: &Node) -> impl Fn(&Pool) -> bool {
+    let policy = context.policy;
+    let near = policy.pools_found(|index, found| index.by_node(node, found)).len();
     context
         .cluster
         .work
-        .spend(8 * WorkMeter::LOOKUP + context.policy.pools.len() * node.taints.len());
+        .spend(8 * WorkMeter::LOOKUP * (near + 1) + policy.pools.len() * node.taints.len());
     |pool| context.is_allowed(ProtectedNodes::Pool(pool)) == Ok(true)
 }
 

@@ -2,7 +2,7 @@
 //! labels. That is decided from the policy alone, so it holds for nodes that join later. Real nodes
 //! that differ from the policy add paths of their own.
 
-use super::{AccessPath, ReachedNodes, Reach, blocking_taints, lets_in};
+use super::{AccessPath, Reach, ReachedNodes, blocking_taints, lets_in};
 use crate::api::{LabelSelector, Node, RequiredNodeAffinity, WorkMeter, is_node_state_key};
 use crate::policy::Pool;
 
