@@ -27,7 +27,7 @@ pub use cluster_view::{ClusterView, ExtendedResourceNames, Lookup, NodeIndex, Ob
 pub use context::Context;
 pub use defaults::as_created;
 pub use dry_run::DryRun;
-pub use mutate::mutate;
+pub use mutate::{mutate, record_user};
 pub use patch::Patch;
 pub use request::{Binding, CustomWorkload, Request, RequestObject, UserInfo, Workload};
 pub use running_pod::{Misplacement, RunningPodCheck};

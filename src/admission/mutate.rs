@@ -6,7 +6,7 @@ use super::context::{Context, Origin, PodContext};
 use super::modes::{self, PendingMutation};
 use super::placement::{MutatedPlacement, NodePin};
 use super::{
-    ClusterView, Request, RequestObject, Severity, UserInfo, Verdict, admitted_for, messages, patch,
+    ClusterView, Request, RequestObject, UserInfo, Verdict, admitted_for, messages, patch,
 };
 use crate::api::Pod;
 use crate::policy::{Mode, Policy};
@@ -30,6 +30,24 @@ pub fn mutate(policy: &Policy, cluster: &ClusterView<'_>, request: &Request<'_>)
     verdict.filter(|_| !cluster.work.has_run_out()).unwrap_or_default()
 }
 
+/// Writes only the record of whom the pod is admitted for. It denies nothing, so that a `users` or
+/// `groups` rule works even while facts cannot be looked up.
+pub fn record_user(policy: &Policy, cluster: &ClusterView<'_>, request: &Request<'_>) -> Verdict {
+    let RequestObject::NewPod(pod) = &request.object else {
+        return mutate(policy, cluster, request);
+    };
+    cluster.work.restart();
+    let context = Context { policy, cluster, namespace: &request.namespace };
+    let context = PodContext::new(context, pod, Origin::Pod(&request.user)).ok();
+    let record =
+        context.and_then(|context| admitted_for::needed(&context, &MutatedPlacement::of(&context)));
+    let mut verdict = Verdict::default();
+    if record.is_some() && !cluster.work.has_run_out() && !policy.exempts(&request.namespace) {
+        verdict.patch.admitted_for(&pod.metadata, record.as_deref());
+    }
+    verdict
+}
+
 fn created<'a>(context: Context<'a>, user: &'a UserInfo<'a>, pod: &'a Pod<'a>) -> Option<Verdict> {
     let context = PodContext::new(context, pod, Origin::Pod(user)).ok()?;
     if !confinement::check_routes(&context, Mode::Enforce).is_empty() {
@@ -37,11 +55,9 @@ fn created<'a>(context: Context<'a>, user: &'a UserInfo<'a>, pod: &'a Pod<'a>) -
         return Some(Verdict { findings, ..Verdict::default() });
     }
     let (mut verdict, placement) = route_and_fence(&context);
-    if modes::strictest_severity(context.policy) > Severity::Audit {
-        // This also drops the annotation from a copy of someone else's pod, as in a restore.
-        let record = admitted_for::needed(&context, &placement);
-        verdict.patch.admitted_for(&pod.metadata, record.as_deref());
-    }
+    // This also drops the annotation from a copy of someone else's pod, as in a restore.
+    let record = admitted_for::needed(&context, &placement);
+    verdict.patch.admitted_for(&pod.metadata, record.as_deref());
     Some(verdict)
 }
 

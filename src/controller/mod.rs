@@ -18,11 +18,11 @@ use tokio::time::{Instant, sleep_until};
 
 use crate::api::{NodeSpec, ObjectKind, PartialObject};
 use crate::cache::{WatchStatus, discovery};
+use crate::critical_tasks;
 use crate::metrics::{METRICS, ProcessRole};
 use crate::policy::Policy;
 use crate::server::http::{admin, bind};
 use crate::server::{Lifecycle, PolicyLoader, PolicyLocation, Signals, StartupStep};
-use crate::critical_tasks;
 use node_writer::NodeWriter;
 use taint_keeper::TaintKeeper;
 
@@ -43,7 +43,10 @@ pub async fn run(settings: ControllerOptions) -> Result<()> {
     let socket = bind(settings.admin_listen, "--admin-listen").await?;
     tracing::info!(admin_listen = %socket.local_addr()?, version = env!("CARGO_PKG_VERSION"), "listening");
     let lifecycle = Arc::new(Lifecycle::waiting_for([StartupStep::Policy, StartupStep::Watches]));
-    critical_tasks::spawn("the probes", admin::serve(socket, lifecycle.clone(), ProcessRole::Controller));
+    critical_tasks::spawn(
+        "the probes",
+        admin::serve(socket, lifecycle.clone(), ProcessRole::Controller),
+    );
     let taints = keep_taints(settings.client, policy_loader, &lifecycle);
     tokio::select! {
         () = critical_tasks::run_critical("the taints", taints) => Ok(()),

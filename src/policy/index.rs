@@ -45,7 +45,10 @@ impl PoolIndex {
         let nodes = pools.iter().map(|pool| {
             (
                 pool.index,
-                pool.nodes.iter().flat_map(|nodes| label_keys(IndexField::NodeLabel, nodes)).collect(),
+                pool.nodes
+                    .iter()
+                    .flat_map(|nodes| label_keys(IndexField::NodeLabel, nodes))
+                    .collect(),
             )
         });
         let namespaces = pools.iter().filter(|pool| pool.nodes.is_some()).flat_map(|pool| {

@@ -23,8 +23,8 @@ pub use policy_loader::PolicyLocation;
 pub use reconcile::{Install, Webhooks};
 
 use crate::cache::ClusterCache;
-use crate::metrics::ProcessRole;
 use crate::critical_tasks::{self, run_critical};
+use crate::metrics::ProcessRole;
 use http::{Listener, admin, bind, webhook};
 pub(crate) use lifecycle::StartupStep;
 pub(crate) use policy_loader::PolicyLoader;

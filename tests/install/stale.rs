@@ -11,9 +11,12 @@ const AGE: &str = r#"watch_age_seconds{resource="namespaces"}"#;
 #[test]
 #[ignore = "needs a control plane"]
 fn a_silent_connection_is_replaced_and_stale_facts_let_no_pod_in() {
-    let install = Installation::with_policy(POOLS);
+    let install = Installation::with_policy(
+        &POOLS.replace("[monitoring]}", "[monitoring]}, {users: [tenant], namespaces: [debug]}"),
+    );
     let shop = install.cluster.tenant("shop", json!({}));
     let payments = install.cluster.tenant("pay", json!({"team": "payments"}));
+    let debug = install.cluster.tenant("debug", json!({}));
     let replicas = install.start(1);
     let intruder = pod(&[&tolerate("dedicated")]);
     payments.dry_run(&intruder).ok();
@@ -30,6 +33,11 @@ fn a_silent_connection_is_replaced_and_stale_facts_let_no_pod_in() {
     until("the cache to age", || replicas[0].metric(AGE) > 30.0);
     payments.dry_run(&intruder).denied(&["namespace \"pay\", which could not be read"]);
     assert_mentions(&shop.schedule(&pod(&[])), &["worker"]);
+    let marked = debug.dry_run(&pod(&["nodeName: cp"])).json();
+    assert_eq!(
+        marked["metadata"]["annotations"]["poolguard.dev/admitted-for"],
+        r#"{"username":"tenant"}"#
+    );
     assert_eq!(replicas[0].probe("/readyz").0, 200);
 
     install.connect_api_server();

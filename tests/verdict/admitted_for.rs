@@ -99,3 +99,17 @@ fn a_pod_for_a_node_with_a_pools_taints_and_no_labels_is_marked_too() {
         webhook.bind_as_scheduler("shop", &binding("app", "booting")).untouched();
     }
 }
+
+#[test]
+fn it_cannot_be_planted_while_the_policy_only_audits_or_warns() {
+    let copy = with_record(pod(&[]), json!(r#"{"groups":["sre"]}"#));
+    let mut oversized = copy.clone();
+    oversized["spec"]["tolerations"] =
+        (0..1_001).map(|n| json!({"key": format!("k{n}")})).collect();
+    for mode in ["Audit", "Warn"] {
+        let webhook = webhook(&format!("mode: {mode}\n{POLICY}"));
+        assert_eq!(webhook.create("shop", &copy).admitted()["metadata"]["annotations"], json!({}));
+        webhook.update("shop", &pod(&[]), &copy).denied(&FORGED);
+        webhook.create("shop", &oversized).denied(&FORGED);
+    }
+}

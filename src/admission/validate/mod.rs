@@ -65,7 +65,8 @@ fn with_pod_context<'a>(
     validate: impl FnOnce(&mut PodContext<'a>) -> Vec<Finding>,
 ) -> Vec<Finding> {
     let found = PodContext::new(context, pod, origin).map(|mut context| validate(&mut context));
-    let found = if context.cluster.work.has_run_out() { Err(input_limits::TOO_MUCH_WORK) } else { found };
+    let found =
+        if context.cluster.work.has_run_out() { Err(input_limits::TOO_MUCH_WORK) } else { found };
     found.unwrap_or_else(|limit| {
         vec![messages::exceeded_limit(origin, limit, strictest_severity(context.policy))]
     })

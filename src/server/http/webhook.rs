@@ -14,6 +14,7 @@ use futures::FutureExt;
 
 use super::body::BodyBuffer;
 use crate::admission::{self, ClusterView, Finding, Outcome, Request, Severity, Verdict};
+use crate::api::ADMITTED_FOR_ANNOTATION;
 use crate::cache::{ClusterCache, slow_reviews};
 use crate::metrics::{DecisionLabels, METRICS};
 use crate::policy::Policy;
@@ -23,19 +24,26 @@ use crate::server::review::{self, Review, ReviewError, ReviewIdentity};
 #[derive(Clone, Copy)]
 pub enum Endpoint {
     Mutate,
+    RecordUser,
     Validate,
     ValidateSchedulerBinding,
     ValidatePolicy,
 }
 
 impl Endpoint {
-    pub const ALL: [Self; 4] =
-        [Self::Mutate, Self::Validate, Self::ValidateSchedulerBinding, Self::ValidatePolicy];
+    pub const ALL: [Self; 5] = [
+        Self::Mutate,
+        Self::RecordUser,
+        Self::Validate,
+        Self::ValidateSchedulerBinding,
+        Self::ValidatePolicy,
+    ];
 
     /// Its path, and its `webhook` label in metrics.
     pub fn name(self) -> &'static str {
         match self {
             Self::Mutate => "mutate",
+            Self::RecordUser => "record-user",
             Self::Validate => "validate",
             Self::ValidateSchedulerBinding => "validate-scheduler-binding",
             Self::ValidatePolicy => "validate-policy",
@@ -47,7 +55,9 @@ impl Endpoint {
         match self {
             // That entry waits 2 s, and then admits the binding unjudged.
             Self::ValidateSchedulerBinding => Duration::from_millis(1_500),
-            Self::Mutate | Self::Validate | Self::ValidatePolicy => Duration::from_secs(2),
+            Self::Mutate | Self::RecordUser | Self::Validate | Self::ValidatePolicy => {
+                Duration::from_secs(2)
+            }
         }
     }
 }
@@ -86,8 +96,9 @@ async fn respond(cache: Arc<ClusterCache>, endpoint: Endpoint, body: Body) -> Re
                 cause = error.message(),
                 "review refused"
             );
-            let verdict = admission_without_verdict(&cache.policy(), endpoint, &error)
-                .or_else(|| review::fails_open(buffer.bytes()).then(Verdict::default));
+            let verdict =
+                admission_without_verdict(&cache.policy(), endpoint, buffer.bytes(), &error)
+                    .or_else(|| review::fails_open(buffer.bytes()).then(Verdict::default));
             let admitted = uid
                 .as_deref()
                 .zip(verdict)
@@ -105,10 +116,13 @@ async fn respond(cache: Arc<ClusterCache>, endpoint: Endpoint, body: Body) -> Re
 fn admission_without_verdict(
     policy: &Policy,
     endpoint: Endpoint,
+    body: &[u8],
     error: &ReviewError,
 ) -> Option<Verdict> {
     let severity = Severity::from(*policy.modes().first()?);
-    if severity == Severity::Deny || matches!(endpoint, Endpoint::ValidatePolicy) {
+    // Otherwise a pod could be made unreadable on purpose, to bring a record that a later policy trusts.
+    let may_forge = String::from_utf8_lossy(body).contains(ADMITTED_FOR_ANNOTATION);
+    if severity == Severity::Deny || may_forge || matches!(endpoint, Endpoint::ValidatePolicy) {
         return None;
     }
     let problem = format!("Would be refused: {}.", error.message());
@@ -125,6 +139,7 @@ async fn decide<'b>(
 ) -> serde_json::Result<(ReviewIdentity<'b>, Verdict)> {
     let admit: fn(&Policy, &ClusterView<'_>, &Request<'_>) -> Verdict = match endpoint {
         Endpoint::Mutate => admission::mutate,
+        Endpoint::RecordUser => admission::record_user,
         Endpoint::Validate => admission::validate,
         Endpoint::ValidateSchedulerBinding => admission::validate_scheduler_binding,
         Endpoint::ValidatePolicy => return slow_reviews::run(|| policy_edit::validate(body)).await,

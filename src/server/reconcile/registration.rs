@@ -18,7 +18,8 @@ use kube::{Api, Client, ResourceExt};
 
 use super::Webhooks;
 use super::configuration::{
-    ConfigurationState, DesiredConfiguration, EntryActivation, WatchedConfiguration, entries_of, is_of_this_release,
+    ConfigurationState, DesiredConfiguration, EntryActivation, WatchedConfiguration, entries_of,
+    is_of_this_release,
 };
 use super::entries::{ShippedEntry, WebhookEntry};
 use super::secret::CertSecret;
@@ -83,16 +84,22 @@ impl Registration {
         let model =
             owner.iter().chain(&validating).flat_map(entries_of).find(WebhookEntry::can_be_a_model);
         let Self { webhooks, config_maps, .. } = self;
-        let desired =
-            DesiredConfiguration { conditions, revision, secret, webhooks, config_maps, model: model.as_ref() };
+        let desired = DesiredConfiguration {
+            conditions,
+            revision,
+            secret,
+            webhooks,
+            config_maps,
+            model: model.as_ref(),
+        };
         let (mut states, mut rules) = (Vec::new(), EntryActivation::Active(None));
         // Mutation goes first, so that no pod is validated against a route that it did not get.
         if let Some(last) = &mut self.last_mutating {
             let is_routing =
                 last.latest().await.iter().flat_map(entries_of).any(|entry| entry.has_rules());
-            let last_rules = owner
-                .as_ref()
-                .map_or(EntryActivation::Cleared, |owner| EntryActivation::Active(Some(reference_to(owner))));
+            let last_rules = owner.as_ref().map_or(EntryActivation::Cleared, |owner| {
+                EntryActivation::Active(Some(reference_to(owner)))
+            });
             states.push(last.reconcile(&desired, last_rules).await?);
             // In a rollback the owner gets its older manifest first, and then the last one is deleted.
             if is_routing && owner.as_ref().is_some_and(is_of_this_release) {
@@ -100,7 +107,9 @@ impl Registration {
             }
         }
         // Routing from here for a moment, before the last one has its rules, would be two needless writes.
-        if states.last() != Some(&ConfigurationState::Written) || matches!(rules, EntryActivation::Cleared) {
+        if states.last() != Some(&ConfigurationState::Written)
+            || matches!(rules, EntryActivation::Cleared)
+        {
             states.push(self.mutating.reconcile(&desired, rules).await?);
         }
         states.push(self.validating.reconcile(&desired, EntryActivation::Active(None)).await?);

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 
 use super::{KeyPair, ServingTls};
+use crate::critical_tasks;
 use crate::metrics::METRICS;
 use crate::server::polled_files::PolledFiles;
-use crate::critical_tasks;
 
 /// Where a certificate chain and its key are.
 #[derive(Clone, Debug)]

@@ -49,9 +49,9 @@ impl<'a> Entitlements<'a> {
         self.is_exempt || self.allowed.contains(&name)
     }
 
-    /// Whether any request about the pod can be denied. If not, anyone can write its annotation.
+    /// Whether poolguard looks at the pod at all. If not, anyone can write its annotation.
     pub fn is_guarded(&self) -> bool {
-        !self.is_exempt && self.policy.enforces_anything()
+        !self.is_exempt
     }
 
     /// The pools that route it: a pool in `Audit` does not.

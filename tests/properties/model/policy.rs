@@ -59,11 +59,6 @@ impl Policy {
         self.mode_of(name) == Mode::Enforce
     }
 
-    pub fn enforces_anything(&self) -> bool {
-        self.control_plane.enabled && self.enforces(CONTROL_PLANE)
-            || self.pools.iter().any(|pool| self.enforces(&pool.name))
-    }
-
     /// The same policy with one mode throughout.
     pub fn in_mode(&self, mode: Mode) -> Self {
         let mut policy = Self { mode, ..self.clone() };
