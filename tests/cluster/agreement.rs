@@ -8,12 +8,11 @@ use serde_json::{Value, json};
 use super::{NODES, cluster_with_poolguard};
 use crate::commands::QUIRKS;
 use crate::support::api::Api;
+use crate::support::claims::{ClaimVersion, with_claims};
 use crate::support::command::{WorkDir, column, within};
 use crate::support::local_cluster::CommandOutput;
 use crate::support::objects::*;
 use crate::support::{assert_mentions, until, yaml};
-
-const SNAPSHOT_RESOURCES: &str = "nodes,namespaces,runtimeclasses,resourceclaimtemplates";
 
 fn fixtures() -> Vec<Value> {
     let shapes: [&[&str]; 12] = [
@@ -54,10 +53,11 @@ fn check_and_the_api_server_agree() {
     let class = yaml(
         "{apiVersion: node.k8s.io/v1, kind: RuntimeClass, metadata: {name: anywhere}, handler: runc, scheduling: {tolerations: [{operator: Exists}]}}",
     );
-    let template = yaml(
-        "{apiVersion: resource.k8s.io/v1, kind: ResourceClaimTemplate, metadata: {name: gpu},
-          spec: {spec: {devices: {requests: [{name: gpu, exactly: {deviceClassName: gpu.nvidia.com}}]}}}}",
-    );
+    // A release with no claims drops them from pods, which `check` cannot know.
+    let template =
+        ClaimVersion::of(&cluster).map(|version| version.template("gpu", &["gpu.nvidia.com"]));
+    let mut fixtures = fixtures();
+    fixtures.retain(|object| template.is_some() || !object.to_string().contains("resourceClaims"));
     cluster.admin().create(&class).ok();
     let tenants = [
         ("shop", json!({})),
@@ -68,18 +68,20 @@ fn check_and_the_api_server_agree() {
     ]
     .map(|(name, labels)| cluster.tenant(name, labels));
     for tenant in &tenants {
-        tenant.as_admin().create(&template).ok();
+        if let Some(template) = &template {
+            tenant.as_admin().create(template).ok();
+        }
         tenant.run("create serviceaccount node-exporter").ok();
     }
     let (unjudged, api) = (&tenants[4], Api::of(&cluster, "tenant"));
     until("the RuntimeClass", || unjudged.dry_run(&pod(&["runtimeClassName: anywhere"])).succeeded);
-    let dir = WorkDir::new().with("policy.yaml", policy).with(
-        "cluster.yaml",
-        cluster.admin().run(&format!("get {SNAPSHOT_RESOURCES} -A -o yaml")).ok(),
-    );
+    let resources = with_claims(&cluster, "nodes,namespaces,runtimeclasses");
+    let dir = WorkDir::new()
+        .with("policy.yaml", policy)
+        .with("cluster.yaml", cluster.admin().run(&format!("get {resources} -A -o yaml")).ok());
 
     let (mut denied, mut patched) = (0, 0);
-    for (tenant, object) in itertools::iproduct!(&tenants[..4], fixtures()) {
+    for (tenant, object) in itertools::iproduct!(&tenants[..4], fixtures) {
         let object = within(&tenant.namespace, object);
         let checked = dir
             .feed("check --policy policy.yaml --snapshot cluster.yaml -o json -", &object)

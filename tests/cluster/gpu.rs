@@ -2,7 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::{payments_tenant, prefer_node, tenant};
+use super::{SHARED, payments_tenant, prefer_node, tenant};
+use crate::support::claims::ClaimVersion;
 use crate::support::objects::*;
 use crate::support::yaml;
 
@@ -120,19 +121,22 @@ fn a_claim_on_a_gpu_class_routes_and_a_missing_one_is_named() {
     let ml = tenant("claims");
     // The devices are on offer everywhere, so only routing can put the pod on a GPU node.
     let admin = ml.as_admin();
-    let resource = |kind: &str, name: &str, spec| json!({"apiVersion": "resource.k8s.io/v1", "kind": kind, "metadata": {"name": name}, "spec": spec});
-    admin.create(&resource("DeviceClass", "gpu.nvidia.com", json!({}))).ok();
-    let slice = "{driver: gpu.nvidia.com, allNodes: true, pool: {name: all, resourceSliceCount: 1}, devices: [{name: a}, {name: b}]}";
-    admin.create(&resource("ResourceSlice", "all", yaml(slice))).ok();
+    let version = ClaimVersion::of(&SHARED.0).expect("a release with claims");
+    admin.create(&version.object("DeviceClass", "gpu.nvidia.com", json!({}))).ok();
+    // `basic` is required in v1beta1, and dropped in v1.
+    let slice = "{driver: gpu.nvidia.com, allNodes: true, pool: {name: all, resourceSliceCount: 1}, devices: [{name: a, basic: {}}, {name: b, basic: {}}]}";
+    admin.create(&version.object("ResourceSlice", "all", yaml(slice))).ok();
 
     let from_template = pod(&["resourceClaims: [{name: gpu, resourceClaimTemplateName: one}]"]);
     ml.create(&from_template).denied(&["ResourceClaimTemplate \"one\", which does not exist"]);
     ml.create(&workload("Deployment", &from_template)).warned(&["ResourceClaimTemplate \"one\""]);
-    let exactly =
-        "{spec: {devices: {requests: [{name: gpu, exactly: {deviceClassName: gpu.nvidia.com}}]}}}";
-    admin.create(&resource("ResourceClaimTemplate", "one", yaml(exactly))).ok();
-    let first_available = "{devices: {requests: [{name: gpu, firstAvailable: [{name: a, deviceClassName: gpu.nvidia.com}]}]}}";
-    admin.create(&resource("ResourceClaim", "shared", yaml(first_available))).ok();
+    admin.create(&version.template("one", &["gpu.nvidia.com"])).ok();
+    let mut claim = version.claim("shared", &["gpu.nvidia.com"]);
+    if version == ClaimVersion::V1 {
+        claim["spec"]["devices"]["requests"][0] =
+            yaml("{name: gpu, firstAvailable: [{name: a, deviceClassName: gpu.nvidia.com}]}");
+    }
+    admin.create(&claim).ok();
     ml.create(&pod(&["resourceClaims: [{name: gpu, resourceClaimName: shared}]"])).ok();
 
     // The scheduler may try a pod before it has seen the claim.

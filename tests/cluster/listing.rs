@@ -5,11 +5,12 @@ use serde_json::json;
 
 use crate::commands::kubeadm;
 use crate::support::api::Api;
+use crate::support::claims::with_claims;
 use crate::support::command::{WorkDir, column, list, running};
 use crate::support::local_cluster::LocalCluster;
 use crate::support::{assert_mentions, until};
 
-const ALL_RESOURCES: &str = "nodes,namespaces,runtimeclasses,resourceclaims,resourceclaimtemplates,deployments,statefulsets,daemonsets,replicasets,replicationcontrollers,jobs,cronjobs,pods";
+const RESOURCES: &str = "nodes,namespaces,runtimeclasses,deployments,statefulsets,daemonsets,replicasets,replicationcontrollers,jobs,cronjobs,pods";
 /// More than a page holds.
 const MANY_PODS: usize = 520;
 
@@ -49,8 +50,9 @@ fn a_live_cluster_and_its_snapshots_give_one_answer() {
         column(&live["findings"], "/kind").into_iter().dedup_with_count().collect_vec(),
         [(MANY_PODS, "misplaced")]
     );
+    let resources = with_claims(&cluster, RESOURCES);
     for format in ["yaml", "json"] {
-        dir.write("snapshot", admin.run(&format!("get {ALL_RESOURCES} -A -o {format}")).ok());
+        dir.write("snapshot", admin.run(&format!("get {resources} -A -o {format}")).ok());
         assert_eq!(
             dir.run("audit --policy policy.yaml --snapshot snapshot -o json").report(),
             live,

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{Installation, POOLS};
+use crate::support::claims::with_claims;
 use crate::support::command::WorkDir;
 use crate::support::custom_workloads::*;
 use crate::support::objects::*;
@@ -78,7 +79,8 @@ fn custom_workloads_are_judged_at_apply_and_listed() {
     );
     let explained = dir.ask(&install.cluster, "explain raycluster/routed --policy policy.yaml", "");
     assert_mentions(&explained.ok(), &["2 on gpu-1"]);
-    let kinds = "nodes,namespaces,runtimeclasses,resourceclaims,resourceclaimtemplates,pods,deployments,statefulsets,daemonsets,replicasets,replicationcontrollers,jobs,cronjobs";
+    let kinds = "nodes,namespaces,runtimeclasses,pods,deployments,statefulsets,daemonsets,replicasets,replicationcontrollers,jobs,cronjobs";
+    let kinds = with_claims(&install.cluster, kinds);
     admin.run(&format!("create clusterrole reader --verb list --resource {kinds},trainers")).ok();
     admin.run("create clusterrolebinding reader --clusterrole reader --user tenant").ok();
     let restricted = dir.ask(&install.cluster, "audit --policy policy.yaml --context tenant", "");

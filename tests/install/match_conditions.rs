@@ -10,6 +10,8 @@ use crate::cluster::local_webhooks;
 use crate::properties::generate::{self, names};
 use crate::properties::runner::seeded_runner;
 use crate::support::api::{Api, ApiResponse};
+use crate::support::claims::ClaimVersion;
+use crate::support::local_cluster::Kubectl;
 use crate::support::objects::*;
 use crate::support::process::Server;
 use crate::support::{until, yaml};
@@ -80,13 +82,9 @@ fn job_label() -> impl Strategy<Value = Value> {
 }
 
 /// One claim and one template that generated pods name. The others that they name stay missing.
-fn add_claims(install: &Installation, namespace: &str) {
-    let spec = |class| json!({"devices": {"requests": [{"name": "device", "exactly": {"deviceClassName": class}}]}});
-    let object = |kind, name, spec| json!({"apiVersion": "resource.k8s.io/v1", "kind": kind, "metadata": {"name": name, "namespace": namespace}, "spec": spec});
-    let claim = object("ResourceClaim", names::CLAIMS[0], spec(names::DEVICE_CLASSES[0]));
-    let template_spec = json!({"spec": spec(names::DEVICE_CLASSES[1])});
-    let template = object("ResourceClaimTemplate", names::CLAIMS[1], template_spec);
-    install.cluster.admin().feed("create -f -", format!("{claim}\n{template}")).ok();
+fn add_claims(admin: &Kubectl<'_>, version: ClaimVersion) {
+    admin.create(&version.claim(names::CLAIMS[0], &[names::DEVICE_CLASSES[0]])).ok();
+    admin.create(&version.template(names::CLAIMS[1], &[names::DEVICE_CLASSES[1]])).ok();
 }
 
 /// What a user sees, less the name of the webhook that said it.
@@ -138,7 +136,10 @@ fn generated_pods_get_the_same_outcome_with_and_without_the_filter() {
         json!({}),
     ]) {
         install.cluster.tenant(namespace, tier).run("create serviceaccount robot").ok();
-        add_claims(&install, namespace);
+        // A release with no claims drops them from the pods.
+        if let Some(version) = ClaimVersion::of(&install.cluster) {
+            add_claims(&install.cluster.admin_in(namespace), version);
+        }
     }
     let unfiltered = add_unfiltered(&install);
     let replicas = install.start(1);

@@ -4,6 +4,7 @@
 mod certificates;
 mod chart;
 mod chart_values;
+mod claims;
 mod condition_limits;
 mod controller;
 mod custom_workloads;

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::{Installation, POOLS};
 use crate::support::local_cluster::Kubectl;
 use crate::support::objects::*;
-use crate::support::{assert_mentions, eventually, until, yaml};
+use crate::support::{assert_mentions, eventually, until};
 
 const GATED: &str = "schedulingGates: [{name: example.com/queue}]";
 const ON_CONTROL_PLANE: &str = "nodeSelector: {node-role.kubernetes.io/control-plane: ''}";
@@ -16,7 +16,7 @@ fn remove_gates() -> Value {
 
 /// Waits until the scheduler reports that poolguard refused the pod's binding for this reason.
 #[track_caller]
-fn assert_binding_denied(kubectl: &Kubectl<'_>, pod: &str, reason: &[&str]) {
+pub fn assert_binding_denied(kubectl: &Kubectl<'_>, pod: &str, reason: &[&str]) {
     let message = eventually("a denied binding", || {
         let pod = kubectl.get(&format!("pod {pod}"));
         assert_eq!(pod["spec"]["nodeName"], Value::Null, "it was bound");
@@ -82,11 +82,9 @@ fn a_node_that_changes_while_a_pod_waits_does_not_let_it_in() {
 
 #[test]
 #[ignore = "needs a control plane"]
-fn a_namespace_or_a_claim_that_changes_while_a_pod_waits_does_not_let_it_in() {
-    let install = Installation::with_policy(
-        &POOLS.replace("{resources: [nvidia.com/gpu]}", "{deviceClasses: [gpu.nvidia.com]}"),
-    );
-    let (admin, ml) = (install.cluster.admin(), install.cluster.tenant("ml", json!({})));
+fn a_namespace_that_changes_while_a_pod_waits_does_not_let_it_in() {
+    let install = Installation::with_policy(POOLS);
+    let admin = install.cluster.admin();
     let payments = install.cluster.tenant("pay", json!({"team": "payments"}));
     let _replicas = install.start(1);
 
@@ -101,25 +99,6 @@ fn a_namespace_or_a_claim_that_changes_while_a_pod_waits_does_not_let_it_in() {
         .denied(&["spec.schedulingGates", "pool \"payments\""]);
     admin.run("uncordon payments-1").ok();
     assert_binding_denied(&payments, "pending", &["pool \"payments\""]);
-
-    // The quota keeps the claim from being made until its template asks for nothing.
-    let template = |requests: &str| {
-        yaml(&format!(
-            "{{apiVersion: resource.k8s.io/v1, kind: ResourceClaimTemplate, metadata: {{name: gpu}}, spec: {{spec: {{devices: {{requests: [{requests}]}}}}}}}}"
-        ))
-    };
-    let (ml_admin, quota) = (ml.as_admin(), "gpu.nvidia.com.deviceclass.resource.k8s.io/devices");
-    ml_admin.run(&format!("create quota none --hard {quota}=0")).ok();
-    until("the quota", || ml_admin.get("quota none")["status"]["used"][quota] == "0");
-    let one_gpu = template("{name: a, exactly: {deviceClassName: gpu.nvidia.com}}");
-    ml_admin.create(&one_gpu).ok();
-    let claiming = pod(&["resourceClaims: [{name: a, resourceClaimTemplateName: gpu}]"]);
-    assert_eq!(
-        required_terms(&ml.create(&claiming).json())[0]["matchExpressions"][0]["key"],
-        "gpu"
-    );
-    ml_admin.feed("replace --force -f -", template("")).ok();
-    assert_binding_denied(&ml, "app", &["node \"gpu-1\"", "pool \"gpu\""]);
 }
 
 #[test]

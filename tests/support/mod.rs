@@ -1,6 +1,7 @@
 //! What the tests share.
 
 pub mod api;
+pub mod claims;
 pub mod command;
 pub mod custom_workloads;
 pub mod in_process;
