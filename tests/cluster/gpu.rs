@@ -75,7 +75,7 @@ fn empty_parents_take_the_patch_and_other_fields_survive_it() {
         assert!(is_shared_gpu(&ml.schedule(&pod(&[ONE_GPU, fields]))), "{fields}");
     }
     let tolerations = "tolerations: [{key: other, operator: Exists}, {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}]";
-    let unread = "hostUsers: false, affinity: {podAntiAffinity: {}}";
+    let unread = "enableServiceLinks: false, affinity: {podAntiAffinity: {}}";
     let spec = ml.dry_run(&pod(&[ONE_GPU, tolerations, unread])).json()["spec"].take();
     let keys: Vec<_> = spec["tolerations"]
         .as_array()
@@ -93,7 +93,7 @@ fn empty_parents_take_the_patch_and_other_fields_survive_it() {
         ]
     );
     assert_eq!(
-        (&spec["hostUsers"], &spec["affinity"]["podAntiAffinity"]),
+        (&spec["enableServiceLinks"], &spec["affinity"]["podAntiAffinity"]),
         (&json!(false), &json!({}))
     );
 }
