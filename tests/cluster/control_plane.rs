@@ -12,12 +12,12 @@ const REASON: &str = "control-plane nodes";
 #[ignore = "needs a control plane"]
 fn named_and_keyless_tolerations_and_node_names_are_denied_with_the_fix() {
     let shop = tenant("routes");
-    let fix = "or a groups rule to controlPlane.allow";
-    for fields in [
-        &[&*tolerate(CONTROL_PLANE)][..],
-        &[TOLERATE_ALL],
-        &["nodeName: cp"],
-        &[&pin("cp"), TOLERATE_ALL],
+    let control_plane = "or a groups rule to controlPlane.allow";
+    for (fields, fix) in [
+        (&[&*tolerate(CONTROL_PLANE)][..], control_plane),
+        (&[TOLERATE_ALL], "or a groups rule to their allow lists"),
+        (&["nodeName: cp"], control_plane),
+        (&[&pin("cp"), TOLERATE_ALL], control_plane),
     ] {
         shop.create(&pod(fields)).denied(&[REASON, fix]);
     }
