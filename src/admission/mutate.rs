@@ -6,7 +6,7 @@ use super::context::{Context, Origin, PodContext};
 use super::modes::{self, PendingMutation};
 use super::placement::{MutatedPlacement, NodePin};
 use super::{
-    ClusterView, Request, RequestObject, UserInfo, Verdict, admitted_for, messages, patch,
+    ClusterView, Reason, Request, RequestObject, UserInfo, Verdict, admitted_for, messages, patch,
 };
 use crate::api::Pod;
 use crate::policy::{Mode, Policy};
@@ -30,8 +30,9 @@ pub fn mutate(policy: &Policy, cluster: &ClusterView<'_>, request: &Request<'_>)
     verdict.filter(|_| !cluster.work.has_run_out()).unwrap_or_default()
 }
 
-/// Writes only the record of whom the pod is admitted for. It denies nothing, so that a `users` or
-/// `groups` rule works even while facts cannot be looked up.
+/// Writes only the record of whom the pod is admitted for. A `users` or `groups` rule must work
+/// while facts cannot be looked up, so this denies nothing. It then writes nothing either, since a
+/// pod with a record is sent on to validation.
 pub fn record_user(policy: &Policy, cluster: &ClusterView<'_>, request: &Request<'_>) -> Verdict {
     let RequestObject::NewPod(pod) = &request.object else {
         return mutate(policy, cluster, request);
@@ -39,8 +40,14 @@ pub fn record_user(policy: &Policy, cluster: &ClusterView<'_>, request: &Request
     cluster.work.restart();
     let context = Context { policy, cluster, namespace: &request.namespace };
     let context = PodContext::new(context, pod, Origin::Pod(&request.user)).ok();
-    let record =
-        context.and_then(|context| admitted_for::needed(&context, &MutatedPlacement::of(&context)));
+    let has_every_fact = |context: &PodContext<'_>| {
+        modes::findings(context, PendingMutation::None)
+            .iter()
+            .all(|finding| finding.reason != Reason::MissingFact)
+    };
+    let record = context
+        .filter(has_every_fact)
+        .and_then(|context| admitted_for::needed(&context, &MutatedPlacement::of(&context)));
     let mut verdict = Verdict::default();
     if record.is_some() && !cluster.work.has_run_out() && !policy.exempts(&request.namespace) {
         verdict.patch.admitted_for(&pod.metadata, record.as_deref());

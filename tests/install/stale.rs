@@ -33,11 +33,7 @@ fn a_silent_connection_is_replaced_and_stale_facts_let_no_pod_in() {
     until("the cache to age", || replicas[0].metric(AGE) > 30.0);
     payments.dry_run(&intruder).denied(&["namespace \"pay\", which could not be read"]);
     assert_mentions(&shop.schedule(&pod(&[])), &["worker"]);
-    let marked = debug.dry_run(&pod(&["nodeName: cp"])).json();
-    assert_eq!(
-        marked["metadata"]["annotations"]["poolguard.dev/admitted-for"],
-        r#"{"username":"tenant"}"#
-    );
+    debug.dry_run(&pod(&["nodeName: cp", TOLERATE_ALL])).ok();
     assert_eq!(replicas[0].probe("/readyz").0, 200);
 
     install.connect_api_server();
