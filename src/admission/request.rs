@@ -44,6 +44,8 @@ pub struct Workload<'a> {
     pub template: Pod<'a>,
     /// Whether this is an update that replaces no pod, such as scaling.
     pub keeps_its_template: bool,
+    /// Whether its pods get a `nodeSelector` later, as from Kueue.
+    pub awaits_selector: bool,
 }
 
 /// A custom resource that is being created or updated. The policy says whether it holds templates.

@@ -94,26 +94,43 @@ impl WorkloadKind {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum TemplateSource<'a> {
     BuiltIn(WorkloadKind),
-    Custom { spec_path: &'a str, changes: OperatorChanges },
+    /// A built-in workload whose pods get a `nodeSelector` later, as from Kueue.
+    AwaitingSelector(WorkloadKind),
+    Custom {
+        spec_path: &'a str,
+        changes: OperatorChanges,
+    },
 }
 
 impl<'a> TemplateSource<'a> {
+    pub fn of_built_in(kind: WorkloadKind, awaits_selector: bool) -> Self {
+        if awaits_selector { Self::AwaitingSelector(kind) } else { Self::BuiltIn(kind) }
+    }
+
     /// Where the pod's spec is in the workload, for messages.
     pub fn spec_path(self) -> &'a str {
         match self {
-            Self::BuiltIn(kind) => kind.spec_path(),
+            Self::BuiltIn(kind) | Self::AwaitingSelector(kind) => kind.spec_path(),
             Self::Custom { spec_path, .. } => spec_path,
         }
     }
 
     /// `None` for a custom workload.
     pub fn built_in(self) -> Option<WorkloadKind> {
-        if let Self::BuiltIn(kind) = self { Some(kind) } else { None }
+        if let Self::BuiltIn(kind) | Self::AwaitingSelector(kind) = self {
+            Some(kind)
+        } else {
+            None
+        }
     }
 
-    /// `None` for a built-in workload.
+    /// `None` if its pods are just what the template says.
     pub fn operator_changes(self) -> Option<OperatorChanges> {
-        if let Self::Custom { changes, .. } = self { Some(changes) } else { None }
+        match self {
+            Self::BuiltIn(_) => None,
+            Self::AwaitingSelector(_) => Some(OperatorChanges::Anything),
+            Self::Custom { changes, .. } => Some(changes),
+        }
     }
 
     pub fn is_daemon_set(self) -> bool {

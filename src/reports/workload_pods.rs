@@ -70,8 +70,8 @@ impl<'c> WorkloadPods<'c> {
     /// A built-in workload's template. For any other, its templates and then one pod of each spec,
     /// since nothing says which template a pod is from.
     pub fn representatives(&self) -> Vec<Representative<'c>> {
-        if let Some(WorkloadRecord { kind, template, .. }) = self.workload {
-            let source = Some(TemplateSource::BuiltIn(*kind));
+        if let Some(workload @ WorkloadRecord { template, .. }) = self.workload {
+            let source = Some(workload.source());
             return vec![Representative { pod: template, source, replicas: self.pods.clone() }];
         }
         let mut by_spec = IndexMap::<_, Representative<'c>>::new();

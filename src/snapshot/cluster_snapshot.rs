@@ -65,7 +65,9 @@ impl Manifest {
     pub fn source(&self) -> Option<TemplateSource<'_>> {
         let custom =
             |changes| TemplateSource::Custom { spec_path: self.interned.spec_path(), changes };
-        self.kind.map(TemplateSource::BuiltIn).or(self.operator_changes.map(custom))
+        let built_in =
+            |kind| TemplateSource::of_built_in(kind, self.controller_settings.awaits_selector);
+        self.kind.map(built_in).or(self.operator_changes.map(custom))
     }
 
     /// Which of a custom workload's templates it is.

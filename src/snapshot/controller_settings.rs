@@ -20,6 +20,8 @@ pub struct ControllerSettings {
     pub waits_for_deletion: bool,
     /// Whether it is a Job that fails if one more pod is lost.
     pub has_no_retry_left: bool,
+    /// Whether its pods get a `nodeSelector` later, as from Kueue.
+    pub awaits_selector: bool,
 }
 
 impl Default for ControllerSettings {
@@ -30,6 +32,7 @@ impl Default for ControllerSettings {
             must_surge: false,
             waits_for_deletion: false,
             has_no_retry_left: false,
+            awaits_selector: false,
         }
     }
 }
@@ -44,6 +47,7 @@ pub(super) struct ControllerFields<'a> {
     pub succeeded: u32,
     /// How many of a Job's pods have failed so far.
     pub failed: u32,
+    pub awaits_selector: bool,
 }
 
 /// What decides that a Job has failed.
@@ -115,6 +119,7 @@ impl ControllerFields<'_> {
                 && unavailable.unwrap_or(DEFAULT_MAX_UNAVAILABLE_PERCENT * u64::from(replicas))
                     < 100,
             waits_for_deletion: *self.strategy.r#type == *"OnDelete",
+            awaits_selector: self.awaits_selector,
             has_no_retry_left: is_job
                 && match self.retry_limit {
                     RetryLimit::BackoffLimit(limit) => {

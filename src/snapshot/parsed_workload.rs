@@ -12,7 +12,7 @@ use super::{
     InternedPod, ObjectKind, Owner, ParseError, PodRecord, Reference, WorkloadRecord, parse,
     parse_with,
 };
-use crate::api::{Text, WorkloadKind, nullable, object};
+use crate::api::{Text, WorkloadKind, gets_a_selector_later, nullable, object};
 
 /// A pod or a workload that still borrows from its JSON.
 pub(super) struct ParsedWorkload<'a> {
@@ -124,6 +124,7 @@ impl<'a> ParsedWorkload<'a> {
             strategy,
             succeeded: status.succeeded.unwrap_or(0),
             failed: status.failed.unwrap_or(0),
+            awaits_selector: gets_a_selector_later(workload, json),
         };
         let annotated_revision = metadata
             .annotations

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use serde::Serialize;
 
 use super::{ControllerSettings, InternedPod, Manifest};
-use crate::api::{Text, WorkloadKind};
+use crate::api::{TemplateSource, Text, WorkloadKind};
 
 /// Its DaemonSet pins a pod to each node, as the built-in one does.
 const KRUISE_GROUP: &str = "apps.kruise.io";
@@ -85,6 +85,12 @@ pub struct CustomRecord {
     /// Empty once it has finished or is being deleted.
     pub templates: Vec<Manifest>,
     pub owner: Option<Reference>,
+}
+
+impl WorkloadRecord {
+    pub fn source(&self) -> TemplateSource<'static> {
+        TemplateSource::of_built_in(self.kind, self.controller_settings.awaits_selector)
+    }
 }
 
 impl Owner {

@@ -239,3 +239,11 @@ fn explain_takes_a_live_workloads_pending_pods_or_else_its_templates() {
     explain("rayjob/train").failed(&["there is no RayJob default/train"]);
     dir.run("explain trainer/train --snapshot cluster.json").failed(&["give --policy"]);
 }
+
+#[test]
+fn the_commands_leave_a_queued_jobs_denial_to_its_pods() {
+    let mut job = workload("Job", &squatter());
+    job["metadata"]["labels"] = json!({"kueue.x-k8s.io/queue-name": "gpu"});
+    assert_mentions(&dir(&[]).feed(CHECK, &job).ok(), &["Its pods may be denied"]);
+    assert_eq!(column(&findings(&[job]), "/kind"), ["undecided"]);
+}

@@ -208,3 +208,33 @@ fn templates_past_the_limit_are_left_to_their_pods() {
         .create("shop", &ray_cluster(&pod(&[]), &workers))
         .warned(&["limit of 256 pod templates"]);
 }
+
+#[test]
+fn a_selector_that_comes_later_counts_on_any_workload_and_on_its_templates() {
+    let queue = yaml("labels: {kueue.x-k8s.io/queue-name: gpu}");
+    let topology = yaml("annotations: {alpha.jobset.sigs.k8s.io/exclusive-topology: rack}");
+    let path = "spec.replicatedJobs[0].template.spec.template";
+    let set = custom("jobset.x-k8s.io/v1alpha2", "JobSet", path, &template_of(&trespasser()));
+    let built_in = |kind| workload(kind, &trespasser());
+    let marked = |mut object: Value, pointer: &str, metadata: &Value| {
+        json_patch::merge(object.pointer_mut(pointer).unwrap(), &json!({"metadata": metadata}));
+        object
+    };
+    for (object, pointer) in [
+        (built_in("Job"), ""),
+        (built_in("Deployment"), "/spec/template"),
+        (built_in("CronJob"), "/spec/jobTemplate"),
+        (set.clone(), "/spec/replicatedJobs/0/template"),
+        (set, "/spec/replicatedJobs/0/template/spec/template"),
+    ] {
+        for metadata in [&queue, &topology] {
+            let object = marked(object.clone(), pointer, metadata);
+            cluster().create("shop", &object).warned(&[MAY_BE_DENIED]);
+        }
+    }
+    let suspended = marked(built_in("Job"), "", &queue);
+    let mut admitted = suspended.clone();
+    admitted["spec"]["template"]["spec"]["nodeSelector"] = json!({"zone": "a"});
+    cluster().update("shop", &admitted, &suspended).warned(&[MAY_BE_DENIED]);
+    cluster().create("shop", &marked(built_in("DaemonSet"), "", &queue)).denied(&["control-plane"]);
+}

@@ -15,7 +15,7 @@ use crate::api::{OperatorChanges, Pod, TemplateSource};
 use crate::policy::Mode;
 
 pub fn written<'a>(context: Context<'a>, workload: &'a Workload<'a>) -> Vec<Finding> {
-    let source = TemplateSource::BuiltIn(workload.kind);
+    let source = TemplateSource::of_built_in(workload.kind, workload.awaits_selector);
     applied(context, source, &workload.template, || workload.keeps_its_template)
 }
 

@@ -8,7 +8,7 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::template_path::{JsonObject, items};
-use super::{OperatorChanges, PodTemplate};
+use super::{OperatorChanges, PodTemplate, late_selector};
 
 /// The fields that decide where a pod may run, the most telling first.
 const PLACEMENT_FIELDS: [&str; 4] = ["tolerations", "nodeSelector", "affinity", "runtimeClassName"];
@@ -67,6 +67,10 @@ impl Layout {
     ) -> Option<PodTemplate<'a>> {
         let (parts, replicas) = (self.parts(object, is_first)?, self.replicas(object));
         let PodParts { spec_path, labels, spec } = parts;
+        // The root is looked at once, for all of its templates.
+        let mut below_root = object.ancestors().filter(|above| above.parent.is_some());
+        let is_open = below_root.any(late_selector::is_marked);
+        let changes = if is_open { OperatorChanges::Anything } else { changes };
         Some(PodTemplate { spec_path, labels, spec, replicas, changes })
     }
 

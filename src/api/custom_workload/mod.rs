@@ -1,5 +1,6 @@
 //! Custom resources whose operators make pods: which kinds there are, and where their templates are.
 
+mod late_selector;
 mod layout;
 mod search;
 mod table;
@@ -8,6 +9,7 @@ mod template_path;
 
 use std::sync::{Arc, LazyLock};
 
+pub use late_selector::gets_a_selector_later;
 use layout::Layout;
 pub use search::search_for_templates;
 pub use template::{MAX_TEMPLATES, PodTemplate, PodTemplates};

@@ -6,20 +6,13 @@ use std::ops::ControlFlow;
 use serde_json::value::RawValue;
 
 use super::template_path::{Found, JsonObject};
-use super::{CustomKind, OperatorChanges};
+use super::{CustomKind, OperatorChanges, late_selector};
 use crate::api::{Labels, Pod, TemplateSource, object};
 
 /// Each takes as long to judge as a pod. Real objects have a few, and a large Argo workflow a hundred.
 pub const MAX_TEMPLATES: usize = 256;
 /// Inherited fields are copied into each template, so together they can be larger than the object.
 const MAX_TOTAL_BYTES: usize = 8 << 20;
-
-/// With one of these labels or annotations, an object's pods get a `nodeSelector` that it does not show.
-const SELECTOR_ADDING_KEYS: [(&str, &str); 3] = [
-    ("labels", "kueue.x-k8s.io/queue-name"),
-    ("annotations", "alpha.jobset.sigs.k8s.io/exclusive-topology"),
-    ("annotations", "leaderworkerset.sigs.k8s.io/exclusive-topology"),
-];
 
 /// One template, still as JSON.
 #[derive(Debug)]
@@ -73,12 +66,7 @@ impl<'a> PodTemplates<'a> {
 
     /// Takes note of a label or an annotation that hands the choice of nodes to someone else.
     pub(super) fn finish(mut self, root: &JsonObject<'a, '_>) -> Self {
-        let metadata = root.child("metadata");
-        let is_present = |(map, key): &(&str, &str)| {
-            let map = metadata.as_ref().and_then(|metadata| metadata.child(map));
-            map.is_some_and(|map| map.get(key).is_some())
-        };
-        if SELECTOR_ADDING_KEYS.iter().any(is_present) {
+        if late_selector::is_marked(root) {
             self.found.iter_mut().for_each(|template| template.changes = OperatorChanges::Anything);
         }
         self

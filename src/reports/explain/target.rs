@@ -123,7 +123,7 @@ impl<'a> ExplainTarget<'a> {
         let template = || {
             Self::of_template(
                 reference,
-                Some(TemplateSource::BuiltIn(workload.kind)),
+                Some(workload.source()),
                 &workload.template,
                 replicas,
                 sibling,
