@@ -32,7 +32,8 @@ mod workload;
 
 pub use custom_workload::{
     CustomKind, CustomKinds, MAX_TEMPLATES, OperatorChanges, PodTemplate, PodTemplates,
-    TemplatePath, TemplatePathError, gets_a_selector_later, is_custom_group, search_for_templates,
+    TemplatePath, TemplatePathError, UnknownPart, gets_a_selector_later, is_custom_group,
+    search_for_templates,
 };
 pub use deserialize::{capped, nullable, object};
 pub use json_path::{AtPath, peek};

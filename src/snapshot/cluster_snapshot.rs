@@ -17,7 +17,7 @@ use crate::admission::{NodeIndex, ObjectStore};
 use crate::api::{
     CustomKinds, DeviceClassSpec, Node, NodeSpec, ObjectName, OperatorChanges, PartialObject,
     ResourceClaimSpec, ResourceClaimTemplateSpec, ResourceList, RuntimeClass,
-    RuntimeClassScheduling, TemplateSource, Text, WorkloadKind,
+    RuntimeClassScheduling, TemplateSource, Text, UnknownPart, WorkloadKind,
 };
 use crate::policy::Policy;
 use crate::scheduler::NodeInfo;
@@ -54,25 +54,35 @@ pub struct Manifest {
     /// Only for a built-in workload.
     pub kind: Option<WorkloadKind>,
     /// Only for a custom workload.
-    pub operator_changes: Option<OperatorChanges>,
+    pub custom: Option<CustomTemplate>,
     /// The pod, or the workload's template.
     pub interned: InternedPod,
     pub controller_settings: ControllerSettings,
 }
 
+/// What a custom workload's template has beside its pod.
+#[derive(Debug)]
+pub struct CustomTemplate {
+    pub path: Box<str>,
+    pub changes: OperatorChanges,
+    pub unknown_part: Option<UnknownPart>,
+}
+
 impl Manifest {
     /// `None` for a pod.
     pub fn source(&self) -> Option<TemplateSource<'_>> {
-        let custom =
-            |changes| TemplateSource::Custom { spec_path: self.interned.spec_path(), changes };
+        let custom = |template: &CustomTemplate| TemplateSource::Custom {
+            spec_path: self.interned.spec_path(),
+            changes: template.changes,
+        };
         let built_in =
             |kind| TemplateSource::of_built_in(kind, self.controller_settings.awaits_selector);
-        self.kind.map(built_in).or(self.operator_changes.map(custom))
+        self.kind.map(built_in).or(self.custom.as_ref().map(custom))
     }
 
     /// Which of a custom workload's templates it is.
     pub fn template_path(&self) -> Option<&str> {
-        self.operator_changes.map(|_| self.interned.spec_path())
+        self.custom.as_ref().map(|template| &*template.path)
     }
 }
 
@@ -157,7 +167,7 @@ impl ClusterSnapshot {
         Ok(Some(Manifest {
             reference: parsed.reference(&self.default_namespace, &mut self.interner),
             kind: object.kind.workload(),
-            operator_changes: None,
+            custom: None,
             controller_settings: parsed.controller_settings.clone(),
             interned: parsed.into_interned(&mut self.interner)?,
         }))

@@ -3,6 +3,7 @@
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
+use super::cluster_snapshot::CustomTemplate;
 use super::interned_pod::StoredMetadata;
 use super::metadata::RecordMetadata;
 use super::{
@@ -87,12 +88,17 @@ impl ClusterSnapshot {
         name: &Reference,
         template: &PodTemplate<'_>,
     ) -> Result<Manifest, ParseError> {
-        let PodTemplate { spec_path, labels, spec, replicas, changes } = template;
+        let PodTemplate { path, spec_path, labels, spec, replicas, changes, unknown_part } =
+            template;
         let metadata = StoredMetadata { labels: *labels, annotations: None };
         Ok(Manifest {
             reference: name.clone(),
             kind: None,
-            operator_changes: Some(*changes),
+            custom: Some(CustomTemplate {
+                path: path.as_str().into(),
+                changes: *changes,
+                unknown_part: *unknown_part,
+            }),
             interned: self.interner.intern_pod(&metadata, parse(spec_path, spec)?, spec_path)?,
             controller_settings: ControllerSettings { replicas: *replicas, ..Default::default() },
         })

@@ -247,3 +247,31 @@ fn the_commands_leave_a_queued_jobs_denial_to_its_pods() {
     assert_mentions(&dir(&[]).feed(CHECK, &job).ok(), &["Its pods may be denied"]);
     assert_eq!(column(&findings(&[job]), "/kind"), ["undecided"]);
 }
+
+#[test]
+fn explain_counts_min_replicas_and_says_what_it_does_not_know() {
+    let explain = |object: Value| dir(&[]).feed(&format!("explain -f - {CLUSTER}"), object).ok();
+    let service = custom(
+        "serving.kserve.io/v1beta1",
+        "InferenceService",
+        "spec.predictor",
+        &yaml("minReplicas: 3"),
+    );
+    let report = dir(&[service]).run(&format!("explain isvc/train {CLUSTER}")).ok();
+    assert_mentions(&report, &["3 of 3 replicas fit, by what is modelled"]);
+    let roles = yaml(
+        "{nodeSelector: {kubernetes.io/hostname: worker}, driver: {cores: 1}, executor: {cores: 999}}",
+    );
+    let spark = custom("sparkoperator.k8s.io/v1beta2", "SparkApplication", "spec", &roles);
+    assert_mentions(
+        &dir(&[]).feed(&format!("explain -f - {CLUSTER} -o json"), spark).report().to_string(),
+        &["\"spec.driver\"", "\"spec.executor\"", "Spark's cores, memory"],
+    );
+    let report = explain(custom(
+        "apps.kruise.io/v1alpha1",
+        "DaemonSet",
+        "spec.template",
+        &template_of(&pod(&[])),
+    ));
+    assert!(report.contains("a pod for each node") && !report.contains("1 of 1"), "{report}");
+}

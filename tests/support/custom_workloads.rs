@@ -3,7 +3,9 @@
 use serde_json::{Value, json};
 
 /// Each kind whose operator copies a template, with the path to one that it adds only labels to.
-pub const COPIED: [(&str, &str, &str); 20] = [
+pub const COPIED: [(&str, &str, &str); 22] = [
+    ("ray.io/v1", "RayCronJob", "spec.jobTemplate.rayClusterSpec.workerGroupSpecs[0].template"),
+    ("batch.volcano.sh/v1alpha1", "CronJob", "spec.jobTemplate.spec.tasks[0].template"),
     ("ray.io/v1", "RayCluster", "spec.workerGroupSpecs[0].template"),
     ("ray.io/v1", "RayJob", "spec.rayClusterSpec.workerGroupSpecs[0].template"),
     ("ray.io/v1alpha1", "RayService", "spec.rayClusterConfig.workerGroupSpecs[0].template"),
@@ -27,7 +29,12 @@ pub const COPIED: [(&str, &str, &str); 20] = [
 ];
 
 /// Each kind whose operator may change anything, with a path at which it takes `tolerations`.
-pub const MERGED: [(&str, &str, &str); 14] = [
+pub const MERGED: [(&str, &str, &str); 19] = [
+    ("serving.kserve.io/v1alpha1", "LLMInferenceService", "spec.router.scheduler.template"),
+    ("serving.kserve.io/v1alpha1", "LLMInferenceServiceConfig", "spec.template"),
+    ("sparkoperator.k8s.io/v1alpha1", "SparkConnect", "spec.server.template.spec"),
+    ("apps.kruise.io/v1alpha1", "UnitedDeployment", "spec.topology.subsets[0]"),
+    ("argoproj.io/v1alpha1", "Workflow", "spec.templateDefaults"),
     ("trainer.kubeflow.org/v1alpha1", "TrainJob", "spec.podSpecOverrides[0]"),
     ("trainer.kubeflow.org/v1alpha1", "TrainJob", "spec.podTemplateOverrides[0].spec"),
     (

@@ -165,7 +165,7 @@ fn an_update_is_denied_only_for_a_template_that_it_changes() {
     let add = |path: &str, value: Value| json!({"op": "add", "path": path, "value": value});
     let group = "/spec/workerGroupSpecs/1";
     for change in [
-        add(&format!("{group}/replicas"), 0.into()),
+        add(&format!("{group}/replicas"), 1.into()),
         add("/spec/suspend", true.into()),
         json!({"op": "remove", "path": "/spec/workerGroupSpecs/0"}),
         add("/spec/headGroupSpec/template/spec/nodeSelector", json!({"zone": "a"})),
@@ -237,4 +237,38 @@ fn a_selector_that_comes_later_counts_on_any_workload_and_on_its_templates() {
     admitted["spec"]["template"]["spec"]["nodeSelector"] = json!({"zone": "a"});
     cluster().update("shop", &admitted, &suspended).warned(&[MAY_BE_DENIED]);
     cluster().create("shop", &marked(built_in("DaemonSet"), "", &queue)).denied(&["control-plane"]);
+}
+
+#[test]
+fn argos_inline_templates_and_defaults_are_read() {
+    let tolerant = tolerate(CONTROL_PLANE);
+    let inline = format!("{{inline: {{container: {{image: a}}, {tolerant}}}}}");
+    for (spec, path) in [
+        (format!("templates: [{{steps: [[{inline}]]}}]"), "templates[0].steps[0][0].inline"),
+        (
+            format!("templates: [{{dag: {{tasks: [{inline}]}}}}]"),
+            "templates[0].dag.tasks[0].inline",
+        ),
+        (
+            format!("templates: [{{script: {{image: a}}}}]\ntemplateDefaults: {{{tolerant}}}"),
+            "templateDefaults",
+        ),
+    ] {
+        let workflow = custom("argoproj.io/v1alpha1", "Workflow", "spec", &yaml(&spec));
+        cluster().create("shop", &workflow).warned(&[&format!("spec.{path}.tolerations[0]")]);
+    }
+}
+
+#[test]
+fn a_template_that_makes_no_pod_draws_a_warning() {
+    let mut job =
+        custom("ray.io/v1", "RayJob", "spec.submitterPodTemplate", &template_of(&trespasser()));
+    cluster().create("shop", &job).denied(&["spec.submitterPodTemplate"]);
+    job["spec"]["submissionMode"] = "HTTPMode".into();
+    cluster().create("shop", &job).warned(&[MAY_BE_DENIED]);
+    let mut ray = ray_cluster(&pod(&[]), &[trespasser()]);
+    ray["spec"]["workerGroupSpecs"][0]["replicas"] = 0.into();
+    cluster().create("shop", &ray).warned(&[MAY_BE_DENIED]);
+    ray["spec"]["workerGroupSpecs"][0]["minReplicas"] = 1.into();
+    cluster().create("shop", &ray).denied(&["spec.workerGroupSpecs[0]"]);
 }

@@ -8,7 +8,7 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::template_path::{JsonObject, items};
-use super::{OperatorChanges, PodTemplate, late_selector};
+use super::{OperatorChanges, PodTemplate, UnknownPart, late_selector};
 
 /// The fields that decide where a pod may run, the most telling first.
 const PLACEMENT_FIELDS: [&str; 4] = ["tolerations", "nodeSelector", "affinity", "runtimeClassName"];
@@ -22,8 +22,8 @@ const OTHER_FIELDS: [&str; 7] = [
     "schedulingGates",
     "topologySpreadConstraints",
 ];
-/// On the way to a template, each of these multiplies its pods.
-const COUNT_FIELDS: [&str; 5] = ["replicas", "parallelism", "numOfHosts", "instances", "numNodes"];
+/// On the way to a template, each of these multiplies its pods, as `replicas` does.
+const COUNT_FIELDS: [&str; 4] = ["parallelism", "numOfHosts", "instances", "numNodes"];
 /// An Argo template with none of these makes no pod.
 const ARGO_POD_FIELDS: [&str; 5] = ["container", "script", "containerSet", "resource", "data"];
 /// In a KServe component, each of these is a container.
@@ -45,9 +45,15 @@ const MODEL_SERVERS: [&str; 11] = [
 pub enum Layout {
     /// A pod template, or a pod spec.
     Plain,
+    /// A template for one pod on each node.
+    ForEachNode,
+    /// A RayJob's template for the Job that submits it, which only one mode uses.
+    RaySubmitter,
+    /// A UnitedDeployment's subset, which adds tolerations and a node selector term to its template.
+    Subset,
     /// A template for each pod of a group but its leader, unless the leader has none.
     LeaderWorkerSetWorker,
-    /// An entry of `templates`, which inherits from its workflow, or a workflow with no entry.
+    /// A listed or inline template, which inherits from its workflow, or a workflow with none.
     ArgoTemplate,
     /// `driver` or `executor`, which may hold a template, and inherits the application's selector.
     SparkRole,
@@ -69,14 +75,24 @@ impl Layout {
         let PodParts { spec_path, labels, spec } = parts;
         // The root is looked at once, for all of its templates.
         let mut below_root = object.ancestors().filter(|above| above.parent.is_some());
-        let is_open = below_root.any(late_selector::is_marked);
+        let is_open = replicas == 0 || below_root.any(late_selector::is_marked);
+        let unknown_part = match self {
+            Self::SparkRole => Some(UnknownPart::SparkResources),
+            Self::ForEachNode => Some(UnknownPart::Nodes),
+            _ => (changes == OperatorChanges::Anything).then_some(UnknownPart::OperatorSettings),
+        };
+        let is_inherited = !spec_path.starts_with(&object.path);
+        let path = if is_inherited { &object.path } else { &spec_path }.clone();
         let changes = if is_open { OperatorChanges::Anything } else { changes };
-        Some(PodTemplate { spec_path, labels, spec, replicas, changes })
+        Some(PodTemplate { path, spec_path, labels, spec, replicas, changes, unknown_part })
     }
 
     fn parts<'a>(self, object: &JsonObject<'a, '_>, is_first: bool) -> Option<PodParts<'a>> {
         match self {
-            Self::Plain | Self::LeaderWorkerSetWorker => plain(object),
+            Self::Plain | Self::ForEachNode | Self::RaySubmitter | Self::LeaderWorkerSetWorker => {
+                plain(object)
+            }
+            Self::Subset => subset(object),
             Self::ArgoTemplate => argo_template(object, is_first),
             Self::SparkRole => spark_role(object),
             Self::ServingComponent => {
@@ -90,11 +106,18 @@ impl Layout {
     fn replicas(self, object: &JsonObject<'_, '_>) -> u32 {
         let count_in = |object: &JsonObject<'_, '_>| {
             let counts = COUNT_FIELDS.iter().filter_map(|field| object.parse(field));
-            counts.fold(1, u32::saturating_mul)
+            let count = counts.fold(1, u32::saturating_mul);
+            let replicas = object.parse("replicas").unwrap_or(1u32);
+            count.saturating_mul(replicas.max(object.parse("minReplicas").unwrap_or(0)))
         };
         match (self, object.parent) {
             // A workflow's `parallelism` is a limit on all of its steps.
             (Self::ArgoTemplate, _) => 1,
+            (Self::Subset, _) => count_in(object),
+            (Self::RaySubmitter, Some(job)) => {
+                let mode = job.get("submissionMode").map(RawValue::get);
+                u32::from(mode.is_none_or(|mode| mode == r#""K8sJobMode""#))
+            }
             (Self::LeaderWorkerSetWorker, Some(group)) => {
                 let leaders = u32::from(group.get("leaderTemplate").is_some());
                 let workers = group.parse("size").unwrap_or(1u32).saturating_sub(leaders);
@@ -128,16 +151,48 @@ fn plain<'a>(object: &JsonObject<'a, '_>) -> Option<PodParts<'a>> {
 }
 
 fn argo_template<'a>(object: &JsonObject<'a, '_>, is_first: bool) -> Option<PodParts<'a>> {
-    if !object.path.ends_with(']') {
+    if !object.path.ends_with(']') && !object.path.ends_with(".inline") {
         // Its steps come from a WorkflowTemplate, and inherit from it all the same.
-        return (is_first && is_placed(object)).then(|| assemble(&[object], None, []));
+        let defaults = object.child("templateDefaults");
+        let layers = defaults.iter().chain([object]).collect_vec();
+        let counts = is_first && layers.iter().copied().any(is_placed);
+        return counts.then(|| assemble(&layers, None, []));
     }
     ARGO_POD_FIELDS.iter().find_map(|field| object.get(field))?;
     let set = object.child("containerSet");
     let lists = [set.and_then(|set| set.get("containers")), object.get("sidecars")];
     let containers = [object.get("container"), object.get("script")].into_iter().flatten();
     let containers = containers.chain(lists.into_iter().flatten().filter_map(items).flatten());
-    Some(assemble(&[object, object.parent?], labels_of(object), containers.map(as_text)))
+    let workflow =
+        object.ancestors().filter(|above| above.fields.contains_key("templates")).last()?;
+    let defaults = workflow.child("templateDefaults");
+    let layers =
+        [Some(object), defaults.as_ref(), Some(workflow)].into_iter().flatten().collect_vec();
+    Some(assemble(&layers, labels_of(object), containers.map(as_text)))
+}
+
+fn subset<'a>(subset: &JsonObject<'a, '_>) -> Option<PodParts<'a>> {
+    subset.get("tolerations")?;
+    let kinds = subset.parent?.parent?.child("template");
+    let workload =
+        kinds.as_ref().and_then(|kinds| kinds.fields.keys().find_map(|kind| kinds.child(kind)));
+    let workload_spec = workload.as_ref().and_then(|workload| workload.child("spec"));
+    let template = workload_spec.as_ref().and_then(|spec| spec.child("template"));
+    let spec = template.as_ref().and_then(|template| template.child("spec"));
+    let layers = [subset].into_iter().chain(&spec).collect_vec();
+    let mut parts = assemble(&layers, template.as_ref().and_then(labels_of), []);
+    if let Some(term) = subset.get("nodeSelectorTerm")
+        && layers.iter().all(|layer| layer.get("affinity").is_none())
+    {
+        let required = format!(
+            r#""requiredDuringSchedulingIgnoredDuringExecution":{{"nodeSelectorTerms":[{term}]}}"#
+        );
+        parts
+            .spec
+            .to_mut()
+            .insert_str(1, &format!(r#""affinity":{{"nodeAffinity":{{{required}}}}},"#));
+    }
+    Some(parts)
 }
 
 fn spark_role<'a>(role: &JsonObject<'a, '_>) -> Option<PodParts<'a>> {

@@ -12,7 +12,7 @@ use std::sync::{Arc, LazyLock};
 pub use late_selector::gets_a_selector_later;
 use layout::Layout;
 pub use search::search_for_templates;
-pub use template::{MAX_TEMPLATES, PodTemplate, PodTemplates};
+pub use template::{MAX_TEMPLATES, PodTemplate, PodTemplates, UnknownPart};
 pub use template_path::{TemplatePath, TemplatePathError};
 
 /// Whether the API group is not one of those that hold Kubernetes' own workloads. The group of a
@@ -31,7 +31,7 @@ pub enum OperatorChanges {
     UnsetServiceAccount,
     /// It may replace the service account.
     ServiceAccount,
-    /// The template is only part of the pod, or of a pod in some other namespace.
+    /// The template is only part of the pod, or of a pod in some other namespace, or makes no pod yet.
     Anything,
 }
 

@@ -2,7 +2,8 @@
 //! same rows.
 
 use super::Layout::{
-    ArgoTemplate, LeaderWorkerSetWorker, Plain, ServingComponent, SparkRole, TrainJob,
+    ArgoTemplate, ForEachNode, LeaderWorkerSetWorker, Plain, RaySubmitter, ServingComponent,
+    SparkRole, Subset, TrainJob,
 };
 use super::OperatorChanges::{Anything, Labels, ServiceAccount, UnsetServiceAccount};
 use super::{CustomKind, Layout, OperatorChanges, TemplateLocation};
@@ -14,7 +15,7 @@ type Row = (&'static str, &'static str, &'static str, &'static str, &'static [Lo
 
 const TEMPLATE: &[Location] = &[("template", Plain, Labels)];
 /// Its pods are judged one by one, by the node that each is pinned to.
-const TEMPLATE_FOR_EACH_NODE: &[Location] = &[("template", Plain, Anything)];
+const TEMPLATE_FOR_EACH_NODE: &[Location] = &[("template", ForEachNode, Anything)];
 const REPLICA_SPECS: &[Location] = &[("*.template", Plain, Labels)];
 /// With autoscaling, the head runs as a service account that is named after the cluster.
 const RAY_CLUSTER: &[Location] = &[
@@ -24,7 +25,7 @@ const RAY_CLUSTER: &[Location] = &[
 const RAY_JOB: &[Location] = &[
     ("rayClusterSpec.headGroupSpec.template", Plain, UnsetServiceAccount),
     ("rayClusterSpec.workerGroupSpecs[*].template", Plain, Labels),
-    ("submitterPodTemplate", Plain, Labels),
+    ("submitterPodTemplate", RaySubmitter, Labels),
 ];
 const LEADER_WORKER_SET: &[Location] =
     &[("leaderTemplate", Plain, Labels), ("workerTemplate", LeaderWorkerSetWorker, Labels)];
@@ -55,20 +56,30 @@ const LLM_INFERENCE_SERVICE: &[Location] = &[
     ("worker", Plain, Anything),
     ("prefill.template", Plain, Anything),
     ("prefill.worker", Plain, Anything),
+    ("router.scheduler.template", Plain, Anything),
 ];
 const SERVING_RUNTIME: &[Location] = &[("", Plain, Anything), ("workerSpec", Plain, Anything)];
 const SPARK: &[Location] = &[("driver", SparkRole, Anything), ("executor", SparkRole, Anything)];
-const WORKFLOW: &[Location] =
-    &[("templates[*]", ArgoTemplate, Anything), ("", ArgoTemplate, Anything)];
+const WORKFLOW: &[Location] = &[
+    ("templates[*]", ArgoTemplate, Anything),
+    ("templates[*].steps[*][*].inline", ArgoTemplate, Anything),
+    ("templates[*].dag.tasks[*].inline", ArgoTemplate, Anything),
+    ("", ArgoTemplate, Anything),
+];
+const SPARK_CONNECT: &[Location] =
+    &[("server", SparkRole, Anything), ("executor", SparkRole, Anything)];
+const UNITED_DEPLOYMENT: &[Location] =
+    &[("template.*.spec.template", Plain, Anything), ("topology.subsets[*]", Subset, Anything)];
 const ADVANCED_CRON_JOB: &[Location] = &[
     ("jobTemplate.spec.template", Plain, Labels),
-    ("broadcastJobTemplate.spec.template", Plain, Anything),
+    ("broadcastJobTemplate.spec.template", ForEachNode, Anything),
 ];
 
 #[rustfmt::skip]
 const ROWS: &[Row] = &[
     ("ray.io", "RayCluster", "rayclusters", "spec", RAY_CLUSTER),
     ("ray.io", "RayJob", "rayjobs", "spec", RAY_JOB),
+    ("ray.io", "RayCronJob", "raycronjobs", "spec.jobTemplate", RAY_JOB),
     ("ray.io", "RayService", "rayservices", "spec.rayClusterConfig", RAY_CLUSTER),
     ("jobset.x-k8s.io", "JobSet", "jobsets", "spec.replicatedJobs[*].template.spec", TEMPLATE),
     ("leaderworkerset.x-k8s.io", "LeaderWorkerSet", "leaderworkersets", "spec.leaderWorkerTemplate", LEADER_WORKER_SET),
@@ -85,9 +96,12 @@ const ROWS: &[Row] = &[
     ("trainer.kubeflow.org", "ClusterTrainingRuntime", "clustertrainingruntimes", "spec", TRAINING_RUNTIME),
     ("serving.kserve.io", "InferenceService", "inferenceservices", "spec", INFERENCE_SERVICE),
     ("serving.kserve.io", "LLMInferenceService", "llminferenceservices", "spec", LLM_INFERENCE_SERVICE),
+    ("serving.kserve.io", "LLMInferenceServiceConfig", "llminferenceserviceconfigs", "spec", LLM_INFERENCE_SERVICE),
     ("serving.kserve.io", "ServingRuntime", "servingruntimes", "spec", SERVING_RUNTIME),
     ("serving.kserve.io", "ClusterServingRuntime", "clusterservingruntimes", "spec", SERVING_RUNTIME),
     ("batch.volcano.sh", "Job", "jobs", "spec.tasks[*]", TEMPLATE),
+    ("batch.volcano.sh", "CronJob", "cronjobs", "spec.jobTemplate.spec.tasks[*]", TEMPLATE),
+    ("sparkoperator.k8s.io", "SparkConnect", "sparkconnects", "spec", SPARK_CONNECT),
     ("sparkoperator.k8s.io", "SparkApplication", "sparkapplications", "spec", SPARK),
     ("sparkoperator.k8s.io", "ScheduledSparkApplication", "scheduledsparkapplications", "spec.template", SPARK),
     ("argoproj.io", "Rollout", "rollouts", "spec", TEMPLATE),
@@ -101,7 +115,7 @@ const ROWS: &[Row] = &[
     ("apps.kruise.io", "DaemonSet", "daemonsets", "spec", TEMPLATE_FOR_EACH_NODE),
     ("apps.kruise.io", "BroadcastJob", "broadcastjobs", "spec", TEMPLATE_FOR_EACH_NODE),
     ("apps.kruise.io", "AdvancedCronJob", "advancedcronjobs", "spec.template", ADVANCED_CRON_JOB),
-    ("apps.kruise.io", "UnitedDeployment", "uniteddeployments", "spec.template.*.spec", &[("template", Plain, Anything)]),
+    ("apps.kruise.io", "UnitedDeployment", "uniteddeployments", "spec", UNITED_DEPLOYMENT),
     ("serving.knative.dev", "Service", "services", "spec", TEMPLATE),
     ("serving.knative.dev", "Configuration", "configurations", "spec", TEMPLATE),
     // Its pods' owners lead through it to the Service.

@@ -17,6 +17,8 @@ const MAX_TOTAL_BYTES: usize = 8 << 20;
 /// One template, still as JSON.
 #[derive(Debug)]
 pub struct PodTemplate<'a> {
+    /// Tells it from the object's other templates. It is `spec_path`, unless its placement is inherited.
+    pub path: String,
     /// Where its tolerations and selectors are, such as `spec.workers[1].template.spec`.
     pub spec_path: String,
     pub labels: Option<&'a RawValue>,
@@ -24,6 +26,18 @@ pub struct PodTemplate<'a> {
     /// How many pods are made from it.
     pub replicas: u32,
     pub changes: OperatorChanges,
+    pub unknown_part: Option<UnknownPart>,
+}
+
+/// What the scheduler needs to know of a template's pods, and the template does not say.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum UnknownPart {
+    /// Spark works out requests from fields and settings of its own.
+    SparkResources,
+    /// The operator makes a pod for each node that it picks.
+    Nodes,
+    /// The operator merges it with a runtime or with its own settings.
+    OperatorSettings,
 }
 
 impl PodTemplate<'_> {

@@ -13,6 +13,7 @@ use crate::api::{Text, capped};
 
 /// Each level scans what is below it once more. The longest path in the table has 9 fields.
 pub const MAX_DEPTH: usize = 16;
+const MAX_LIST_DEPTH: usize = 2;
 
 /// Fields that are joined by dots. `*` is every field of a map, and `[*]` every item of a list.
 #[derive(Debug)]
@@ -22,7 +23,8 @@ pub struct TemplatePath(Vec<Step>);
 struct Step {
     /// `None` for `*`.
     field: Option<String>,
-    is_list: bool,
+    /// How many `[*]` follow it. Argo's steps are a list of lists.
+    list_depth: usize,
 }
 
 /// Why some text is not a [`TemplatePath`].
@@ -41,11 +43,13 @@ impl FromStr for TemplatePath {
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let step = |word: &str| {
-            let name = word.strip_suffix("[*]").unwrap_or(word);
+            let name = word.trim_end_matches("[*]");
+            let list_depth = word.matches("[*]").count();
             let is_plain = !name.is_empty()
                 && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
             let field = is_plain.then(|| name.to_owned());
-            (is_plain || name == "*").then(|| Step { field, is_list: name != word })
+            ((is_plain || name == "*") && list_depth <= MAX_LIST_DEPTH)
+                .then_some(Step { field, list_depth })
         };
         match text.split('.').map(step).collect::<Option<Vec<_>>>() {
             None => Err(TemplatePathError::Syntax),
@@ -57,8 +61,8 @@ impl FromStr for TemplatePath {
 
 impl fmt::Display for TemplatePath {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let words = self.0.iter().map(|Step { field, is_list }| {
-            format!("{}{}", field.as_deref().unwrap_or("*"), if *is_list { "[*]" } else { "" })
+        let words = self.0.iter().map(|Step { field, list_depth }| {
+            format!("{}{}", field.as_deref().unwrap_or("*"), "[*]".repeat(*list_depth))
         });
         write!(f, "{}", words.format("."))
     }
@@ -155,26 +159,37 @@ fn walk<'a>(
     let Some((step, rest)) = steps.split_first() else { return visit(Found::Object(object)) };
     let is_wanted = |name: &str| step.field.as_deref().is_none_or(|field| field == name);
     for (name, value) in object.fields.iter().filter(|(name, _)| is_wanted(name)) {
-        let path = object.path_to(name);
         // `*` also matches the plain fields that lie beside the wanted ones.
         let is_named = step.field.is_some();
-        let mut enter = |path: String, value: &'a RawValue| match object.below(path.clone(), value)
-        {
-            Some(child) => walk(&child, rest, visit),
-            None if is_named && value.get() != "null" => {
-                visit(Found::Mismatch(format!("{path} is not an object")))
+        each_item(object.path_to(name), value, step.list_depth, &mut |path, item| {
+            let Some(item) = item else {
+                return match is_named {
+                    true => visit(Found::Mismatch(format!("{path} is not a list, or is too long"))),
+                    false => ControlFlow::Continue(()),
+                };
+            };
+            match object.below(path.clone(), item) {
+                Some(child) => walk(&child, rest, visit),
+                None if is_named && item.get() != "null" => {
+                    visit(Found::Mismatch(format!("{path} is not an object")))
+                }
+                None => ControlFlow::Continue(()),
             }
-            None => ControlFlow::Continue(()),
-        };
-        if !step.is_list {
-            enter(path, value)?;
-        } else if let Some(items) = items(value) {
-            (0..)
-                .zip(items)
-                .try_for_each(|(index, item)| enter(format!("{path}[{index}]"), item))?;
-        } else if is_named {
-            visit(Found::Mismatch(format!("{path} is not a list, or is too long")))?;
-        }
+        })?;
     }
     ControlFlow::Continue(())
+}
+
+/// Calls `visit` with what is `depth` lists down in the value, and with `None` where a list should be.
+fn each_item<'a>(
+    path: String,
+    value: &'a RawValue,
+    depth: usize,
+    visit: &mut dyn FnMut(String, Option<&'a RawValue>) -> ControlFlow<()>,
+) -> ControlFlow<()> {
+    let Some(depth) = depth.checked_sub(1) else { return visit(path, Some(value)) };
+    let Some(items) = items(value) else { return visit(path, None) };
+    (0..)
+        .zip(items)
+        .try_for_each(|(index, item)| each_item(format!("{path}[{index}]"), item, depth, visit))
 }

@@ -6,6 +6,14 @@ use itertools::Itertools;
 use crate::api::{CustomKind, CustomKinds, ObjectKind, WorkloadKind, is_custom_group};
 use crate::snapshot::Reference;
 
+/// The short names that custom kinds' definitions give them.
+const SHORT_NAMES: [(&str, &str); 4] = [
+    ("isvc", "inferenceservices.serving.kserve.io"),
+    ("ksvc", "services.serving.knative.dev"),
+    ("lws", "leaderworkersets.leaderworkerset.x-k8s.io"),
+    ("vcjob", "jobs.batch.volcano.sh"),
+];
+
 /// A pod or a workload, in a namespace that is not known yet.
 pub struct Target(Reference);
 
@@ -15,7 +23,9 @@ impl Target {
     pub fn parse(text: &str, custom_kinds: &CustomKinds) -> Result<Self> {
         let (kind, name) = text.split_once('/').unwrap_or(("pod", text));
         let kind = kind.to_lowercase();
-        let (word, qualifier) = kind.split_once('.').unwrap_or((&kind, ""));
+        let kind =
+            SHORT_NAMES.iter().find(|(short, _)| *short == kind).map_or(&*kind, |(_, full)| full);
+        let (word, qualifier) = kind.split_once('.').unwrap_or((kind, ""));
         let without_version = qualifier.split_once('.').map(|(_, group)| group);
         let is_named = |kind: &str, plural: &str| kind.eq_ignore_ascii_case(word) || plural == word;
         let short = |kind: ObjectKind| kind.workload().map_or("po", WorkloadKind::short_name);

@@ -42,7 +42,7 @@ pub fn describe(out: &mut OutputBuffer, report: &Explanation) {
     out.blank_line();
     match &report.replicas {
         None => describe_fit(out, &report.first),
-        Some(replicas) => describe_replicas(out, &report.first, replicas),
+        Some(replicas) => describe_replicas(out, report, replicas),
     }
     if !report.is_schedulable() {
         out.blank_line();
@@ -66,12 +66,13 @@ pub fn describe(out: &mut OutputBuffer, report: &Explanation) {
 
 fn describe_replicas(
     out: &mut OutputBuffer,
-    first: &NodeFit,
+    Explanation { first, is_partial, .. }: &Explanation,
     ReplicaFit { wanted, fit, running, placed, stuck }: &ReplicaFit,
 ) {
+    let (style, bound) = if *is_partial { (CAUTION, ", by what is modelled") } else { (GOOD, "") };
     out.text(
-        if stuck.is_some() { BAD } else { GOOD },
-        format_args!("{fit} of {} fit", count(*wanted, "replica")),
+        if stuck.is_some() { BAD } else { style },
+        format_args!("{fit} of {} fit{bound}", count(*wanted, "replica")),
     );
     let placements = placed.iter().map(|(node, number)| format!("{number} on {node}"));
     let parts = (*running > 0)

@@ -5,7 +5,7 @@ use indexmap::IndexMap;
 
 use super::ExplainTarget;
 use super::target::pods_of;
-use crate::api::OperatorChanges;
+use crate::api::UnknownPart;
 use crate::reports::formatting::unlisted_note;
 use crate::snapshot::{ClusterSnapshot, Manifest, Reference};
 
@@ -17,10 +17,9 @@ impl<'a> ExplainTarget<'a> {
     ) -> Result<Vec<Self>> {
         let target = |template: &'a Manifest| {
             let mut target = Self::of_manifest(snapshot, template)?;
-            if template.operator_changes == Some(OperatorChanges::Anything) {
-                target
-                    .hints
-                    .push("Its operator adds to this template, so its pods may differ.".into());
+            target.unknown_part = template.custom.as_ref().and_then(|custom| custom.unknown_part);
+            if target.unknown_part == Some(UnknownPart::Nodes) {
+                target.wanted = None;
             }
             Ok(target)
         };
@@ -51,4 +50,12 @@ impl<'a> ExplainTarget<'a> {
         );
         Self::of_templates(snapshot, &record.templates)
     }
+}
+
+pub(super) fn unmodelled_note(part: UnknownPart) -> String {
+    match part {
+        UnknownPart::SparkResources => "Spark's cores, memory and sparkConf. These pods are placed as if they asked for no CPU or memory.",
+        UnknownPart::Nodes => "Its operator makes a pod for each node that it picks, and may add tolerations. One pod is placed here.",
+        UnknownPart::OperatorSettings => "What its operator adds to this template, such as a runtime's resources and selectors.",
+    }.into()
 }

@@ -33,6 +33,9 @@ pub struct Explanation {
     /// For a custom workload, the path to this one of its pod specs.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub template: Option<String>,
+    /// Whether only a part of the pod is known, so that a real one may not fit where this does.
+    #[serde(skip)]
+    pub is_partial: bool,
     /// Where a live pod runs. It is explained as if it were scheduled again.
     pub node: Option<String>,
     /// With a policy, for a pod that has yet to be created.
@@ -143,7 +146,8 @@ fn schedule(
         replicas: None,
         changes: Vec::new(),
         hints: target.hints.clone(),
-        unmodelled: Vec::new(),
+        is_partial: target.unknown_part.is_some(),
+        unmodelled: target.unknown_part.map(custom_workload::unmodelled_note).into_iter().collect(),
     };
     let admission = input.admit(&target.written, |pending_pod| {
         let mut simulation = Simulation::new(&input, pending_pod);

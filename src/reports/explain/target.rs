@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 
 use crate::api::{
     CONTROLLER_REVISION_HASH_LABEL, Labels, POD_TEMPLATE_HASH_LABEL, TemplateSource, Text,
-    WorkloadKind,
+    UnknownPart, WorkloadKind,
 };
 use crate::reports::formatting::{count, kubectl};
 use crate::reports::scheduler_input;
@@ -27,7 +27,8 @@ pub struct ExplainTarget<'a> {
     pub(super) state: PodState<'a>,
     /// Which of a custom workload's templates it is.
     pub(super) template: Option<&'a str>,
-    /// How many replicas have yet to be placed. `None` for a bare pod.
+    pub(super) unknown_part: Option<UnknownPart>,
+    /// How many replicas have yet to be placed. `None` for a bare pod, or if that is not known.
     pub(super) wanted: Option<usize>,
     /// How many replicas keep their nodes.
     pub(super) running: usize,
@@ -181,6 +182,7 @@ impl<'a> ExplainTarget<'a> {
             written,
             state: PodState::Stored,
             template: None,
+            unknown_part: None,
             wanted: None,
             running: 0,
             node: None,
@@ -214,6 +216,7 @@ impl<'a> ExplainTarget<'a> {
             written: PendingPod { info, spec: interned.pod()?.spec },
             state: PodState::Unsubmitted(source),
             template: None,
+            unknown_part: None,
             wanted: source.map(|_| MAX_REPLICAS.min(replicas as usize)),
             running: 0,
             node: None,
