@@ -179,6 +179,10 @@ fn describe_eviction(
         Replacement::Placed { node, .. } => {
             out.line(CAUTION, format_args!("its replacement fits {node}, to be evicted in turn"))
         }
+        Replacement::UpToOperator { node } => out.line(
+            CAUTION,
+            format_args!("its work is lost, and it may not come back; if it does, {node} has room"),
+        ),
         Replacement::Pending { .. } => out.line(BAD, "its replacement would be Pending"),
     };
 }

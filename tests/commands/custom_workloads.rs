@@ -275,3 +275,26 @@ fn explain_counts_min_replicas_and_says_what_it_does_not_know() {
     ));
     assert!(report.contains("a pod for each node") && !report.contains("1 of 1"), "{report}");
 }
+
+#[test]
+fn an_operators_pods_are_reported_together_and_not_taken_to_come_back() {
+    let spark = custom("sparkoperator.k8s.io/v1beta2", "SparkApplication", "spec", &json!({}));
+    let with = |fields: &[&str]| {
+        let driver = controlled_by(&spark, running("default/driver gpu-1", fields));
+        [controlled_by(&driver, running("default/executor gpu-1", fields)), driver, spark.clone()]
+    };
+    let found = findings(&with(&[]));
+    assert_eq!(column(&found, "/kind"), ["misplaced"]);
+    assert_mentions(column(&found, "/message")[0], &["It has 2 pods on gpu-1"]);
+    let fixes = found[0]["fixes"].as_array().unwrap();
+    assert_eq!(fixes[0].get("command"), None);
+    assert_mentions(
+        &fixes.last().unwrap().to_string(),
+        &["work is lost", "default driver executor"],
+    );
+    let denied = findings(&with(&[&tolerate("gpu")])).to_string();
+    assert_mentions(&denied, &["judged from Pod default/driver"]);
+    let preview = "preview taint gpu-1 a:NoExecute --snapshot cluster.json -o json";
+    let report = dir(&with(&[])).run(preview).report().to_string();
+    assert_eq!(report.matches("up-to-operator").count(), 2, "{report}");
+}

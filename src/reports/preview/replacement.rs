@@ -41,6 +41,10 @@ pub enum Replacement {
         node: String,
         is_evicted_again: bool,
     },
+    /// Its operator may make no other pod, or fail the workload. One that it made would fit the node.
+    UpToOperator {
+        node: String,
+    },
     Pending {
         summary: Option<String>,
         rejected: Vec<RejectedNodes>,
@@ -89,7 +93,13 @@ impl PreviewReport {
                     .iter()
                     .map(|note| format!("{workload}: {note}")),
             );
-            for ((index, _), outcome) in members.iter().zip(group_outcomes) {
+            for ((index, member), outcome) in members.iter().zip(group_outcomes) {
+                let outcome = match outcome {
+                    Replacement::Placed { node, .. } if is_up_to_an_operator(member.pod.record) => {
+                        Replacement::UpToOperator { node }
+                    }
+                    other => other,
+                };
                 outcomes.get_mut(*index).into_iter().for_each(|slot| *slot = outcome.clone());
             }
             let assigned_pods = node_ids.into_iter().map(|node_id| AssignedPod {
@@ -101,6 +111,16 @@ impl PreviewReport {
         }
         Ok(outcomes)
     }
+}
+
+/// Whether it runs, and its controller is not one of Kubernetes' own. A Spark executor's is its driver.
+fn is_up_to_an_operator(pod: &PodRecord) -> bool {
+    pod.node.is_some()
+        && !pod.owner.is_daemon_set()
+        && pod
+            .owner
+            .controller()
+            .is_some_and(|controller| controller.group.is_some() || *controller.kind == *"Pod")
 }
 
 /// The outcome of an eviction, if it does not depend on the scheduler.

@@ -1,6 +1,6 @@
 //! The policy snippets and kubectl commands that fix a workload's findings.
 
-use super::WorkloadAuditor;
+use super::{WorkloadAuditor, lossy_pods};
 use crate::api::WorkloadKind;
 use crate::policy::ProtectedNodes;
 use crate::reports::audit::{Fix, FixMethod};
@@ -23,17 +23,24 @@ impl WorkloadAuditor<'_> {
         Fix::by("Allow it.", FixMethod::Policy(parts.join("\n")))
     }
 
-    /// `kubectl rollout restart` where that replaces the pods, and otherwise their deletion. An operator
-    /// would undo a restart of what it owns.
+    pub(super) fn loses_work(&self) -> bool {
+        !self.is_top || lossy_pods::loses_work(self.name)
+    }
+
+    /// `kubectl rollout restart` where that replaces the pods, and otherwise their deletion, if that
+    /// loses nothing.
     pub(super) fn replace_fix(&self, pods: &[NamedPod<'_>]) -> Fix {
         use WorkloadKind::{DaemonSet, Deployment, StatefulSet};
+        if self.loses_work() {
+            return lossy_pods::wait_fix();
+        }
         let is_rolled = !self
             .workload
             .workload
             .is_some_and(|workload| workload.controller_settings.waits_for_deletion);
         let method = match [Deployment, StatefulSet, DaemonSet]
             .iter()
-            .find(|kind| self.name.is(**kind) && is_rolled && self.is_top)
+            .find(|kind| self.name.is(**kind) && is_rolled)
         {
             Some(kind) => {
                 let target = format!("{}/{}", kind.name().to_lowercase(), self.name.name);

@@ -1,6 +1,7 @@
 //! What is wrong with one workload: where its pods are, and what admission would do to its next.
 
 mod fixes;
+mod lossy_pods;
 mod next_pod;
 
 use std::collections::BTreeSet;
@@ -57,6 +58,9 @@ pub fn findings(
             finding.message.insert_str(0, &format!("Through {name}: "));
         }
         found.push(finding);
+    }
+    if lossy_pods::loses_work(top) {
+        found = lossy_pods::finish(&top.namespace, found);
     }
     found.sort_by_key(|finding| finding.kind);
     found.iter_mut().for_each(|finding| finding.workload = Some(top.clone()));
@@ -171,10 +175,10 @@ impl<'a> WorkloadAuditor<'a> {
         };
         let mut fixes = eviction.into_iter().chain(misplaced_pods.allow_fix).collect_vec();
         if fixes.is_empty() {
-            fixes.push(Fix::by(
-                "Mend the finding below, then delete these pods.",
-                self.delete_command(&misplaced_pods.pods),
-            ));
+            fixes.push(match self.loses_work() {
+true => Fix::manual("Mend the finding below, then have its owner start it again. Deleting a pod loses its work, and it may not come back."),
+false => Fix::by("Mend the finding below, then delete these pods.", self.delete_command(&misplaced_pods.pods)),
+});
         }
         let mut finding = AuditFinding::new(
             FindingKind::Misplaced,
@@ -196,9 +200,10 @@ fn record_pods(finding: &mut AuditFinding, pods: &[NamedPod<'_>]) -> String {
     let nodes: BTreeSet<_> = pods.iter().filter_map(|pod| pod.record.node.as_deref()).collect();
     finding.pods = pods.iter().map(|pod| pod.name.name.to_string()).collect();
     finding.nodes = nodes.iter().map(ToString::to_string).collect();
-    format!(
-        "It has {} on {}",
-        count(pods.len(), "pod"),
-        short_list(nodes.into_iter().map(Text::from))
-    )
+    where_pods_run(finding)
+}
+
+fn where_pods_run(AuditFinding { pods, nodes, .. }: &AuditFinding) -> String {
+    let nodes = nodes.iter().map(|node| Text::from(node.as_str()));
+    format!("It has {} on {}", count(pods.len(), "pod"), short_list(nodes))
 }

@@ -63,7 +63,17 @@ impl WorkloadAuditor<'_> {
             judged.denials.iter().partition(|denial| denial.reason == Reason::DaemonSetRemedy);
         for denial in denials.iter().filter(|_| counts_denials) {
             let remedy = remedies.first().unwrap_or(denial);
-            next.denied.push(self.denied_finding(denial, remedy, &judged.service_account));
+            let mut finding = self.denied_finding(denial, remedy, &judged.service_account);
+            let is_new =
+                !next.denied.iter().any(|earlier| earlier.message.starts_with(&finding.message));
+            // The message's path is then one in the pod, which the custom workload does not have.
+            if let (None, Some(_), Some(pod)) =
+                (representative.source, &self.name.group, representative.replicas.first())
+            {
+                finding.message +=
+                    &format!(" This is judged from {}, and any path is in that pod.", pod.name);
+            }
+            next.denied.extend(is_new.then_some(finding));
             next.is_stuck = true;
         }
         let Some(dry_run) = judged.dry_run.filter(|dry_run| dry_run.verdict.is_allowed()) else {
