@@ -93,7 +93,8 @@ fn check_finds_pod_specs_in_unknown_kinds_and_names_the_kinds_that_it_skips() {
         &dir(&[]).feed(CHECK, input).exits(1),
         &[
             "spec.stages[0].pod.spec.tolerations[0]",
-            "no pod spec: Deep, Echo, Pattern.",
+            "no pod spec: Deep, Echo.",
+            "unreadable: spec.match in Pattern.example.org.",
             "does not know: Bundle.example.org, Simulation.example.org.",
             "Its pods may be denied: objects[0].spec.tolerations[0]",
         ],
@@ -297,4 +298,17 @@ fn an_operators_pods_are_reported_together_and_not_taken_to_come_back() {
     let preview = "preview taint gpu-1 a:NoExecute --snapshot cluster.json -o json";
     let report = dir(&with(&[])).run(preview).report().to_string();
     assert_eq!(report.matches("up-to-operator").count(), 2, "{report}");
+}
+
+#[test]
+fn check_only_warns_under_a_target_namespace_and_names_paths_that_match_nothing() {
+    let spec = json!({"targetNamespace": "ml", "values": squatter()["spec"]});
+    let release = custom("helm.toolkit.fluxcd.io/v2", "HelmRelease", "spec", &spec);
+    assert_mentions(
+        &dir(&[]).feed(CHECK, list(&[release, trainer(&pod(&[]))])).ok(),
+        &[
+            "may be denied: spec.values.tolerations[0]",
+            "objects: spec.helpers.* in Trainer.example.com.",
+        ],
+    );
 }

@@ -35,6 +35,18 @@ fn repository() -> WorkDir {
         .with("repo/tasks.yaml", "- name: a task\n")
 }
 
+fn git(dir: &WorkDir, arguments: &[&str]) {
+    let mut git = std::process::Command::new("git");
+    assert!(
+        git.current_dir(dir.0.path().join("repo"))
+            .args(arguments)
+            .output()
+            .unwrap()
+            .status
+            .success()
+    );
+}
+
 fn checked_files(dir: &WorkDir, arguments: &str) -> Vec<String> {
     let report = dir.run(&format!("check -o json {arguments}")).report();
     column(&report["workloads"], "/file").into_iter().map(String::from).collect()
@@ -75,6 +87,12 @@ fn a_named_file_and_a_broken_manifest_are_still_errors() {
         ("apiVersion: v1\nmetadata: {name: a}\n", "has no kind"),
         ("  apiVersion: v1\n  kind: Pod\n  spec: [\n", "not valid YAML"),
         (&good()[..60], "not valid JSON"),
+        (&format!("// a comment\n{}", good()), "error"),
+        (&good().chars().flat_map(|letter| [letter, '\0']).collect::<String>(), "error"),
+        (
+            &PATCH.replace("3", "'${N:=1}'").replace("spec: {", "spec: {template: {spec: {}}, "),
+            "flux envsubst",
+        ),
         (&format!("{}\n---\nreplicas: 2\n", good()), "has no kind"),
     ] {
         let report = repository().with("repo/bad.yaml", text).run("check repo").exits(1);
@@ -84,10 +102,8 @@ fn a_named_file_and_a_broken_manifest_are_still_errors() {
 
 #[test]
 fn gitignore_and_exclude_pass_over_files_but_not_named_ones() {
-    let dir = WorkDir::new()
-        .with(".gitignore", "*.yaml\n")
-        .with("repo/.git/HEAD", "")
-        .with("repo/.gitignore", "out/\n");
+    let dir = WorkDir::new().with(".gitignore", "*.yaml\n").with("repo/.gitignore", "out/\n");
+    git(&dir, &["init"]);
     let files =
         ["repo/app/a.yaml", "repo/app/out/b.yaml", "repo/app/test/c.yaml", "repo/app/test/d.json"];
     files.iter().for_each(|file| dir.write(file, good()));
@@ -115,7 +131,10 @@ fn a_dangling_link_matters_only_with_a_manifests_name() {
     link("repo/build-output");
     assert_eq!(checked_files(&dir, "repo"), ["repo/web.yaml"]);
     link("repo/api.yaml");
-    dir.run("check repo").failed(&["api.yaml"]);
+    assert_mentions(
+        &dir.run("check repo").exits(1),
+        &["api.yaml:1: error: it cannot be read", "1 allowed, 1 broken"],
+    );
 }
 
 #[test]
@@ -156,4 +175,51 @@ fn every_sarif_rule_has_the_texts_that_github_requires() {
         let texts = column(&log["runs"][0]["tool"]["driver"]["rules"], text);
         assert!(texts.len() > 1 && texts.iter().all(|text| text.ends_with('.')), "{texts:?}");
     }
+}
+
+#[test]
+fn only_what_git_ignores_is_left_out_as_ignored_and_it_is_counted() {
+    let dir = WorkDir::new().with("repo/.gitignore", "*.{yml,bak}\n*secret*\n");
+    let files = ["repo/a.yml", "repo/new/b.yaml", "repo/secret-rotator.yaml", "repo/secret.yaml"];
+    files.iter().for_each(|file| dir.write(file, good()));
+    assert_eq!(checked_files(&dir, "repo"), files);
+    git(&dir, &["init"]);
+    git(&dir, &["add", "--force", "secret-rotator.yaml"]);
+    dir.write("repo/new/secret.yaml", good());
+    assert_eq!(checked_files(&dir, "repo"), files[..3]);
+    assert_mentions(
+        &dir.run("check repo").ok(),
+        &["2 paths that git ignores: repo/new/secret.yaml, repo/secret.yaml."],
+    );
+}
+
+#[test]
+fn a_file_that_needs_a_tool_is_left_out_unless_it_is_also_a_resource() {
+    let secret = "ENC[AES256_GCM,data:YQ==,type:str]";
+    let dir = WorkDir::new()
+        .with("repo/base/kustomization.yaml", "kind: Kustomization\nresources: [web.yaml]\n")
+        .with("repo/base/web.yaml", good())
+        .with(
+            "repo/kustomization.yaml",
+            "patches: [{path: base/web.yaml}]\ntransformers: [t.yaml]\n",
+        )
+        .with("repo/t.yaml", "{apiVersion: builtin, kind: PatchTransformer, path: p.yaml}")
+        .with("repo/p.yaml", PATCH)
+        .with("repo/chart/Chart.yaml", "name: web")
+        .with("repo/chart/files/pod.yaml", TEMPLATE)
+        .with(
+            "repo/secret.yaml",
+            format!("apiVersion: {secret}\nkind: {secret}\nsops:\n  version: 3\n"),
+        );
+    std::fs::write(dir.0.path().join("repo/binary.json"), b"\x89\xff\x00\x01\xfe").unwrap();
+    assert_eq!(checked_files(&dir, "repo"), ["repo/base/web.yaml"]);
+    assert_mentions(
+        &dir.run("check repo").ok(),
+        &[
+            "patch: repo/p.yaml.",
+            "templates: repo/chart/files/pod.yaml.",
+            "encrypted: repo/secret.yaml.",
+            "repo/binary.json",
+        ],
+    );
 }

@@ -43,6 +43,7 @@ pub struct CustomKind {
     /// As in a URL or a role.
     pub plural: String,
     locations: Vec<TemplateLocation>,
+    is_from_policy: bool,
 }
 
 /// Where templates are in an object, and what becomes of them.
@@ -61,11 +62,18 @@ impl CustomKind {
             layout: Layout::Plain,
             changes: OperatorChanges::ServiceAccount,
         };
-        Self::at(group, kind, plural, paths.into_iter().map(location).collect())
+        let locations = paths.into_iter().map(location).collect();
+        Self { is_from_policy: true, ..Self::at(group, kind, plural, locations) }
     }
 
     fn at(group: &str, kind: &str, plural: &str, locations: Vec<TemplateLocation>) -> Self {
-        Self { group: group.into(), kind: kind.into(), plural: plural.into(), locations }
+        Self {
+            group: group.into(),
+            kind: kind.into(),
+            plural: plural.into(),
+            locations,
+            is_from_policy: false,
+        }
     }
 
     /// Where its templates may be.

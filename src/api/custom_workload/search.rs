@@ -23,13 +23,17 @@ fn search<'a>(
     templates: &mut PodTemplates<'a>,
 ) -> ControlFlow<()> {
     if object.parent.is_some() && lists_an_image(object) {
-        let changes = match object.ancestors().any(is_embedded_with_a_namespace) {
+        let changes = match object.ancestors().any(names_another_namespace) {
             true => OperatorChanges::Anything,
             false => OperatorChanges::ServiceAccount,
         };
         let template = Layout::Plain.template(object, changes, false);
-        let template = template.filter(|template| template.pod().is_ok());
-        return template.map_or(ControlFlow::Continue(()), |template| templates.push(template));
+        match template {
+            Some(template) if template.pod().is_ok() => templates.push(template)?,
+            Some(template) => _ = templates.unreadable.get_or_insert(template.spec_path),
+            None => {}
+        }
+        return ControlFlow::Continue(());
     }
     let Some(depth) = depth.checked_sub(1) else { return ControlFlow::Continue(()) };
     for (name, value) in &object.fields {
@@ -49,10 +53,12 @@ fn search<'a>(
     ControlFlow::Continue(())
 }
 
-/// The pods of a whole object inside another need not be in the outer one's namespace.
-fn is_embedded_with_a_namespace(object: &JsonObject<'_, '_>) -> bool {
-    object.parent.is_some()
-        && object.child("metadata").is_some_and(|metadata| metadata.get("namespace").is_some())
+/// The pods of a whole object inside another need not be in the outer one's namespace. Nor need
+/// those of an object with a `targetNamespace`, such as Flux's HelmRelease.
+fn names_another_namespace(object: &JsonObject<'_, '_>) -> bool {
+    object.get("targetNamespace").is_some()
+        || object.parent.is_some()
+            && object.child("metadata").is_some_and(|metadata| metadata.get("namespace").is_some())
 }
 
 fn lists_an_image(object: &JsonObject<'_, '_>) -> bool {

@@ -6,7 +6,7 @@ use std::ops::ControlFlow;
 use serde_json::value::RawValue;
 
 use super::template_path::{Found, JsonObject};
-use super::{CustomKind, OperatorChanges, late_selector};
+use super::{CustomKind, OperatorChanges, TemplatePath, late_selector};
 use crate::api::{Labels, Pod, TemplateSource, object};
 
 /// Each takes as long to judge as a pod. Real objects have a few, and a large Argo workflow a hundred.
@@ -59,6 +59,8 @@ pub struct PodTemplates<'a> {
     pub found: Vec<PodTemplate<'a>>,
     /// The first reason why there may be more.
     pub problem: Option<String>,
+    /// The path of the first thing that a search took for a pod spec, and could not read as one.
+    pub unreadable: Option<String>,
     total_bytes: usize,
 }
 
@@ -88,6 +90,16 @@ impl<'a> PodTemplates<'a> {
 }
 
 impl CustomKind {
+    /// Those of a policy's paths that lead to nothing in this object. The table's are all optional.
+    pub fn unmatched_paths(&self, json: &str) -> Vec<&TemplatePath> {
+        let Some(root) = self.is_from_policy.then(|| JsonObject::root(json)).flatten() else {
+            return Vec::new();
+        };
+        self.paths()
+            .filter(|path| path.walk(&root, &mut |_| ControlFlow::Break(())).is_continue())
+            .collect()
+    }
+
     /// The templates in an object of this kind.
     pub fn templates<'a>(&self, json: &'a str) -> PodTemplates<'a> {
         let mut templates = PodTemplates::default();

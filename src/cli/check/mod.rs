@@ -1,5 +1,6 @@
 //! `poolguard check`.
 
+mod custom_kinds;
 mod sarif;
 mod text;
 
@@ -19,12 +20,13 @@ use super::input::{
 };
 use super::output::OutputBuffer;
 use crate::admission::{ClusterView, UserInfo};
-use crate::api::{ObjectKind, Text};
+use crate::api::ObjectKind;
 use crate::policy::{Policy, PolicyError};
 use crate::reports::check::{CheckedManifest, Decision, check};
 use crate::reports::outage;
 use crate::snapshot::files::Entry;
 use crate::snapshot::{ClusterSnapshot, Manifest};
+use custom_kinds::CustomKindNotes;
 
 #[derive(clap::Args)]
 pub struct CheckArguments {
@@ -174,7 +176,7 @@ impl CheckReport {
         arguments: &CheckArguments,
         snapshot: &mut ClusterSnapshot,
     ) -> Result<Vec<(FileLocation, Vec<Manifest>)>> {
-        let (mut objects, mut searched_kinds) = (Vec::new(), BTreeSet::new());
+        let (mut objects, mut kinds) = (Vec::new(), CustomKindNotes::default());
         let excluded = Exclusions::new(&arguments.exclude)?;
         self.left_out =
             read_manifests(&arguments.paths, &excluded, |location, entry| match entry {
@@ -184,16 +186,13 @@ impl CheckReport {
                     Err(error) => self.add_error(location, error.to_string()),
                 },
                 Entry::Other(object) => match snapshot.propose_custom(object) {
-                    Ok(manifests) if manifests.is_empty() => {
-                        self.summary.skipped += 1;
-                        self.skipped_kinds.insert(object.kind.to_owned());
-                    }
                     Ok(manifests) => {
-                        if snapshot.custom_kinds.get(object.group, object.kind).is_none() {
-                            let name = format!("{}.{}", object.kind, Text::from(object.group));
-                            searched_kinds.insert(name.trim_end_matches('.').to_owned());
+                        kinds.add(&snapshot.custom_kinds, object, !manifests.is_empty());
+                        if manifests.is_empty() {
+                            self.summary.skipped += 1;
+                        } else {
+                            objects.push((location, manifests));
                         }
-                        objects.push((location, manifests));
                     }
                     Err(error) => self.add_error(location, error.to_string()),
                 },
@@ -206,18 +205,8 @@ impl CheckReport {
             objects.len() + facts + skipped + broken > 0,
             ["the input holds no objects.".to_owned()].iter().chain(&self.notes).join(" ")
         );
-        if !self.skipped_kinds.is_empty() {
-            self.notes.push(format!(
-                "Skipped, with no pod spec: {}.",
-                self.skipped_kinds.iter().format(", ")
-            ));
-        }
-        if !searched_kinds.is_empty() {
-            self.notes.push(format!(
-                "Pod specs were found in kinds that poolguard does not know: {}. To have a custom kind judged when it is applied, add it to the policy's workloads.",
-                searched_kinds.iter().format(", ")
-            ));
-        }
+        self.notes.extend(kinds.sentences());
+        self.skipped_kinds = kinds.skipped;
         Ok(objects)
     }
 
@@ -232,7 +221,10 @@ impl CheckReport {
             .extend(checked.into_iter().map(|found| Located { location: location.clone(), found }));
     }
 
-    fn add_error(&mut self, location: FileLocation, message: String) {
+    fn add_error(&mut self, location: FileLocation, mut message: String) {
+        if message.contains("${") {
+            message += ". If Flux fills that in, check the result: flux envsubst < FILE | poolguard check -";
+        }
         self.summary.broken += 1;
         self.errors.push(Located { location, found: DocumentError { message } });
     }

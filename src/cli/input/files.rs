@@ -9,11 +9,11 @@ use anyhow::{Context, Result, bail};
 use indicatif::ProgressBar;
 use serde::Serialize;
 
-use super::folder::{self, Exclusions};
+use super::folder::{self, Exclusions, FolderContents};
 use super::left_out::{LeftOutFile, LeftOutReason, UnrenderedFiles};
 use crate::api::ObjectKind;
 use crate::snapshot::ClusterSnapshot;
-use crate::snapshot::files::{self, Entry};
+use crate::snapshot::files::{self, Entry, Resemblance};
 
 const STANDARD_INPUT: &str = "-";
 
@@ -31,7 +31,7 @@ impl fmt::Display for FileLocation {
 }
 
 /// Calls `take` with every entry of every file, and returns the files in folders that are not
-/// manifests. Fails only if a file cannot be read at all.
+/// manifests. Fails only if one of `paths` cannot be read at all.
 pub fn read_manifests(
     paths: &[PathBuf],
     excluded: &Exclusions,
@@ -43,11 +43,15 @@ pub fn read_manifests(
             read_file(path, &mut take)?;
             continue;
         }
-        let files = folder::files_under(path, Some(excluded))?;
+        let FolderContents { files, ignored } = folder::contents_of(path, Some(excluded))?;
+        left_out.extend(ignored.iter().map(|path| LeftOutFile {
+            file: path.to_string_lossy().into(),
+            reason: LeftOutReason::Ignored,
+        }));
         let unrendered = UnrenderedFiles::around(&files);
         for file in &files {
             let reason = match unrendered.reason_for(file) {
-                None => read_if_manifest(file, &mut take)?,
+                None => read_if_manifest(file, &mut take),
                 reason => reason,
             };
             left_out.extend(
@@ -62,20 +66,32 @@ pub fn read_manifests(
 fn read_if_manifest(
     path: &Path,
     take: &mut impl FnMut(FileLocation, Entry<'_>),
-) -> Result<Option<LeftOutReason>> {
+) -> Option<LeftOutReason> {
     let (mut errors, mut has_objects) = (Vec::new(), false);
-    read_file(path, &mut |location, entry| match entry {
+    let mut is_encrypted = false;
+    let read = read_file(path, &mut |location, entry| match entry {
+        Entry::Other(object) if object.kind.starts_with(files::SOPS_VALUE_PREFIX) => {
+            is_encrypted = true
+        }
         Entry::Broken(cause) => errors.push((location, cause)),
         object => {
             has_objects = true;
             take(location, object);
         }
-    })?;
-    if !has_objects && !errors.is_empty() && !files::resembles_a_manifest(File::open(path)?)? {
-        return Ok(Some(LeftOutReason::NotKubernetes));
+    });
+    if let Err(error) = read {
+        let location = FileLocation { file: path.to_string_lossy().into(), line: 1 };
+        errors.push((location, format!("it cannot be read: {}", error.root_cause())));
+    }
+    if !has_objects && !errors.is_empty() {
+        match File::open(path).and_then(files::resemblance) {
+            Ok(Resemblance::Other) => return Some(LeftOutReason::NotKubernetes),
+            Ok(Resemblance::Encrypted) => return Some(LeftOutReason::Encrypted),
+            Ok(Resemblance::Manifest) | Err(_) => {}
+        }
     }
     errors.into_iter().for_each(|(location, cause)| take(location, Entry::Broken(cause)));
-    Ok(None)
+    is_encrypted.then_some(LeftOutReason::Encrypted)
 }
 
 fn read_file(path: &Path, take: &mut impl FnMut(FileLocation, Entry<'_>)) -> Result<()> {
@@ -118,8 +134,11 @@ pub fn read_snapshots(
         first_problem = first_problem.take().or(cause.map(|cause| (location, cause)));
     };
     for path in paths {
-        let files =
-            if is_folder(path) { folder::files_under(path, None)? } else { vec![path.clone()] };
+        let files = if is_folder(path) {
+            folder::contents_of(path, None)?.files
+        } else {
+            vec![path.clone()]
+        };
         files.iter().try_for_each(|file| read_file(file, &mut take))?;
     }
     match first_problem {

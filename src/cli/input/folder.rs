@@ -1,11 +1,13 @@
 //! Finds the YAML and JSON files in a folder.
 
-use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use globset::{GlobBuilder, GlobSet};
 use ignore::WalkBuilder;
+use itertools::Itertools;
+
+use super::git;
 
 const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
 
@@ -36,36 +38,49 @@ impl Exclusions {
     }
 }
 
-/// The files in the order of their names, except hidden ones. With `excluded`, those that it or a
-/// `.gitignore` names are passed over too.
-pub fn files_under(folder: &Path, excluded: Option<&Exclusions>) -> Result<Vec<PathBuf>> {
+/// What a folder holds, in the order of the names. Hidden files are in neither list.
+pub struct FolderContents {
+    /// It includes what cannot be opened, so that reading it gives the error.
+    pub files: Vec<PathBuf>,
+    /// Files, and folders that were not entered.
+    pub ignored: Vec<PathBuf>,
+}
+
+/// With `excluded`, what it names or git ignores is passed over.
+pub fn contents_of(folder: &Path, excluded: Option<&Exclusions>) -> Result<FolderContents> {
+    let ignored = excluded.map(|_| git::ignored_under(folder)).unwrap_or_default();
     let mut walk = WalkBuilder::new(folder);
     walk.standard_filters(false).hidden(true).follow_links(true).sort_by_file_name(Ord::cmp);
     if let Some(excluded) = excluded.cloned() {
-        // Outside a repository nothing says how far up the `.gitignore` files belong to this folder.
-        let is_in_repository = folder
-            .canonicalize()
-            .is_ok_and(|folder| folder.ancestors().any(|above| above.join(".git").exists()));
-        let folder = folder.to_owned();
-        walk.git_ignore(true).require_git(is_in_repository).parents(is_in_repository);
-        walk.filter_entry(move |entry| !excluded.contains(&folder, entry.path()));
+        let (folder, ignored) = (folder.to_owned(), ignored.clone());
+        walk.filter_entry(move |entry| {
+            !excluded.contains(&folder, entry.path()) && !ignored.contains(entry.path())
+        });
     }
     let is_wanted = |path: &Path| {
         let extension = path.extension().unwrap_or_default();
-        EXTENSIONS.iter().any(|known| extension.eq_ignore_ascii_case(known))
+        let is_hidden =
+            path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
+        (EXTENSIONS.iter().any(|known| extension.eq_ignore_ascii_case(known)) || path.is_dir())
+            && !is_hidden
             && excluded.is_none_or(|excluded| !excluded.contains(folder, path))
     };
     let mut files = Vec::new();
     for entry in walk.build() {
-        match entry {
+        let path = match entry {
             Ok(entry) if entry.file_type().is_some_and(|file_type| file_type.is_file()) => {
-                files.extend(Some(entry.into_path()).filter(|path| is_wanted(path)));
+                entry.into_path()
             }
-            Err(error) if hides_a_file(&error, &is_wanted) => {
-                return Err(error).with_context(|| format!("cannot read {}", folder.display()));
-            }
-            Ok(_) | Err(_) => {}
-        }
+            // Any other error is a link back to what has been read.
+            Err(error) if error.io_error().is_some() => match path_of(&error) {
+                Some(path) if path != folder => path.to_owned(),
+                _ => {
+                    return Err(error).with_context(|| format!("cannot read {}", folder.display()));
+                }
+            },
+            Ok(_) | Err(_) => continue,
+        };
+        files.extend(Some(path).filter(|path| is_wanted(path) && !ignored.contains(path)));
     }
     ensure!(
         !files.is_empty(),
@@ -73,16 +88,14 @@ pub fn files_under(folder: &Path, excluded: Option<&Exclusions>) -> Result<Vec<P
         folder.display(),
         if excluded.is_some() { ", apart from any that .gitignore or --exclude names" } else { "" }
     );
-    Ok(files)
+    let ignored = ignored.into_iter().filter(|path| is_wanted(path)).sorted().collect();
+    Ok(FolderContents { files, ignored })
 }
 
-/// Not so for a link back to what has been read, a bad line in a `.gitignore`, or a dangling link that
-/// has no manifest's name.
-fn hides_a_file(error: &ignore::Error, is_wanted: &dyn Fn(&Path) -> bool) -> bool {
-    match (error, error.io_error().map(std::io::Error::kind)) {
-        (_, None) => false,
-        (ignore::Error::WithDepth { err, .. }, _) => hides_a_file(err, is_wanted),
-        (ignore::Error::WithPath { path, .. }, Some(ErrorKind::NotFound)) => is_wanted(path),
-        _ => true,
+fn path_of(error: &ignore::Error) -> Option<&Path> {
+    match error {
+        ignore::Error::WithDepth { err, .. } => path_of(err),
+        ignore::Error::WithPath { path, .. } => Some(path),
+        _ => None,
     }
 }

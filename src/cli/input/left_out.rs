@@ -6,13 +6,9 @@ use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
 use serde::Serialize;
-use serde_json::Value;
 
+use super::kustomization::{self, Kustomization};
 use crate::reports::formatting::{count, short_list};
-
-const KUSTOMIZATION_NAMES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
-/// The lists in a kustomization whose entries are a patch's path, or have it as `path`.
-const PATCH_LISTS: [&str; 3] = ["patches", "patchesStrategicMerge", "patchesJson6902"];
 
 #[derive(Serialize)]
 pub struct LeftOutFile {
@@ -26,6 +22,8 @@ pub enum LeftOutReason {
     ChartTemplate,
     KustomizePatch,
     NotKubernetes,
+    Encrypted,
+    Ignored,
 }
 
 /// One sentence for each reason, with how to check those files.
@@ -42,9 +40,17 @@ pub fn describe_left_out(files: &[LeftOutFile]) -> Vec<String> {
                 " Check the rendered overlay: kubectl kustomize FOLDER | poolguard check -",
             ),
             LeftOutReason::NotKubernetes => ("with no Kubernetes object", ""),
+            LeftOutReason::Encrypted => (
+                "that SOPS has encrypted",
+                " Check the plain text: sops --decrypt FILE | poolguard check -",
+            ),
+            LeftOutReason::Ignored => {
+                ("that git ignores", " To check one, name it on the command line.")
+            }
         };
         let names = short_list(same.iter().map(|file| &file.file));
-        Some(format!("Left out {} {what}: {names}.{hint}", count(same.len(), "file")))
+        let noun = if same.first()?.reason == LeftOutReason::Ignored { "path" } else { "file" };
+        Some(format!("Left out {} {what}: {names}.{hint}", count(same.len(), noun)))
     };
     sorted.chunk_by(|a, b| a.reason == b.reason).filter_map(sentence).collect()
 }
@@ -62,19 +68,36 @@ impl UnrenderedFiles {
         let parents = parents.filter_map(|folder| folder.canonicalize().ok()).collect_vec();
         let folders = parents.iter().flat_map(|folder| folder.ancestors()).unique().collect_vec();
         let charts = folders.iter().filter(|folder| folder.join("Chart.yaml").is_file());
+        let kustomizations =
+            folders.iter().filter_map(|folder| Kustomization::read(folder)).collect_vec();
+        let resources: HashSet<_> =
+            kustomizations.iter().flat_map(Kustomization::resources).collect();
+        let patches = kustomizations.iter().flat_map(Kustomization::patches);
         Self {
             template_folders: charts.map(|chart| chart.join("templates")).collect(),
-            patches: folders.iter().flat_map(|folder| patches_in(folder)).collect(),
+            patches: patches.filter(|patch| !resources.contains(patch)).collect(),
         }
     }
 
     pub fn reason_for(&self, file: &Path) -> Option<LeftOutReason> {
+        if kustomization::has_no_api_version(file) {
+            return Some(LeftOutReason::NotKubernetes);
+        }
         if self.template_folders.is_empty() && self.patches.is_empty() {
             return None;
         }
         // A template may be a link to a file outside its chart.
         let folder = file.parent()?.canonicalize().ok()?;
         if folder.ancestors().any(|above| self.template_folders.contains(above)) {
+            return Some(LeftOutReason::ChartTemplate);
+        }
+        let is_chart_files = |above: &Path| {
+            above.ends_with("files")
+                && self.template_folders.contains(&above.with_file_name("templates"))
+        };
+        if folder.ancestors().any(is_chart_files)
+            && fs::read_to_string(file).is_ok_and(|text| text.contains("{{"))
+        {
             return Some(LeftOutReason::ChartTemplate);
         }
         // A chart's values may have any key, `apiVersion` and `kind` included.
@@ -84,19 +107,4 @@ impl UnrenderedFiles {
         }
         self.patches.contains(&file.canonicalize().ok()?).then_some(LeftOutReason::KustomizePatch)
     }
-}
-
-/// The patch files that the folder's kustomization names, if it has one that can be read.
-fn patches_in(folder: &Path) -> Vec<PathBuf> {
-    let files =
-        KUSTOMIZATION_NAMES.iter().map(|name| folder.join(name)).filter(|file| file.is_file());
-    let options =
-        || serde_saphyr::options! { duplicate_keys: serde_saphyr::DuplicateKeyPolicy::LastWins };
-    let parse =
-        |file| serde_saphyr::from_reader_with_options(fs::File::open(file).ok()?, options()).ok();
-    let kustomization: Value = files.filter_map(parse).next().unwrap_or_default();
-    let entries =
-        PATCH_LISTS.iter().filter_map(|list| kustomization.get(list)?.as_array()).flatten();
-    let paths = entries.filter_map(|entry| entry.get("path").unwrap_or(entry).as_str());
-    paths.filter_map(|path| folder.join(path).canonicalize().ok()).collect()
 }

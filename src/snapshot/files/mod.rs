@@ -14,7 +14,7 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use crate::snapshot::{OtherObject, RawObject};
 use emitter::{EntryEmitter, ListItemType, NOT_IN_A_LIST};
-pub use resemblance::resembles_a_manifest;
+pub use resemblance::{Resemblance, SOPS_VALUE_PREFIX, resemblance};
 
 /// The API server takes 3 MiB, which indentation can make several times longer.
 const MAX_OBJECT_BYTES: usize = 64 << 20;
