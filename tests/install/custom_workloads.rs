@@ -90,7 +90,7 @@ fn custom_workloads_are_judged_at_apply_and_listed() {
     );
 
     let scale = json!([{"op": "add", "path": "/spec/workerGroupSpecs/1/replicas", "value": 0}]);
-    admin.patch("raycluster train", scale).warned(&["New pods will be denied"]);
+    admin.patch("raycluster train", scale).warned(&["Its pods may be denied"]);
     admin.run("delete raycluster train --wait=false").ok();
     admin.patch("raycluster train", json!([{"op": "remove", "path": "/metadata/finalizers"}])).ok();
     drop(replicas);
