@@ -27,7 +27,7 @@ pub fn assert_no_request_fails(cluster: &RealCluster, change: impl FnOnce() + Se
                 failures.push(routed.error().unwrap_or("a GPU pod was not routed").to_owned());
             }
             let denial = denied.error().unwrap_or("a trespasser was admitted");
-            if !denial.contains("denied the request: spec.tolerations[0]") {
+            if !denial.contains("spec.tolerations[0] (any key, Exists) lets this pod onto") {
                 failures.push(denial.to_owned());
             }
             rounds += 1;
