@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use itertools::Itertools;
 use poolguard::snapshot::ClusterSnapshot;
-use poolguard::snapshot::files::{self, Entry};
+use poolguard::snapshot::files::{self, ManifestEntry};
 use serde_json::Value;
 
 use crate::process::mebibytes;
@@ -21,10 +21,10 @@ const RUNS: usize = 3;
 /// The baseline: the commands' own reader, and nothing after it.
 pub fn read_only_baseline(file: &str) {
     let mut snapshot = ClusterSnapshot::new("default");
-    let mut on_entry = |_, entry: Entry<'_>| match entry {
-        Entry::Object(object) => snapshot.add(object).unwrap(),
-        Entry::Other(object) => snapshot.add_custom(object),
-        Entry::Broken(cause) => panic!("{cause}"),
+    let mut on_entry = |_, entry: ManifestEntry<'_>| match entry {
+        ManifestEntry::Object(object) => snapshot.add(object).unwrap(),
+        ManifestEntry::Other(object) => snapshot.add_custom(object),
+        ManifestEntry::Broken(cause) => panic!("{cause}"),
     };
     files::read(File::open(file).unwrap(), &mut on_entry).unwrap();
     std::process::exit(0);

@@ -31,7 +31,7 @@ pub struct WorkloadPods<'c> {
 }
 
 /// A template or a pod that shows what a workload's next pod will be like.
-pub struct Representative<'c> {
+pub struct SamplePod<'c> {
     pub pod: &'c InternedPod,
     /// `None` if it is a pod.
     pub source: Option<TemplateSource<'c>>,
@@ -69,18 +69,18 @@ pub struct NextPod<'a> {
 impl<'c> WorkloadPods<'c> {
     /// A built-in workload's template. For any other, its templates and then one pod of each spec,
     /// since nothing says which template a pod is from.
-    pub fn representatives(&self) -> Vec<Representative<'c>> {
+    pub fn representatives(&self) -> Vec<SamplePod<'c>> {
         if let Some(workload @ WorkloadRecord { template, .. }) = self.workload {
             let source = Some(workload.source());
-            return vec![Representative { pod: template, source, replicas: self.pods.clone() }];
+            return vec![SamplePod { pod: template, source, replicas: self.pods.clone() }];
         }
-        let mut by_spec = IndexMap::<_, Representative<'c>>::new();
+        let mut by_spec = IndexMap::<_, SamplePod<'c>>::new();
         for named in &self.pods {
             let pod = &named.record.interned;
-            let first = || Representative { pod, source: None, replicas: Vec::new() };
+            let first = || SamplePod { pod, source: None, replicas: Vec::new() };
             by_spec.entry(pod.spec_identity()).or_insert_with(first).replicas.push(*named);
         }
-        let templates = self.templates.iter().map(|template| Representative {
+        let templates = self.templates.iter().map(|template| SamplePod {
             pod: &template.interned,
             source: template.source(),
             replicas: Vec::new(),
@@ -93,7 +93,7 @@ impl<'c> WorkloadPods<'c> {
     }
 }
 
-impl<'c> Representative<'c> {
+impl<'c> SamplePod<'c> {
     /// Takes its pod, once parsed, through admission. A bare pod is judged as if someone created it
     /// again.
     pub fn next_pod<'a>(

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use poolguard::snapshot::files::{self, Entry};
+use poolguard::snapshot::files::{self, ManifestEntry};
 use serde_json::{Value, json};
 
 use super::{NODES, cluster_with_poolguard};
@@ -130,8 +130,8 @@ fn yaml_means_what_it_means_to_kubectl() {
     )
     .json();
     let mut read_by_poolguard = Vec::new();
-    let mut keep = |_, entry: Entry<'_>| {
-        let Entry::Object(object) = entry else { panic!("not read as a Job") };
+    let mut keep = |_, entry: ManifestEntry<'_>| {
+        let ManifestEntry::Object(object) = entry else { panic!("not read as a Job") };
         read_by_poolguard.push(serde_json::from_str::<Value>(object.json).unwrap());
     };
     files::read(QUIRKS.as_bytes(), &mut keep).unwrap();

@@ -14,7 +14,7 @@ use poolguard::reports::init::init;
 use poolguard::reports::preview::TaintChange;
 use poolguard::server::review::{self, Review};
 use poolguard::snapshot::ClusterSnapshot;
-use poolguard::snapshot::files::{self, Entry};
+use poolguard::snapshot::files::{self, ManifestEntry};
 
 const GPU_POD: &[u8] = include_bytes!("../../examples/reviews/gpu-pod.json");
 const TOLERANT_POD: &[u8] = include_bytes!("../../examples/reviews/control-plane-pod.json");
@@ -71,13 +71,13 @@ fn quantity(text: &str) {
 
 fn manifests(bytes: &[u8]) {
     let mut snapshot = ClusterSnapshot::new("default");
-    let mut take = |_, entry: Entry<'_>| match entry {
-        Entry::Object(object) => drop(snapshot.add(object)),
-        Entry::Other(object) => {
+    let mut take = |_, entry: ManifestEntry<'_>| match entry {
+        ManifestEntry::Object(object) => drop(snapshot.add(object)),
+        ManifestEntry::Other(object) => {
             snapshot.propose_custom(object).ok();
             snapshot.add_custom(object);
         }
-        Entry::Broken(_) => {}
+        ManifestEntry::Broken(_) => {}
     };
     files::read(bytes, &mut take).ok();
     init(&mut snapshot, "poolguard").ok();

@@ -42,7 +42,7 @@ const MODEL_SERVERS: [&str; 11] = [
 ];
 
 #[derive(Clone, Copy, Debug)]
-pub enum Layout {
+pub enum PodAssembly {
     /// A pod template, or a pod spec.
     Plain,
     /// A template for one pod on each node.
@@ -63,7 +63,7 @@ pub enum Layout {
     TrainJob,
 }
 
-impl Layout {
+impl PodAssembly {
     /// `None` if the object makes no pod. `is_first` says that no template was found before it.
     pub fn template<'a>(
         self,

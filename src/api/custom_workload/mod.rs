@@ -10,7 +10,7 @@ mod template_path;
 use std::sync::{Arc, LazyLock};
 
 pub use late_selector::gets_a_selector_later;
-use layout::Layout;
+use layout::PodAssembly;
 pub use search::search_for_templates;
 pub use template::{MAX_TEMPLATES, PodTemplate, PodTemplates, UnknownPart};
 pub use template_path::{TemplatePath, TemplatePathError};
@@ -50,7 +50,7 @@ pub struct CustomKind {
 #[derive(Debug)]
 struct TemplateLocation {
     path: TemplatePath,
-    layout: Layout,
+    layout: PodAssembly,
     changes: OperatorChanges,
 }
 
@@ -59,7 +59,7 @@ impl CustomKind {
     pub fn new(group: &str, kind: &str, plural: &str, paths: Vec<TemplatePath>) -> Self {
         let location = |path| TemplateLocation {
             path,
-            layout: Layout::Plain,
+            layout: PodAssembly::Plain,
             changes: OperatorChanges::ServiceAccount,
         };
         let locations = paths.into_iter().map(location).collect();

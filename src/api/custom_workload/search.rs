@@ -3,7 +3,7 @@
 use std::ops::ControlFlow;
 
 use super::template_path::{JsonObject, MAX_DEPTH, items};
-use super::{Layout, OperatorChanges, PodTemplates};
+use super::{OperatorChanges, PodAssembly, PodTemplates};
 
 /// These describe the object or echo what was made from it.
 const SKIPPED_FIELDS: [&str; 2] = ["metadata", "status"];
@@ -27,7 +27,7 @@ fn search<'a>(
             true => OperatorChanges::Anything,
             false => OperatorChanges::ServiceAccount,
         };
-        let template = Layout::Plain.template(object, changes, false);
+        let template = PodAssembly::Plain.template(object, changes, false);
         match template {
             Some(template) if template.pod().is_ok() => templates.push(template)?,
             Some(template) => _ = templates.unreadable.get_or_insert(template.spec_path),

@@ -1,15 +1,15 @@
 //! The custom kinds that are known without being listed in a policy. `docs/ml-platforms.md` has the
 //! same rows.
 
-use super::Layout::{
+use super::OperatorChanges::{Anything, Labels, ServiceAccount, UnsetServiceAccount};
+use super::PodAssembly::{
     ArgoTemplate, ForEachNode, LeaderWorkerSetWorker, Plain, RaySubmitter, ServingComponent,
     SparkRole, Subset, TrainJob,
 };
-use super::OperatorChanges::{Anything, Labels, ServiceAccount, UnsetServiceAccount};
-use super::{CustomKind, Layout, OperatorChanges, TemplateLocation};
+use super::{CustomKind, OperatorChanges, PodAssembly, TemplateLocation};
 
 /// A path below the row's root, with how it is laid out and what the operator changes.
-type Location = (&'static str, Layout, OperatorChanges);
+type Location = (&'static str, PodAssembly, OperatorChanges);
 /// The group, the kind, its plural, the root of its paths, and its templates.
 type Row = (&'static str, &'static str, &'static str, &'static str, &'static [Location]);
 

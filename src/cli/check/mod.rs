@@ -24,7 +24,7 @@ use crate::api::ObjectKind;
 use crate::policy::{Policy, PolicyError};
 use crate::reports::check::{CheckedManifest, Decision, check};
 use crate::reports::outage;
-use crate::snapshot::files::Entry;
+use crate::snapshot::files::ManifestEntry;
 use crate::snapshot::{ClusterSnapshot, Manifest};
 use custom_kinds::CustomKindNotes;
 
@@ -180,12 +180,12 @@ impl CheckReport {
         let excluded = Exclusions::new(&arguments.exclude)?;
         self.left_out =
             read_manifests(&arguments.paths, &excluded, |location, entry| match entry {
-                Entry::Object(object) => match snapshot.propose(object) {
+                ManifestEntry::Object(object) => match snapshot.propose(object) {
                     Ok(Some(manifest)) => objects.push((location, vec![manifest])),
                     Ok(None) => self.summary.facts += 1,
                     Err(error) => self.add_error(location, error.to_string()),
                 },
-                Entry::Other(object) => match snapshot.propose_custom(object) {
+                ManifestEntry::Other(object) => match snapshot.propose_custom(object) {
                     Ok(manifests) => {
                         kinds.add(&snapshot.custom_kinds, object, !manifests.is_empty());
                         if manifests.is_empty() {
@@ -196,7 +196,7 @@ impl CheckReport {
                     }
                     Err(error) => self.add_error(location, error.to_string()),
                 },
-                Entry::Broken(cause) => self.add_error(location, cause),
+                ManifestEntry::Broken(cause) => self.add_error(location, cause),
             })?;
         self.notes = describe_left_out(&self.left_out);
         let CheckSummary { facts, skipped, broken, .. } = self.summary;

@@ -16,7 +16,7 @@ use super::output::{OutputArguments, OutputBuffer};
 use crate::api::{CustomKinds, ObjectKind, WorkloadKind};
 use crate::reports::explain::{ExplainTarget, Explanation, explain};
 use crate::reports::formatting::short_list;
-use crate::snapshot::files::Entry;
+use crate::snapshot::files::ManifestEntry;
 use crate::snapshot::{ClusterSnapshot, Manifest, Reference};
 use target::Target;
 use text::{describe, describe_parts};
@@ -122,14 +122,14 @@ fn read_workload(
     let (mut found, mut problems) = (Vec::new(), Vec::new());
     read_manifests(std::slice::from_ref(path), &Exclusions::default(), |location, entry| {
         let manifests = match entry {
-            Entry::Object(object) => snapshot.propose(object).map(Vec::from_iter),
-            Entry::Other(object)
+            ManifestEntry::Object(object) => snapshot.propose(object).map(Vec::from_iter),
+            ManifestEntry::Other(object)
                 if snapshot.custom_kinds.get(object.group, object.kind).is_some() =>
             {
                 snapshot.propose_custom(object)
             }
-            Entry::Other(_) => return,
-            Entry::Broken(cause) => return problems.push(format!("{location}: {cause}")),
+            ManifestEntry::Other(_) => return,
+            ManifestEntry::Broken(cause) => return problems.push(format!("{location}: {cause}")),
         };
         match manifests {
             Ok(manifests) => found.push(manifests),

@@ -13,7 +13,7 @@ use super::folder::{self, Exclusions, FolderContents};
 use super::left_out::{LeftOutFile, LeftOutReason, UnrenderedFiles};
 use crate::api::ObjectKind;
 use crate::snapshot::ClusterSnapshot;
-use crate::snapshot::files::{self, Entry, Resemblance};
+use crate::snapshot::files::{self, ManifestEntry, Resemblance};
 
 const STANDARD_INPUT: &str = "-";
 
@@ -35,7 +35,7 @@ impl fmt::Display for FileLocation {
 pub fn read_manifests(
     paths: &[PathBuf],
     excluded: &Exclusions,
-    mut take: impl FnMut(FileLocation, Entry<'_>),
+    mut take: impl FnMut(FileLocation, ManifestEntry<'_>),
 ) -> Result<Vec<LeftOutFile>> {
     let mut left_out = Vec::new();
     for path in paths {
@@ -65,15 +65,15 @@ pub fn read_manifests(
 /// A file's errors are held back until it is known to be a manifest.
 fn read_if_manifest(
     path: &Path,
-    take: &mut impl FnMut(FileLocation, Entry<'_>),
+    take: &mut impl FnMut(FileLocation, ManifestEntry<'_>),
 ) -> Option<LeftOutReason> {
     let (mut errors, mut has_objects) = (Vec::new(), false);
     let mut is_encrypted = false;
     let read = read_file(path, &mut |location, entry| match entry {
-        Entry::Other(object) if object.kind.starts_with(files::SOPS_VALUE_PREFIX) => {
+        ManifestEntry::Other(object) if object.kind.starts_with(files::SOPS_VALUE_PREFIX) => {
             is_encrypted = true
         }
-        Entry::Broken(cause) => errors.push((location, cause)),
+        ManifestEntry::Broken(cause) => errors.push((location, cause)),
         object => {
             has_objects = true;
             take(location, object);
@@ -90,14 +90,16 @@ fn read_if_manifest(
             Ok(Resemblance::Manifest) | Err(_) => {}
         }
     }
-    errors.into_iter().for_each(|(location, cause)| take(location, Entry::Broken(cause)));
+    errors.into_iter().for_each(|(location, cause)| take(location, ManifestEntry::Broken(cause)));
     is_encrypted.then_some(LeftOutReason::Encrypted)
 }
 
-fn read_file(path: &Path, take: &mut impl FnMut(FileLocation, Entry<'_>)) -> Result<()> {
+fn read_file(path: &Path, take: &mut impl FnMut(FileLocation, ManifestEntry<'_>)) -> Result<()> {
     let is_piped = path == Path::new(STANDARD_INPUT);
     let file: Rc<str> = if is_piped { "<stdin>".into() } else { path.to_string_lossy().into() };
-    let take = &mut |line, entry: Entry<'_>| take(FileLocation { file: file.clone(), line }, entry);
+    let take = &mut |line, entry: ManifestEntry<'_>| {
+        take(FileLocation { file: file.clone(), line }, entry)
+    };
     let read = match is_piped {
         true => files::read(io::stdin().lock(), take),
         false => File::open(path).and_then(|opened| files::read(opened, take)),
@@ -118,18 +120,18 @@ pub fn read_snapshots(
     progress: &ProgressBar,
 ) -> Result<()> {
     let mut first_problem = None;
-    let mut take = |location, entry: Entry<'_>| {
+    let mut take = |location, entry: ManifestEntry<'_>| {
         progress.inc(1);
         let cause = match entry {
-            Entry::Object(object) if wanted.contains(&object.kind) => {
+            ManifestEntry::Object(object) if wanted.contains(&object.kind) => {
                 snapshot.add(object).err().map(|error| error.to_string())
             }
-            Entry::Other(object) if wanted.contains(&ObjectKind::Pod) => {
+            ManifestEntry::Other(object) if wanted.contains(&ObjectKind::Pod) => {
                 snapshot.add_custom(object);
                 None
             }
-            Entry::Object(_) | Entry::Other(_) => None,
-            Entry::Broken(cause) => Some(cause),
+            ManifestEntry::Object(_) | ManifestEntry::Other(_) => None,
+            ManifestEntry::Broken(cause) => Some(cause),
         };
         first_problem = first_problem.take().or(cause.map(|cause| (location, cause)));
     };

@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use anyhow::{Context as _, Result};
 
-use super::workload_pods::{self, Representative, WorkloadPods};
+use super::workload_pods::{self, SamplePod, WorkloadPods};
 use crate::admission::{ClusterView, Context, Reason};
 use crate::policy::Policy;
 use crate::snapshot::{ClusterSnapshot, Reference};
@@ -66,7 +66,7 @@ fn admit_workload(
     context: Context<'_>,
     name: &Reference,
     workload: &WorkloadPods<'_>,
-    representative: &Representative<'_>,
+    representative: &SamplePod<'_>,
 ) -> bool {
     let Ok(pod) = representative.pod.pod() else { return false };
     let Ok(next) = representative.next_pod(context, &pod) else { return false };

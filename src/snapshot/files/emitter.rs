@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::Entry;
+use super::ManifestEntry;
 use crate::api::{ObjectKind, Text, names, peek};
 use crate::snapshot::{OtherObject, ParseError, RawObject};
 
@@ -43,19 +43,19 @@ struct List<'a> {
 
 /// Takes JSON from the file's reader, and calls back with each entry and its line.
 pub struct EntryEmitter<'t> {
-    on_entry: &'t mut dyn FnMut(u64, Entry<'_>),
+    on_entry: &'t mut dyn FnMut(u64, ManifestEntry<'_>),
     /// Items that state no kind, with their lines. Their list's `kind` may come after `items`.
     awaiting_kind: Vec<(u64, String)>,
 }
 
 impl<'t> EntryEmitter<'t> {
-    pub fn new(on_entry: &'t mut dyn FnMut(u64, Entry<'_>)) -> Self {
+    pub fn new(on_entry: &'t mut dyn FnMut(u64, ManifestEntry<'_>)) -> Self {
         Self { on_entry, awaiting_kind: Vec::new() }
     }
 
     /// Reports something that cannot be read.
     pub fn broken(&mut self, line: u64, cause: impl Into<String>) {
-        (self.on_entry)(line, Entry::Broken(cause.into()));
+        (self.on_entry)(line, ManifestEntry::Broken(cause.into()));
     }
 
     /// Emits an item, or holds it back until [`Self::end_document`] if its kind is not yet known.
@@ -106,7 +106,7 @@ impl<'t> EntryEmitter<'t> {
                     "Kubernetes does not serve {name} in {api_version}. Use apiVersion: {served}"
                 ));
             }
-            (self.on_entry)(line, Entry::Object(RawObject { kind, json }));
+            (self.on_entry)(line, ManifestEntry::Object(RawObject { kind, json }));
             return Ok(());
         }
         if !names::is_dns_label(&kind.to_ascii_lowercase()) {
@@ -127,7 +127,7 @@ impl<'t> EntryEmitter<'t> {
         let List { items } =
             serde_json::from_str(json).map_err(|error| ParseError::from(error).to_string())?;
         if items.is_none() && !kind.ends_with("List") {
-            (self.on_entry)(line, Entry::Other(OtherObject { group, kind: &kind, json }));
+            (self.on_entry)(line, ManifestEntry::Other(OtherObject { group, kind: &kind, json }));
         }
         let mut item_type = ListItemType::default();
         item_type.record_field("apiVersion", &api_version);

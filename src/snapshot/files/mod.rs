@@ -21,7 +21,7 @@ const MAX_OBJECT_BYTES: usize = 64 << 20;
 const BUFFER_BYTES: usize = 256 << 10;
 
 /// One document or list item.
-pub enum Entry<'a> {
+pub enum ManifestEntry<'a> {
     /// An object of a kind that poolguard reads.
     Object(RawObject<'a>),
     /// An object of any other kind.
@@ -31,7 +31,7 @@ pub enum Entry<'a> {
 }
 
 /// Calls `on_entry` with each entry and its line. Reading goes on after a broken document.
-pub fn read(source: impl Read, on_entry: &mut dyn FnMut(u64, Entry<'_>)) -> io::Result<()> {
+pub fn read(source: impl Read, on_entry: &mut dyn FnMut(u64, ManifestEntry<'_>)) -> io::Result<()> {
     let mut text = BufReader::with_capacity(BUFFER_BYTES, decoded(source));
     let mut start = Vec::new();
     text.by_ref().take(BUFFER_BYTES as u64).read_to_end(&mut start)?;

@@ -7,7 +7,7 @@ use crate::admission::{DryRun, Finding, Reason, Severity};
 use crate::api::{Node, OperatorChanges, RequiredNodeAffinity, TemplateSource};
 use crate::reports::audit::{AuditFinding, FindingKind, Fix, FixMethod, UnusedRules};
 use crate::reports::formatting::yaml;
-use crate::reports::workload_pods::{NamedPod, Representative};
+use crate::reports::workload_pods::{NamedPod, SamplePod};
 use crate::snapshot::ParseError;
 
 #[derive(Default)]
@@ -48,7 +48,7 @@ impl WorkloadAuditor<'_> {
 
     fn judge(
         &self,
-        representative: &Representative<'_>,
+        representative: &SamplePod<'_>,
         counts_denials: bool,
         next: &mut NextPods,
         unused: &mut UnusedRules<'_>,
