@@ -15,6 +15,11 @@ const MIN_ROUNDS: usize = 50;
 
 /// While `change` runs, every GPU pod must be routed, and every trespasser denied as one.
 pub fn assert_no_request_fails(cluster: &RealCluster, change: impl FnOnce() + Send) {
+    assert_eq!(failures_during(cluster, change).first(), None);
+}
+
+/// What went wrong with each request that was not answered in that way.
+pub fn failures_during(cluster: &RealCluster, change: impl FnOnce() + Send) -> Vec<String> {
     let api = Api::of(&cluster.0, "admin");
     let [gpu_pod, trespasser] =
         [sleeping_pod(1), pod(&[TOLERATE_ALL])].map(|pod| within("default", pod));
@@ -35,6 +40,6 @@ pub fn assert_no_request_fails(cluster: &RealCluster, change: impl FnOnce() + Se
         }
     });
     println!("{} of {} requests failed", failures.len(), 2 * rounds);
-    assert_eq!(failures.first(), None);
     assert!(rounds >= MIN_ROUNDS, "only {rounds} rounds");
+    failures
 }
