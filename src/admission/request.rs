@@ -1,8 +1,9 @@
 //! What is being asked for, and by whom.
 
 use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 
-use crate::api::{Pod, PodMetadata, Text, WorkloadKind, capped};
+use crate::api::{Pod, PodMetadata, Text, WorkloadKind, capped, gets_a_selector_later, peek};
 
 /// One write to the API server.
 #[derive(Debug)]
@@ -44,8 +45,16 @@ pub struct Workload<'a> {
     pub template: Pod<'a>,
     /// Whether this is an update that replaces no pod, such as scaling.
     pub keeps_its_template: bool,
+    /// The AdmissionReview, for what is read only once the template has drawn a finding.
+    pub review: &'a [u8],
+}
+
+impl Workload<'_> {
     /// Whether its pods get a `nodeSelector` later, as from Kueue.
-    pub awaits_selector: bool,
+    pub(super) fn awaits_selector(&self) -> bool {
+        peek(self.review, "request.object")
+            .is_ok_and(|object: &RawValue| gets_a_selector_later(self.kind, object.get()))
+    }
 }
 
 /// A custom resource that is being created or updated. The policy says whether it holds templates.

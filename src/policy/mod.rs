@@ -24,6 +24,8 @@ pub use pool::{Placement, Pool};
 pub use protection::{Mode, OnTrespass, PoolTaint, ProtectedNodes, Protection};
 pub use rule::Rule;
 
+use std::collections::BTreeSet;
+
 use schemars::Schema;
 use schemars::generate::SchemaSettings;
 use schemars::transform::RecursiveTransform;
@@ -53,6 +55,8 @@ pub struct Policy {
     /// The `allow` rules' `users` and `groups`, all together.
     pub named_users: NamePatterns,
     pub named_groups: NamePatterns,
+    /// The keys that the routes' `podSelector`s read.
+    pub routing_label_keys: BTreeSet<String>,
     /// Whether any pod can have a `Required` pool.
     pub confines_pods: bool,
 }

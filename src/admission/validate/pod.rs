@@ -7,7 +7,7 @@ use crate::admission::placement::MutatedPlacement;
 use crate::admission::violation::Violation;
 use crate::admission::{Finding, UserInfo, admitted_for, checks, messages};
 use crate::api::Pod;
-use crate::policy::{Condition, Mode, Policy, Rule};
+use crate::policy::{Mode, Policy};
 
 pub fn created<'a>(context: Context<'a>, user: &'a UserInfo<'a>, pod: &'a Pod<'a>) -> Vec<Finding> {
     let mut found = with_pod_context(context, pod, Origin::Pod(user), |context| {
@@ -29,9 +29,7 @@ pub fn updated<'a>(
 ) -> Vec<Finding> {
     let keeps_its_spec = old.spec == new.spec;
     let origin = Origin::Update(user);
-    if keeps_its_spec
-        && (old.labels() == new.labels() || !changes_a_pod_selector(context.policy, old, new))
-    {
+    if keeps_its_spec && !changes_a_routing_label(context.policy, old, new) {
         return Vec::from_iter(check_record(context, origin, new, Some(old)));
     }
     let (before, work) = (PodContext::new(context, old, origin).ok(), &context.cluster.work);
@@ -99,12 +97,11 @@ fn violations_by_mode<'a>(context: &PodContext<'a>) -> Vec<(Mode, Violation<'a>)
     context.policy.modes().iter().flat_map(in_mode).collect()
 }
 
-/// Whether a route's `podSelector` matches only one of the two. If none does, they have the same
-/// pools, and even a pod that is too large to judge may be relabelled.
-fn changes_a_pod_selector(policy: &Policy, old: &Pod<'_>, new: &Pod<'_>) -> bool {
-    let mut conditions =
-        policy.pools.iter().flat_map(|pool| &pool.route).flat_map(Rule::conditions);
-    conditions.any(|condition| {
-        matches!(condition, Condition::PodSelector(selector) if selector.matches(old.labels()) != selector.matches(new.labels()))
+/// Whether the two differ in a label that a route reads. If not, they have the same pools, and even a
+/// pod that is too large to judge may be relabelled.
+fn changes_a_routing_label(policy: &Policy, old: &Pod<'_>, new: &Pod<'_>) -> bool {
+    let mut keys = old.labels().keys().chain(new.labels().keys()).map(|key| &**key);
+    keys.any(|key| {
+        policy.routing_label_keys.contains(key) && old.labels().get(key) != new.labels().get(key)
     })
 }

@@ -15,8 +15,12 @@ use crate::api::{OperatorChanges, Pod, TemplateSource};
 use crate::policy::Mode;
 
 pub fn written<'a>(context: Context<'a>, workload: &'a Workload<'a>) -> Vec<Finding> {
-    let source = TemplateSource::of_built_in(workload.kind, workload.awaits_selector);
-    applied(context, source, &workload.template, || workload.keeps_its_template)
+    let judge = |awaits_selector| {
+        let source = TemplateSource::of_built_in(workload.kind, awaits_selector);
+        applied(context, source, &workload.template, || workload.keeps_its_template)
+    };
+    let found = judge(false);
+    if found.is_empty() || !workload.awaits_selector() { found } else { judge(true) }
 }
 
 /// What is said at `kubectl apply`. An update that leaves a bad template alone only draws a warning,

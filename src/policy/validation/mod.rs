@@ -63,12 +63,21 @@ pub fn policy(document: Document) -> Result<Policy, Vec<Problem>> {
             _ => {}
         }
     }
+    let mut routing_label_keys = BTreeSet::new();
+    for condition in pools.iter().flat_map(|pool| &pool.route).flat_map(Rule::conditions) {
+        if let Condition::PodSelector(selector) = condition {
+            routing_label_keys.extend(
+                selector.requirements().iter().map(|requirement| (*requirement.key).to_owned()),
+            );
+        }
+    }
     let confines = |pool: &Pool| {
         pool.placement == Placement::Required && pool.nodes.is_some() && !pool.route.is_empty()
     };
     Ok(Policy {
         named_users,
         named_groups,
+        routing_label_keys,
         confines_pods: pools.iter().any(confines),
         mode,
         control_plane,

@@ -8,7 +8,7 @@ use serde_json::value::RawValue;
 
 use super::envelope::{self, GroupKind, RequestOperation};
 use crate::admission::{CustomWorkload, Request, RequestObject, UserInfo, Workload};
-use crate::api::{Pod, Text, WorkloadKind, gets_a_selector_later, is_custom_group, peek};
+use crate::api::{Pod, Text, WorkloadKind, is_custom_group, peek};
 
 /// An object that is in no namespace is judged as if its pods were in this one.
 const STAND_IN_NAMESPACE: &str = "default";
@@ -62,14 +62,12 @@ impl<'a> Review<'a> {
     }
 
     fn read_workload(body: &'a [u8], kind: WorkloadKind) -> Result<Self> {
-        let awaits_selector = peek(body, "request.object")
-            .is_ok_and(|object: &RawValue| gets_a_selector_later(kind, object.get()));
         let workload = |template, keeps_its_template| {
             Ok(RequestObject::Workload(Workload {
                 kind,
                 template,
                 keeps_its_template,
-                awaits_selector,
+                review: body,
             }))
         };
         if peek::<RequestOperation>(body, "request.operation")? == RequestOperation::Create {
