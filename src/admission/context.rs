@@ -79,7 +79,7 @@ impl<'a> PodContext<'a> {
         origin: Origin<'a>,
     ) -> Result<Self, ExceededLimit> {
         let Context { policy, cluster, namespace } = context;
-        let resources = input_limits::requested_resources(&pod.spec);
+        let resources = input_limits::requested_resources(&pod.spec, &cluster.work);
         input_limits::check_names(&pod.spec, &resources)?;
         let is_stored = matches!(origin, Origin::Binding(_) | Origin::Running);
         // A pod that has its node is judged by that alone, and can gain tolerations unseen.

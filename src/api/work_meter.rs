@@ -8,7 +8,7 @@
 use std::cell::Cell;
 
 /// A step takes about three nanoseconds. These are enough to fence a pod off 1,000 pools.
-pub const MAX_STEPS: usize = 24_000_000;
+pub const MAX_STEPS: usize = 20_000_000;
 
 #[derive(Debug)]
 pub struct WorkMeter {

@@ -22,7 +22,7 @@ impl<'a> CandidatePool<'a> {
     }
 
     pub fn selects(self, node: &Node, work: &WorkMeter) -> bool {
-        work.spend(WorkMeter::LOOKUP * self.nodes.requirements().len())
+        work.spend(2 * WorkMeter::LOOKUP * self.nodes.requirements().len())
             && self.nodes.matches(&node.labels)
     }
 

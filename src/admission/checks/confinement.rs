@@ -53,7 +53,8 @@ fn escape<'a>(
     placement: &MutatedPlacement<'a>,
     pools: &[CandidatePool<'a>],
 ) -> Option<ConfinementGap<'a>> {
-    let mut named = placement.pin.iter().flat_map(NodePin::names);
+    let mut named =
+        placement.pin.iter().flat_map(NodePin::names).take_while(|_| !placement.work.has_run_out());
     let by_name = named.find_map(|name| match context.cluster.node(name) {
         Ok(node) => (!pools.iter().any(|required| required.selects(node, placement.work)))
             .then_some(ConfinementGap::Named(node)),

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::api::{MAX_SELECTOR_ENTRIES, MAX_STEPS, NodeSelectorTerm, PodSpec};
+use crate::api::{MAX_SELECTOR_ENTRIES, MAX_STEPS, NodeSelectorTerm, PodSpec, WorkMeter};
 
 /// Real pods have a few dozen at most.
 const MAX_TOLERATIONS: usize = 1_000;
@@ -29,9 +29,10 @@ pub const TOO_MUCH_WORK: ExceededLimit = ExceededLimit {
 };
 
 /// The distinct resources that the pod asks for, or enough of them to be over the limit.
-pub fn requested_resources<'a>(spec: &'a PodSpec<'_>) -> BTreeSet<&'a str> {
+pub fn requested_resources<'a>(spec: &'a PodSpec<'_>, work: &WorkMeter) -> BTreeSet<&'a str> {
     let mut names = BTreeSet::new();
-    for name in spec.requested_resources() {
+    // Parsing them took longer than this does, and counts here.
+    for name in spec.requested_resources().take_while(|_| work.spend(10 * WorkMeter::LOOKUP)) {
         if names.insert(name) && names.len() > MAX_RESOURCES {
             break;
         }

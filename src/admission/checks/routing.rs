@@ -68,7 +68,10 @@ fn confine<'a>(
     if let Some(pin) = &placement.pin {
         let named: Vec<_> =
             pin.names().iter().filter_map(|name| context.cluster.node(name).ok()).collect();
-        open.retain(|candidate| named.iter().any(|node| candidate.selects(node, placement.work)));
+        open.retain(|candidate| {
+            !placement.work.has_run_out()
+                && named.iter().any(|node| candidate.selects(node, placement.work))
+        });
         if let NodePin::Direct(_) = pin {
             return Some(open).filter(|open| !open.is_empty());
         }
