@@ -118,7 +118,11 @@ impl Bench {
         let entries = Vec::from_iter(
             self.entries.iter().filter(|entry| is_present || entry["name"] != ENTRY),
         );
-        let change = json!([{"op": "replace", "path": "/webhooks", "value": entries}]);
+        // poolguard puts a removed entry back only into its own release's configuration.
+        let change = json!([
+            {"op": "replace", "path": "/metadata/labels/app.kubernetes.io~1version", "value": "other"},
+            {"op": "replace", "path": "/webhooks", "value": entries},
+        ]);
         self.cluster.admin().patch(CONFIGURATION, change).ok();
         std::thread::sleep(SETTLING_TIME);
     }
