@@ -150,22 +150,13 @@ impl<'a> PodContext<'a> {
 
     /// Whether a `route` or an `allow` rule lets the pod in.
     pub fn is_allowed(&self, target: ProtectedNodes<'_>) -> MatchResult {
-        self.is_allowed_by(target, |_| true)
-    }
-
-    /// The same, counting only the `allow` rules that `counts` accepts.
-    pub fn is_allowed_by(
-        &self,
-        target: ProtectedNodes<'_>,
-        counts: impl Fn(&Rule) -> bool,
-    ) -> MatchResult {
         if self.belongs_to(target) {
             return Ok(true);
         }
         self.cluster.work.spend(2 * self.undecided.len());
         let undecided =
             self.undecided.iter().filter(|(pool, _)| ProtectedNodes::Pool(pool) == target);
-        let allow = target.protection().allow.iter().filter(|rule| counts(rule));
+        let allow = &target.protection().allow;
         any(undecided.map(|(_, error)| Err(error.clone())).chain([self.matches_any(allow)]))
     }
 

@@ -14,12 +14,30 @@ use crate::policy::{Mode, Policy};
 /// Routes and fences a new pod. It denies only when a route cannot be decided, since another
 /// webhook may still mend anything else.
 pub fn mutate(policy: &Policy, cluster: &ClusterView<'_>, request: &Request<'_>) -> Verdict {
+    judge(policy, cluster, request, created)
+}
+
+/// Writes only the record of whom the pod is admitted for. A `users` or `groups` rule must work
+/// while facts cannot be looked up, so this denies nothing. It then writes nothing either, since a
+/// pod with a record is sent on to validation.
+pub fn record_user(policy: &Policy, cluster: &ClusterView<'_>, request: &Request<'_>) -> Verdict {
+    judge(policy, cluster, request, recorded)
+}
+
+fn judge(
+    policy: &Policy,
+    cluster: &ClusterView<'_>,
+    request: &Request<'_>,
+    judge_new_pod: fn(&PodContext<'_>) -> Option<Verdict>,
+) -> Verdict {
     let context = Context { policy, cluster, namespace: &request.namespace };
     cluster.work.restart();
     let verdict = match &request.object {
         _ if policy.exempts(&request.namespace) => None,
         RequestObject::NewPod(pod) if request.user.is_kubelet_of(pod) => None,
-        RequestObject::NewPod(pod) => created(context, &request.user, pod),
+        RequestObject::NewPod(pod) => PodContext::new(context, pod, Origin::Pod(&request.user))
+            .ok()
+            .and_then(|context| judge_new_pod(&context)),
         RequestObject::ChangedPod { old, new } => updated(context, &request.user, old, new),
         RequestObject::Workload(_)
         | RequestObject::CustomWorkload(_)
@@ -30,41 +48,26 @@ pub fn mutate(policy: &Policy, cluster: &ClusterView<'_>, request: &Request<'_>)
     verdict.filter(|_| !cluster.work.has_run_out()).unwrap_or_default()
 }
 
-/// Writes only the record of whom the pod is admitted for. A `users` or `groups` rule must work
-/// while facts cannot be looked up, so this denies nothing. It then writes nothing either, since a
-/// pod with a record is sent on to validation.
-pub fn record_user(policy: &Policy, cluster: &ClusterView<'_>, request: &Request<'_>) -> Verdict {
-    let RequestObject::NewPod(pod) = &request.object else {
-        return mutate(policy, cluster, request);
-    };
-    cluster.work.restart();
-    let context = Context { policy, cluster, namespace: &request.namespace };
-    let context = PodContext::new(context, pod, Origin::Pod(&request.user)).ok();
-    let has_every_fact = |context: &PodContext<'_>| {
-        modes::findings(context, PendingMutation::None)
-            .iter()
-            .all(|finding| finding.reason != Reason::MissingFact)
-    };
-    let record = context
-        .filter(has_every_fact)
-        .and_then(|context| admitted_for::needed(&context, &MutatedPlacement::of(&context)));
-    let mut verdict = Verdict::default();
-    if record.is_some() && !cluster.work.has_run_out() && !policy.exempts(&request.namespace) {
-        verdict.patch.admitted_for(&pod.metadata, record.as_deref());
+fn recorded(context: &PodContext<'_>) -> Option<Verdict> {
+    let findings = modes::findings(context, PendingMutation::None);
+    if findings.iter().any(|finding| finding.reason == Reason::MissingFact) {
+        return None;
     }
-    verdict
+    let record = admitted_for::needed(context, &MutatedPlacement::of(context))?;
+    let mut verdict = Verdict::default();
+    verdict.patch.admitted_for(&context.pod.metadata, Some(&record));
+    Some(verdict)
 }
 
-fn created<'a>(context: Context<'a>, user: &'a UserInfo<'a>, pod: &'a Pod<'a>) -> Option<Verdict> {
-    let context = PodContext::new(context, pod, Origin::Pod(user)).ok()?;
-    if !confinement::check_routes(&context, Mode::Enforce).is_empty() {
-        let findings = modes::findings(&context, PendingMutation::All);
+fn created(context: &PodContext<'_>) -> Option<Verdict> {
+    if !confinement::check_routes(context, Mode::Enforce).is_empty() {
+        let findings = modes::findings(context, PendingMutation::All);
         return Some(Verdict { findings, ..Verdict::default() });
     }
-    let (mut verdict, placement) = route_and_fence(&context);
+    let (mut verdict, placement) = route_and_fence(context);
     // This also drops the annotation from a copy of someone else's pod, as in a restore.
-    let record = admitted_for::needed(&context, &placement);
-    verdict.patch.admitted_for(&pod.metadata, record.as_deref());
+    let record = admitted_for::needed(context, &placement);
+    verdict.patch.admitted_for(&context.pod.metadata, record.as_deref());
     Some(verdict)
 }
 
