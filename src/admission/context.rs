@@ -3,6 +3,7 @@
 
 use std::cell::OnceCell;
 use std::collections::BTreeSet;
+use std::iter::once_with;
 
 use super::checks::input_limits::{self, ExceededLimit};
 use super::cluster_view::{ClusterView, LookupError};
@@ -65,7 +66,9 @@ pub struct PodContext<'a> {
     /// The pools whose routes could not be decided, because a look-up failed.
     pub undecided: Vec<(&'a Pool, LookupError)>,
     /// The user that the pod was admitted for, where that counts beside whoever sends it now.
-    pub admitted_for: Option<UserInfo<'a>>,
+    admitted_for: Option<UserInfo<'a>>,
+    /// Whether a top-level `allow` rule matches, which is asked again for each pool that it reaches.
+    is_allowed_everywhere: OnceCell<MatchResult>,
     /// The resources of which it asks for more than zero.
     resources: BTreeSet<&'a str>,
     /// Those that it names, even for zero. Few verdicts need them.
@@ -111,6 +114,7 @@ impl<'a> PodContext<'a> {
             pools,
             undecided,
             admitted_for,
+            is_allowed_everywhere: OnceCell::new(),
             resources,
             named_resources: OnceCell::new(),
         };
@@ -129,12 +133,24 @@ impl<'a> PodContext<'a> {
         Self {
             origin: Origin::Running,
             admitted_for: None,
+            is_allowed_everywhere: OnceCell::new(),
             pools: self.pools.clone(),
             undecided: self.undecided.clone(),
             resources: self.resources.clone(),
             named_resources: OnceCell::new(),
             ..*self
         }
+    }
+
+    /// Lets `users` and `groups` rules match the user that this stored pod was admitted for.
+    pub fn count_user_of(&mut self, stored: &'a Pod<'a>) {
+        self.admitted_for = admitted_for::read(stored);
+        self.is_allowed_everywhere.take();
+    }
+
+    /// Whether the pod records whom it was admitted for.
+    pub fn names_its_user(&self) -> bool {
+        self.admitted_for.is_some()
     }
 
     /// The pod's pools that route it in the run for this mode. A pool in `Warn` routes in every
@@ -156,8 +172,11 @@ impl<'a> PodContext<'a> {
         self.cluster.work.spend(2 * self.undecided.len());
         let undecided =
             self.undecided.iter().filter(|(pool, _)| ProtectedNodes::Pool(pool) == target);
-        let allow = &target.protection().allow;
-        any(undecided.map(|(_, error)| Err(error.clone())).chain([self.matches_any(allow)]))
+        let own = once_with(|| self.matches_any(&target.protection().allow));
+        let top_level = once_with(|| {
+            self.is_allowed_everywhere.get_or_init(|| self.matches_any(&self.policy.allow)).clone()
+        });
+        any(undecided.map(|(_, error)| Err(error.clone())).chain(own).chain(top_level))
     }
 
     /// Whether a container mentions the resource, whatever the amount.

@@ -7,18 +7,22 @@ use crate::policy::{Condition, ConditionInput, Mode, Placement, Pool, ProtectedN
 impl<'a> Context<'a> {
     /// Whether a rule lets in every pod of the namespace, so that none need be read.
     pub(super) fn allows_every_pod(self, target: ProtectedNodes<'_>) -> bool {
-        target.rules().any(|rule| self.matches_every_pod(rule))
+        target.rules().chain(&self.policy.allow).any(|rule| self.matches_every_pod(rule))
     }
 
     /// The pools of nodes with a rule that some pod of the namespace could match, whoever sends it.
     pub(super) fn pools_open_to_some_pod(self) -> impl Iterator<Item = &'a Pool> {
         let labels = || self.cluster.namespace_labels(self.namespace).ok();
-        let pools = self
-            .policy
-            .pools_found(|index, found| index.by_namespace(self.namespace, labels, found));
         let may_match = move |rule: &Rule| {
             !rule.reads(ConditionInput::User)
                 && rule.conditions().iter().all(|condition| self.meets(condition) != Some(false))
+        };
+        let is_allowed_everywhere = self.policy.allow.iter().any(may_match);
+        let pools = match is_allowed_everywhere {
+            true => self.policy.pools.iter().filter(|pool| pool.nodes.is_some()).collect(),
+            false => self
+                .policy
+                .pools_found(|index, found| index.by_namespace(self.namespace, labels, found)),
         };
         // A pool that takes the whole namespace keeps its pods to their candidates.
         let takes_all = |pool: &&Pool| {
@@ -28,7 +32,7 @@ impl<'a> Context<'a> {
         };
         let holder = pools.iter().copied().find(takes_all);
         pools.into_iter().filter(move |pool| match holder {
-            None => ProtectedNodes::Pool(pool).rules().any(may_match),
+            None => is_allowed_everywhere || ProtectedNodes::Pool(pool).rules().any(may_match),
             Some(holder) => {
                 let is_past_the_hold = |rule: &&Rule| {
                     pool.index <= holder.index

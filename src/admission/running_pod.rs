@@ -79,7 +79,7 @@ impl<'a> RunningPodCheck<'a> {
 
     /// Whether the pod records whom it was admitted for.
     pub fn names_its_user(&self) -> bool {
-        self.0.admitted_for.is_some()
+        self.0.names_its_user()
     }
 
     /// Whether the pod matches the rule, or might if its creator were known and every look-up

@@ -33,6 +33,10 @@ pub struct Document {
     #[serde(default, deserialize_with = "nullable")]
     #[schemars(with = "Option<Vec<String>>")]
     pub exempt: Vec<SpannedName>,
+    /// The pods that may come by their own tolerations to every pool, and to the control plane.
+    #[serde(default, deserialize_with = "nullable")]
+    #[schemars(with = "Option<Vec<Rule>>")]
+    pub allow: Vec<Spanned<Rule>>,
     /// The built-in pool of control-plane nodes, which nothing is routed to.
     pub control_plane: Option<ControlPlane>,
     /// Their order decides a pod's affinity when it belongs to several.

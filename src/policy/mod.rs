@@ -43,6 +43,8 @@ pub const ALWAYS_EXEMPT: &str = "kube-system";
 pub struct Policy {
     /// The mode of whatever concerns no pool in particular.
     pub mode: Mode,
+    /// Rules that hold in every pool and on the control plane, beside their own.
+    pub allow: Vec<Rule>,
     /// `None` when the policy says `enabled: false`.
     pub control_plane: Option<ControlPlane>,
     pub pools: Vec<Pool>,
@@ -130,6 +132,14 @@ impl Policy {
         reserved
             .map(ProtectedNodes::Pool)
             .chain(self.control_plane.iter().map(ProtectedNodes::ControlPlane))
+    }
+
+    /// The `allow` rules that hold for the target: its own, then the top-level ones.
+    pub fn allow_rules_of<'p>(
+        &'p self,
+        target: ProtectedNodes<'p>,
+    ) -> impl Iterator<Item = &'p Rule> {
+        target.protection().allow.iter().chain(&self.allow)
     }
 
     /// The pools that `find` looks up in the index, each once and in the policy's order.

@@ -23,7 +23,7 @@ pub fn held_up_pods(policy: &Arc<Policy>) -> Vec<String> {
     for pool in &policy.pools {
         let name = &pool.name;
         if pool.is_reserved() && pool.protection.blocking_taints().next().is_none() {
-            let unless = if pool.protection.allow.is_empty() {
+            let unless = if pool.protection.allow.is_empty() && policy.allow.is_empty() {
                 ""
             } else {
                 ", unless its allow rules cover the pod without a namespaceSelector"

@@ -35,6 +35,7 @@ pools:
    route: [{namespaceSelector: {matchExpressions: [{key: tier, operator: DoesNotExist}]}, serviceAccounts: ["rob*"]}]}
 "#,
     r#"
+allow: [{namespaces: [green], serviceAccounts: [robot]}, {namespaces: [grey], groups: ["system:masters"]}]
 pools:
 - {name: a, nodes: {matchLabels: {a: "1"}}, taints: ["team:NoSchedule"], route: [{deviceClasses: [gpu.example.com]}, {resources: ["example.com/mig-*"]}],
    allow: [{namespaceSelector: {matchLabels: {tier: gold}}}]}

@@ -76,7 +76,7 @@ impl<'a> Case<'a> {
     }
 
     /// Says whether admission may leave open a control-plane node that has yet to join. It may if the
-    /// pod would be fenced but the cluster has no such node, or if only a keyless toleration opens it.
+    /// pod would be fenced, as one that names its nodes is, but the cluster has no such node, or if only a keyless toleration opens it.
     pub fn control_plane_left_to_the_binding(
         &self,
         scheduling: &Scheduling,
@@ -84,7 +84,8 @@ impl<'a> Case<'a> {
         let gets_no_fence = self.cluster.is_known
             && self.control_plane_nodes().is_empty()
             && (self.policy.control_plane.on_trespass == Some(OnTrespass::Fence)
-                || excludes_a_control_plane_label(scheduling));
+                || excludes_a_control_plane_label(scheduling)
+                || !scheduling.named_nodes().is_empty());
         let counted = self.as_counted_for_role_taints(scheduling);
         move |node| {
             counted.node_name.is_none()

@@ -7,13 +7,13 @@ use proptest::prelude::*;
 use serde_json::json;
 
 use super::case::{Case, assert_in_one_of};
-use super::generate::PodUpdate;
 use super::generate::names::NODES;
+use super::generate::{PodUpdate, policy_often_reading_namespace_labels};
 use super::model::possible_nodes::{fitting, selects_some_of, selects_some_with, tolerates_some};
 use super::model::{
     CONTROL_PLANE, Effect, Node, Pool, ROLES, Scheduling, Taint, Toleration, TolerationOperator,
 };
-use super::runner::check;
+use super::runner::{check, check_under};
 
 #[test]
 fn an_admitted_pod_fits_no_node_that_it_is_not_entitled_to() {
@@ -161,7 +161,7 @@ fn each_patch_applies_and_a_second_pass_is_empty() {
 
 #[test]
 fn a_pod_is_denied_for_a_missing_fact_if_its_route_needs_one_and_never_if_none_is_missing() {
-    check(1, |case| {
+    check_under(policy_often_reading_namespace_labels(), 3, |case| {
         let admission = case.webhook.create(case.request);
         let mut denials = admission.validation.findings_of(Severity::Deny);
         let is_denied = denials.any(|finding| finding.reason == Reason::MissingFact);

@@ -17,7 +17,7 @@ use super::webhook::Webhook;
 
 const DEFAULT_SEED: u64 = 1;
 /// Few enough for all the properties to take seconds in a debug build.
-const DEFAULT_CASES: u32 = 64;
+const DEFAULT_CASES: u32 = 128;
 /// With fewer pods, a seed may leave a property little to check by chance alone.
 const MIN_PODS_FOR_ANY_SEED: u64 = 2_000;
 /// Parsing a policy costs more than judging a pod, so several pods share one.

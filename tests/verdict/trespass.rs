@@ -209,3 +209,19 @@ fn names_too_long_to_hold_against_every_glob_are_denied() {
             .denied(&["limit of 32000 bytes of resource names"]);
     }
 }
+
+#[test]
+fn a_top_level_allow_rule_holds_in_every_pool_and_on_the_control_plane() {
+    let allow = "allow: [{namespaces: [monitoring, payments], serviceAccounts: [exporter]}]";
+    let webhook =
+        InProcessWebhook::new(&format!("{allow}{}", super::POOLS)).with_nodes(&super::NODES);
+    let exporter = pod(&[TOLERATE_ALL, "serviceAccountName: exporter"]);
+    webhook.create("monitoring", &workload("DaemonSet", &exporter)).untouched();
+    webhook
+        .create("monitoring", &pod(&[TOLERATE_ALL]))
+        .denied(&["control-plane nodes and the nodes of pools \"gpu\" and \"payments\""]);
+    // It lets a pod in, but not out of its own pool.
+    webhook
+        .create("payments", &pod(&["serviceAccountName: exporter", "nodeName: worker"]))
+        .denied(&["outside pool \"payments\""]);
+}

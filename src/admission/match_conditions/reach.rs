@@ -37,6 +37,8 @@ const KEYS: Subject = Subject {
 /// True of every pod that can reach protected nodes where it is not surely allowed.
 pub(super) struct MayTrespassTest<'a> {
     groups: Vec<NodeGroup<'a>>,
+    /// The top-level `allow` rules, which are tested once for all groups.
+    allowed_everywhere: RuleSet<'a>,
 }
 
 /// Protected nodes with the same `allow` rules, and what it takes to reach some of them. `nodeName`
@@ -54,15 +56,19 @@ struct NodeGroup<'a> {
 impl<'a> MayTrespassTest<'a> {
     pub fn new(policy: &'a Policy, node_index: &'a NodeIndex) -> Self {
         let groups = policy.protected_nodes().map(|target| NodeGroup::new(target, node_index));
-        Self::of(groups.filter(|group| !group.allowed.is_always_true()))
+        Self {
+            groups: NodeGroup::merged(groups.filter(|group| !group.allowed.is_always_true())),
+            allowed_everywhere: RuleSet::surely_allowed(&policy.allow),
+        }
     }
 
     /// True of every pod that can reach protected nodes, allowed or not.
     pub fn ignoring_allow_rules(policy: &'a Policy, node_index: &'a NodeIndex) -> Self {
-        Self::of(policy.protected_nodes().map(|target| NodeGroup {
-            allowed: RuleSet::surely_allowed(&[]),
-            ..NodeGroup::new(target, node_index)
-        }))
+        let nobody = || RuleSet::surely_allowed(&[]);
+        let groups = policy
+            .protected_nodes()
+            .map(|target| NodeGroup { allowed: nobody(), ..NodeGroup::new(target, node_index) });
+        Self { groups: NodeGroup::merged(groups), allowed_everywhere: nobody() }
     }
 
     /// A shorter test for pods that tolerate one of these keys. It is true only where the whole is.
@@ -76,21 +82,8 @@ impl<'a> MayTrespassTest<'a> {
                 is_open_by_name: false,
             })
         });
-        Self { groups: narrowed.collect() }.to_cel()
-    }
-
-    fn of(groups: impl IntoIterator<Item = NodeGroup<'a>>) -> Self {
-        let sorted = groups
-            .into_iter()
-            .sorted_by(|left, right| left.allowed.rules().cmp(right.allowed.rules()));
-        let mut groups = Vec::<NodeGroup<'a>>::new();
-        for group in sorted {
-            match groups.last_mut().filter(|last| last.allowed == group.allowed) {
-                Some(last) => last.add(group),
-                None => groups.push(group),
-            }
-        }
-        Self { groups }
+        Self { groups: narrowed.collect(), allowed_everywhere: self.allowed_everywhere.clone() }
+            .to_cel()
     }
 }
 
@@ -101,7 +94,7 @@ impl Shrinkable for MayTrespassTest<'_> {
         let mut changed = merged_size > 1;
         if changed {
             let chunks = take(&mut self.groups).into_iter().chunks(merged_size);
-            *self = Self::of(chunks.into_iter().filter_map(|chunk| {
+            self.groups = NodeGroup::merged(chunks.into_iter().filter_map(|chunk| {
                 chunk.reduce(|mut merged, group| {
                     merged.allowed = merged.allowed.shared_with(&group.allowed);
                     merged.add(group);
@@ -113,7 +106,7 @@ impl Shrinkable for MayTrespassTest<'_> {
             changed |= group.allowed.shrink(max_bytes);
             changed |= group.taint_keys.shrink(max_bytes, KEYS, Over);
         }
-        changed
+        changed | self.allowed_everywhere.shrink(max_bytes)
     }
 
     fn to_cel(&self) -> Cel {
@@ -123,7 +116,9 @@ impl Shrinkable for MayTrespassTest<'_> {
             [only] => Cel::all([only.is_reached(), only.allowed.to_cel().not()]),
             several => any_is_trespassed(several),
         };
-        Cel::any(open.iter().map(|group| group.allowed.to_cel().not()).chain([by_taint]))
+        let by_group =
+            Cel::any(open.iter().map(|group| group.allowed.to_cel().not()).chain([by_taint]));
+        Cel::all([by_group, self.allowed_everywhere.to_cel().not()])
     }
 }
 
@@ -154,6 +149,21 @@ impl<'a> NodeGroup<'a> {
         }
         let allowed = RuleSet::surely_allowed(&target.protection().allow);
         Self { allowed, taint_keys: keys.into_iter().collect(), is_open_to_all, is_open_by_name }
+    }
+
+    /// One group for each set of `allow` rules.
+    fn merged(groups: impl IntoIterator<Item = Self>) -> Vec<Self> {
+        let sorted = groups
+            .into_iter()
+            .sorted_by(|left, right| left.allowed.rules().cmp(right.allowed.rules()));
+        let mut groups = Vec::<Self>::new();
+        for group in sorted {
+            match groups.last_mut().filter(|last| last.allowed == group.allowed) {
+                Some(last) => last.add(group),
+                None => groups.push(group),
+            }
+        }
+        groups
     }
 
     fn add(&mut self, other: Self) {

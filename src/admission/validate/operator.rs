@@ -58,7 +58,7 @@ fn may_be_allowed(context: &PodContext<'_>, changes: OperatorChanges, denial: &F
         context.cluster.work.spend(2 * context.policy.pools.len());
         let named = context.policy.protected_nodes().filter(|target| target.name() == name);
         named
-            .flat_map(|target| &target.protection().allow)
+            .flat_map(|target| context.policy.allow_rules_of(target))
             .any(|rule| may_match(context, changes, rule))
     };
     denial.reason == Reason::Trespass && denial.pools().all(may_allow)

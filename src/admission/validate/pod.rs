@@ -48,7 +48,7 @@ pub fn updated<'a>(
             found.iter_mut().for_each(messages::blame_labels);
         }
         if old.spec.is_gated() && !new.spec.is_gated() {
-            context.admitted_for = admitted_for::read(old);
+            context.count_user_of(old);
             // Neither a fence nor a claim's template can be put back, and the binding is judged.
             let mut older =
                 modes::findings_where(context, PendingMutation::None, |mode, violation| {

@@ -33,6 +33,7 @@ pub fn policy(document: Document) -> Result<Policy, Vec<Problem>> {
     let mut exempt = rule::names(&document.exempt, &rule::NAMESPACES, &mut problems);
     exempt.insert(super::ALWAYS_EXEMPT);
 
+    let allow = rule::allow(&document.allow, &mut problems);
     let written = document.control_plane.unwrap_or_default();
     let protection = Protection {
         mode: written.mode.unwrap_or(mode),
@@ -55,8 +56,8 @@ pub fn policy(document: Document) -> Result<Policy, Vec<Problem>> {
     let modes: BTreeSet<_> =
         protections.clone().map(|protection| protection.mode).chain([mode]).collect();
     let (mut named_users, mut named_groups) = (NamePatterns::default(), NamePatterns::default());
-    for condition in protections.flat_map(|protection| &protection.allow).flat_map(Rule::conditions)
-    {
+    let allow_rules = protections.flat_map(|protection| &protection.allow).chain(&allow);
+    for condition in allow_rules.flat_map(Rule::conditions) {
         match condition {
             Condition::Users(names) => named_users.extend(names),
             Condition::Groups(names) => named_groups.extend(names),
@@ -80,6 +81,7 @@ pub fn policy(document: Document) -> Result<Policy, Vec<Problem>> {
         routing_label_keys,
         confines_pods: pools.iter().any(confines),
         mode,
+        allow,
         control_plane,
         index: PoolIndex::new(&pools),
         pools,

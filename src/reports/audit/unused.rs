@@ -12,15 +12,17 @@ use crate::policy::{
 use crate::reports::formatting::yaml_list;
 use crate::snapshot::ClusterSnapshot;
 
-/// The `allow` rules that no pod has matched so far.
-pub struct UnusedRules<'p>(Vec<(ProtectedNodes<'p>, &'p Rule)>);
+/// The `allow` rules that no pod has matched so far, each with its pool unless it is a top-level one.
+pub struct UnusedRules<'p>(Vec<(Option<ProtectedNodes<'p>>, &'p Rule)>);
 
 impl<'p> UnusedRules<'p> {
     /// Leaves out rules for users or groups, since a snapshot does not say who created a pod.
     pub fn in_policy(policy: &'p Policy) -> Self {
         let protected_nodes = policy.control_plane_and_pools();
-        let rules = protected_nodes
-            .flat_map(|target| target.protection().allow.iter().map(move |rule| (target, rule)));
+        let rules = protected_nodes.flat_map(|target| {
+            target.protection().allow.iter().map(move |rule| (Some(target), rule))
+        });
+        let rules = policy.allow.iter().map(|rule| (None, rule)).chain(rules);
         Self(
             rules
                 .filter(|(_, rule)| !rule.reads(ConditionInput::User) && !rule.matches_every_pod())
@@ -46,15 +48,21 @@ impl<'p> UnusedRules<'p> {
         snapshot: &ClusterSnapshot,
         install_namespace: &str,
     ) -> Vec<AuditFinding> {
-        let unused_allow = |(target, rule): (ProtectedNodes<'_>, &Rule)| {
+        let unused_allow = |(target, rule): (Option<ProtectedNodes<'_>>, &Rule)| {
+            let nodes = target.map_or("all nodes".into(), |target| target.to_string());
             let message = format!(
-                "The allow rule on line {}, for {target}, matches no pod or workload that is judged.",
+                "The allow rule on line {}, for {nodes}, matches no pod or workload that is judged.",
                 rule.line
             );
             let written = itertools::join(rule.conditions().iter().map(abridged), ", ");
             let fix =
                 Fix::by("Correct it, or remove it.", FixMethod::Policy(format!("- {{{written}}}")));
-            AuditFinding::new(FindingKind::UnusedAllow, Some(target.name()), message, vec![fix])
+            AuditFinding::new(
+                FindingKind::UnusedAllow,
+                target.map(ProtectedNodes::name),
+                message,
+                vec![fix],
+            )
         };
         let namespaces: BTreeSet<_> =
             snapshot.namespaces().chain([ALWAYS_EXEMPT, install_namespace]).collect();

@@ -18,8 +18,16 @@ pub struct Change {
     cluster: ClusterPlan,
 }
 
-#[derive(Clone, Copy, Debug)]
-enum Part {
+/// Declares the enum and the list of its variants together, so that none is left ungenerated.
+macro_rules! parts {
+    ($($(#[$doc:meta])* $part:ident,)+) => {
+        #[derive(Clone, Copy, Debug)]
+        enum Part { $($(#[$doc])* $part,)+ }
+        const PARTS: &[Part] = &[$(Part::$part,)+];
+    };
+}
+
+parts! {
     WholePolicy,
     Modes,
     ControlPlane,
@@ -61,7 +69,10 @@ impl Change {
                 }
                 Part::ControlPlane => policy.control_plane = self.policy.control_plane.clone(),
                 Part::Routes => pools.for_each(|(old, new)| old.route = new.route),
-                Part::AllowRules => pools.for_each(|(old, new)| old.allow = new.allow),
+                Part::AllowRules => {
+                    pools.for_each(|(old, new)| old.allow = new.allow);
+                    policy.allow = self.policy.allow.clone();
+                }
                 Part::PoolSelectors => pools.for_each(|(old, new)| old.nodes = new.nodes),
                 Part::PoolOrder => policy.pools.reverse(),
                 Part::Nodes => cluster.nodes = new.nodes,
@@ -87,22 +98,6 @@ impl Change {
 }
 
 pub fn change() -> impl Strategy<Value = Change> {
-    use Part::*;
-    let parts = vec![
-        WholePolicy,
-        Modes,
-        ControlPlane,
-        Routes,
-        AllowRules,
-        PoolSelectors,
-        PoolOrder,
-        Nodes,
-        NodeLabels,
-        NamespaceLabels,
-        Claims,
-        ClaimTemplates,
-        DeviceClasses,
-    ];
-    (subsequence(parts, 0..=4), any_policy(), cluster_plan())
+    (subsequence(PARTS, 0..=4), any_policy(), cluster_plan())
         .prop_map(|(parts, policy, cluster)| Change { parts, policy, cluster })
 }

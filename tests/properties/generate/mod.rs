@@ -17,7 +17,10 @@ use proptest::sample::select;
 pub use change::{Change, change};
 pub use cluster::cluster_plan;
 pub use pod::{pod, pod_request, toleration};
-pub use policy::{any_policy, policy, policy_with_overlapping_pools, policy_with_pools};
+pub use policy::{
+    any_policy, policy, policy_often_reading_namespace_labels, policy_with_overlapping_pools,
+    policy_with_pools,
+};
 pub use update::{PodUpdate, pod_update};
 
 /// One or two of these, each once.

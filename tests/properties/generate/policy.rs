@@ -22,12 +22,13 @@ pub fn policy() -> impl Strategy<Value = Policy> {
 pub fn policy_with_pools(count: RangeInclusive<usize>) -> impl Strategy<Value = Policy> {
     let mode = prop_oneof![6 => Just(Mode::Enforce), 1 => Just(Mode::Warn), 1 => Just(Mode::Audit)];
     let exempt = option::weighted(0.1, select(NAMESPACE_GLOBS)).prop_map(Vec::from_iter);
-    (mode, exempt, control_plane(), vec(pool(), count)).prop_map(
-        |(mode, exempt, control_plane, mut pools)| {
+    let allow = option::weighted(0.15, allow_rule()).prop_map(Vec::from_iter);
+    (mode, exempt, allow, control_plane(), vec(pool(), count)).prop_map(
+        |(mode, exempt, allow, control_plane, mut pools)| {
             for (position, pool) in pools.iter_mut().enumerate() {
                 pool.name = format!("pool-{position}");
             }
-            Policy { mode, exempt, control_plane, pools }
+            Policy { mode, exempt, allow, control_plane, pools }
         },
     )
 }
@@ -51,6 +52,16 @@ pub fn policy_with_overlapping_pools() -> impl Strategy<Value = Policy> {
 /// Every other policy is one with overlapping pools.
 pub fn any_policy() -> impl Strategy<Value = Policy> {
     prop_oneof![policy(), policy_with_overlapping_pools()]
+}
+
+/// Every other policy has a route that needs a look-up, which few do under [`any_policy`].
+pub fn policy_often_reading_namespace_labels() -> impl Strategy<Value = Policy> {
+    (any_policy(), option::of(selector(NAMESPACE_LABELS))).prop_map(|(mut policy, labels)| {
+        let route =
+            labels.map(|labels| Rule { namespace_selector: Some(labels), ..Rule::default() });
+        policy.pools[0].route.extend(route);
+        policy
+    })
 }
 
 fn control_plane() -> impl Strategy<Value = ControlPlane> {
@@ -153,6 +164,8 @@ fn allow_rule() -> impl Strategy<Value = Rule> {
         1 => (any_scope(), one_or_two(USER_GLOBS)).prop_map(|(rule, users)| Rule { users, ..rule }),
         1 => (any_scope(), one_or_two(GROUP_GLOBS)).prop_map(|(rule, groups)| Rule { groups, ..rule }),
     ]
+    // Held inline, the generator of a policy overflows a test's stack.
+    .boxed()
 }
 
 /// A rule for some namespaces: by name, by labels, or by both.

@@ -29,11 +29,11 @@ impl<'a> Entitlements<'a> {
                 Some(false) => {}
                 None => undecided_pools.push(pool),
             }
-            if any([is_routed, matches(&pool.allow)]) == Some(true) {
+            if any([is_routed, matches(&pool.allow), matches(&policy.allow)]) == Some(true) {
                 allowed.push(&*pool.name);
             }
         }
-        if matches(&policy.control_plane.allow) == Some(true) {
+        if any([matches(&policy.control_plane.allow), matches(&policy.allow)]) == Some(true) {
             allowed.push(CONTROL_PLANE);
         }
         let is_routing = |pool: &&Pool| policy.mode_of(&pool.name) != Mode::Audit;

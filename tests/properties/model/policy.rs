@@ -32,6 +32,8 @@ pub struct Policy {
     pub mode: Mode,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub exempt: Vec<&'static str>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub allow: Vec<Rule>,
     pub control_plane: ControlPlane,
     pub pools: Vec<Pool>,
 }

@@ -25,7 +25,8 @@ impl User {
     /// Those of its names that the policy mentions, which are all that the annotation may hold.
     pub fn as_named_by(&self, policy: &Policy) -> Self {
         let of_pools = policy.pools.iter().flat_map(|pool| &pool.allow);
-        let rules: Vec<_> = of_pools.chain(&policy.control_plane.allow).collect();
+        let rules: Vec<_> =
+            of_pools.chain(&policy.control_plane.allow).chain(&policy.allow).collect();
         let is_among = |globs: &[&str], name| globs.iter().any(|glob| glob_matches(glob, name));
         let is_named = rules.iter().any(|rule| is_among(&rule.users, self.username));
         let mut groups = self.groups.clone();

@@ -149,7 +149,7 @@ impl<'a> WorkloadAuditor<'a> {
         let (Misplacement::Inside(target), None) = (misplacement, self.workload.workload) else {
             return String::new();
         };
-        let rule = target.protection().allow.iter().find(|rule| {
+        let rule = self.context.policy.allow_rules_of(*target).find(|rule| {
             rule.reads(ConditionInput::User) && !check.names_its_user() && check.may_match(rule)
         });
         rule.map(|rule| {
