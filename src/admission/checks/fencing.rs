@@ -95,7 +95,7 @@ pub fn fence_pinned<'a>(
     let reach = Reach::of(context, &unpinned);
     let mut fenced = reach.targets_to_check(mode);
     fenced.retain(|&target| {
-        if is_absent_control_plane(context, target) || context.is_allowed(target) != Ok(false) {
+        if is_absent_control_plane(context, target) || context.is_allowed(target) == Ok(true) {
             return false;
         }
         let mut is_fenced = false;
