@@ -8,14 +8,13 @@ use std::iter::once_with;
 use super::checks::input_limits::{self, ExceededLimit};
 use super::cluster_view::{ClusterView, LookupError};
 use super::{TemplateSource, UserInfo, admitted_for};
-use crate::api::{LabelSelector, ObjectName, Pod, PodResourceClaim, WorkMeter};
+use crate::api::{
+    DEVICE_CLASS_RESOURCE, LabelSelector, ObjectName, Pod, PodResourceClaim, WorkMeter,
+};
 use crate::policy::{
     Condition, ConditionInput, Mode, NamePatterns, PodAttributes, Policy, Pool, ProtectedNodes,
     Rule,
 };
-
-/// A resource of this name stands for a claim on the device class that follows.
-pub const DEVICE_CLASS_RESOURCE: &str = "deviceclass.resource.kubernetes.io/";
 
 /// Whether a rule matches, or the failed look-up that the answer depends on.
 pub type MatchResult = Result<bool, LookupError>;

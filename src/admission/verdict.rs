@@ -163,6 +163,9 @@ pub enum Reason {
     /// Not a problem of its own: its `fix` mends all the other findings about a DaemonSet.
     #[serde(rename = "other")]
     DaemonSetRemedy,
+    /// A DaemonSet's template does not tolerate the nodes that it selects.
+    #[serde(rename = "other")]
+    NoPods,
     Other,
 }
 

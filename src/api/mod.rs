@@ -8,6 +8,7 @@ mod kind;
 pub mod names;
 mod node;
 mod node_affinity;
+mod node_pool;
 mod object;
 mod pod;
 mod pod_affinity;
@@ -22,6 +23,7 @@ mod runtime_class;
 mod scheduling_spec;
 mod selector;
 mod shared_labels;
+mod storage;
 mod taint;
 mod text;
 mod toleration;
@@ -42,6 +44,7 @@ pub use node::{Node, NodeSpec};
 pub use node_affinity::{
     Affinity, NAME_FIELD, NodeAffinity, NodeSelector, NodeSelectorTerm, PreferredSchedulingTerm,
 };
+pub use node_pool::{NODE_POOL_LABEL, NodePool};
 pub use object::{ObjectName, PartialObject};
 pub use pod::{Pod, PodResourceClaim, PodSpec};
 pub use pod_affinity::{PodAffinity, PodAffinityTerm};
@@ -53,12 +56,17 @@ pub use required_node_affinity::{
 };
 pub use requirement::{Operator, Requirement};
 pub use resource_claim::{
-    DeviceClassSpec, DeviceClasses, ResourceClaimSpec, ResourceClaimTemplateSpec,
+    DEVICE_CLASS_RESOURCE, DeviceClassSpec, DeviceClasses, ResourceClaimSpec,
+    ResourceClaimTemplateSpec,
 };
-pub use resources::ResourceList;
+pub use resources::{ResourceList, owned_resources};
 pub use runtime_class::{RuntimeClass, RuntimeClassScheduling};
 pub use scheduling_spec::{HostPort, SchedulingSpec};
 pub use selector::{LabelOperator, LabelSelector, Labels};
+pub use storage::{
+    PersistentVolume, PersistentVolumeClaim, PodVolume, Storage, StorageClass, VolumeClaimPhase,
+    VolumeClaimSpec,
+};
 pub use taint::{CORDON_KEY, Taint, TaintEffect, TaintPattern, TaintSyntaxError};
 pub use text::Text;
 pub use toleration::{Toleration, TolerationOperator};

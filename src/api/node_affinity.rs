@@ -77,6 +77,17 @@ impl<'a> NodeSelectorTerm<'a> {
             .or_else(|| self.match_fields.iter().find(|field| !is_met_by_name(field, node)))
     }
 
+    /// Frees the term from its document.
+    pub(super) fn into_owned(self) -> NodeSelectorTerm<'static> {
+        let owned =
+            |list: Vec<Requirement<'_>>| list.into_iter().map(Requirement::into_owned).collect();
+        NodeSelectorTerm {
+            match_expressions: owned(self.match_expressions),
+            match_fields: owned(self.match_fields),
+            newer_fields: self.newer_fields,
+        }
+    }
+
     /// Its size: itself, its requirements and their values.
     pub fn entries(&self) -> usize {
         1 + self

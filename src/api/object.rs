@@ -50,9 +50,10 @@ impl From<MetadataFields<'_>> for PartialMetadata {
 }
 
 /// Which object of a kind.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Deserialize)]
 pub struct ObjectName {
     pub namespace: Option<String>,
+    #[serde(default)]
     pub name: String,
 }
 

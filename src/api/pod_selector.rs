@@ -1,4 +1,4 @@
-//! The label selectors inside pod affinity terms and topology spread constraints.
+//! The label selectors inside pod affinity terms, topology spread constraints and volume claims.
 
 use std::fmt;
 
@@ -27,6 +27,18 @@ impl<'a> PodSelector<'a> {
     /// Whether it selects everything.
     pub fn is_empty(&self) -> bool {
         self.match_labels.is_empty() && self.match_expressions.is_empty()
+    }
+
+    /// Frees the selector from its document.
+    pub(super) fn into_owned(self) -> PodSelector<'static> {
+        PodSelector {
+            match_labels: super::shared_labels::to_owned(self.match_labels),
+            match_expressions: self
+                .match_expressions
+                .into_iter()
+                .map(Requirement::into_owned)
+                .collect(),
+        }
     }
 
     /// Applies `matchLabelKeys` (with `In`) or `mismatchLabelKeys` (with `NotIn`): each key that

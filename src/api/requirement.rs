@@ -54,7 +54,12 @@ pub struct Requirement<'a> {
     pub values: IndexSet<Text<'a>>,
 }
 
-impl Requirement<'_> {
+impl<'a> Requirement<'a> {
+    /// That the label have one of these values.
+    pub fn one_of(key: impl Into<Text<'a>>, values: impl IntoIterator<Item = Text<'a>>) -> Self {
+        Self { key: key.into(), operator: Operator::In, values: values.into_iter().collect() }
+    }
+
     /// Whether it holds for a label with this value, or with `None` for a missing label.
     pub fn accepts(&self, label: Option<&str>) -> bool {
         // Hashing such a value again for each pool would be slow, and it equals no real one.
@@ -70,6 +75,12 @@ impl Requirement<'_> {
             Operator::Lt => number_and_bound().is_some_and(|(number, bound)| number < bound),
             Operator::Unknown(_) => false,
         }
+    }
+
+    /// Frees the requirement from its document.
+    pub(super) fn into_owned(self) -> Requirement<'static> {
+        let values = self.values.into_iter().map(Text::into_owned).collect();
+        Requirement { key: self.key.into_owned(), operator: self.operator, values }
     }
 
     /// Its size: itself and its values.

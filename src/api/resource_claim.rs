@@ -5,6 +5,9 @@ use serde::Deserialize;
 
 use super::nullable;
 
+/// A resource of this name stands for a claim on the device class that follows.
+pub const DEVICE_CLASS_RESOURCE: &str = "deviceclass.resource.kubernetes.io/";
+
 /// The device classes that a claim asks for, alternatives included.
 pub type DeviceClasses = Vec<String>;
 

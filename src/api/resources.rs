@@ -10,6 +10,11 @@ use super::{Quantity, Text};
 /// Quantities by resource name.
 pub type ResourceList<'a> = BTreeMap<Text<'a>, Quantity>;
 
+/// Frees the quantities from their document.
+pub fn owned_resources(resources: Option<ResourceList<'_>>) -> ResourceList<'static> {
+    resources.into_iter().flatten().map(|(name, quantity)| (name.into_owned(), quantity)).collect()
+}
+
 /// The `resources` of a container or a pod.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default)]

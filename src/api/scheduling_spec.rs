@@ -28,8 +28,6 @@ pub struct SchedulingSpec<'a> {
     /// `None` until the API server has looked up `priority_class_name`.
     pub priority: Option<i32>,
     pub priority_class_name: Text<'a>,
-    /// Whether it has a `persistentVolumeClaim` or `ephemeral` volume.
-    pub claims_volumes: bool,
     /// Whether it has `schedulingGates`.
     pub is_gated: bool,
 }
@@ -104,8 +102,6 @@ struct Spec<'a> {
     #[serde(borrow)]
     priority_class_name: Text<'a>,
     #[serde(deserialize_with = "nullable")]
-    volumes: Vec<Volume>,
-    #[serde(deserialize_with = "nullable")]
     scheduling_gates: Vec<IgnoredAny>,
 }
 
@@ -138,13 +134,6 @@ struct Port<'a> {
     host_ip: Text<'a>,
     #[serde(borrow)]
     protocol: Text<'a>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Volume {
-    #[serde(alias = "ephemeral")]
-    persistent_volume_claim: Option<IgnoredAny>,
 }
 
 impl Container<'_> {
@@ -210,10 +199,6 @@ impl<'a> From<Spec<'a>> for SchedulingSpec<'a> {
             scheduler_name: spec.scheduler_name,
             priority: spec.priority,
             priority_class_name: spec.priority_class_name,
-            claims_volumes: spec
-                .volumes
-                .iter()
-                .any(|volume| volume.persistent_volume_claim.is_some()),
             is_gated: !spec.scheduling_gates.is_empty(),
         };
         scheduling.add_overhead(&spec.overhead);

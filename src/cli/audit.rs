@@ -6,7 +6,7 @@ use anyhow::Result;
 use itertools::Itertools;
 
 use super::ExitStatus;
-use super::input::{ClusterArguments, PolicyArguments};
+use super::input::{ClusterArguments, PolicyArguments, Wanted};
 use super::output::{BAD, BOLD, CAUTION, DIM, GOOD, OutputArguments, OutputBuffer, PLAIN};
 use crate::api::ObjectKind;
 use crate::policy::Mode;
@@ -14,6 +14,7 @@ use crate::reports::audit::{
     AuditFinding, AuditReport, FindingKind, Fix, FixMethod, PoolRow, audit,
 };
 use crate::reports::formatting::count;
+use crate::snapshot::OptionalKind;
 
 #[derive(clap::Args)]
 pub struct AuditArguments {
@@ -28,18 +29,20 @@ pub struct AuditArguments {
 }
 
 pub fn run(arguments: &AuditArguments) -> Result<(OutputBuffer, ExitStatus)> {
-    let written = arguments.policy.load()?;
+    let (chosen, source) = arguments.policy.choose(&arguments.cluster)?;
+    let (written, origin, install_namespace) = chosen.or_built_in()?;
     let is_partly_unenforced = written.modes() != [Mode::Enforce];
     let policy = Arc::new(written.enforced());
-    let mut snapshot =
-        arguments.cluster.read(&Vec::from_iter(ObjectKind::all()), &policy.workloads)?;
+    let mut snapshot = source.read(Wanted {
+        kinds: ObjectKind::all().collect(),
+        optional_kinds: OptionalKind::ALL,
+        custom_kinds: policy.workloads.clone(),
+        finished_pods: true,
+    })?;
     snapshot.index_nodes(&policy);
-    let (install_namespace, only_namespace) = (
-        &arguments.policy.install_namespace.poolguard_namespace,
-        arguments.cluster.only_namespace(&snapshot)?,
-    );
-    let report = audit(&policy, &snapshot, install_namespace, only_namespace);
-    let out = arguments.output.render(&report, |out, report| {
+    let report =
+        audit(&policy, &snapshot, &install_namespace, arguments.cluster.only_namespace(&snapshot)?);
+    let out = arguments.output.render(&report, &origin, |out, report| {
         describe(out, report);
         if is_partly_unenforced {
             out.line(

@@ -3,10 +3,11 @@
 use anyhow::Result;
 
 use super::ExitStatus;
-use super::input::{ClusterArguments, InstallNamespace};
+use super::input::{ClusterArguments, InstallNamespace, Wanted};
 use super::output::OutputBuffer;
 use crate::api::{CustomKinds, ObjectKind};
 use crate::reports::init::init;
+use crate::snapshot::OptionalKind;
 
 #[derive(clap::Args)]
 pub struct InitArguments {
@@ -28,9 +29,15 @@ enum PolicyFormat {
 }
 
 pub fn run(arguments: &InitArguments) -> Result<(OutputBuffer, ExitStatus)> {
-    let mut snapshot =
-        arguments.cluster.read(&Vec::from_iter(ObjectKind::all()), &CustomKinds::built_in())?;
-    let policy = init(&mut snapshot, &arguments.install_namespace.poolguard_namespace)?;
+    let source = arguments.cluster.open()?;
+    let install_namespace = arguments.install_namespace.within(&source);
+    let mut snapshot = source.read(Wanted {
+        kinds: ObjectKind::all().collect(),
+        optional_kinds: &[OptionalKind::NodePool],
+        custom_kinds: CustomKinds::built_in(),
+        finished_pods: true,
+    })?;
+    let policy = init(&mut snapshot, &install_namespace)?;
     let out = match arguments.output {
         PolicyFormat::Yaml => OutputBuffer::verbatim(policy),
         PolicyFormat::Json => {

@@ -1,10 +1,12 @@
 //! `poolguard preview taint`.
 
+use std::sync::Arc;
+
 use anyhow::{Result, ensure};
 use itertools::Itertools;
 
 use super::ExitStatus;
-use super::input::ClusterArguments;
+use super::input::{ClusterArguments, PolicyArguments, Wanted};
 use super::output::{
     BAD, BOLD, CAUTION, DIM, GOOD, OutputArguments, OutputBuffer, PLAIN, write_rejected_nodes,
 };
@@ -13,6 +15,7 @@ use crate::reports::formatting::{count, short_list};
 use crate::reports::preview::{
     EvictedPod, PodOnNode, PreviewReport, Replacement, StayReason, StayingPod, TaintEdit, preview,
 };
+use crate::snapshot::OptionalKind;
 
 const NODE_TYPES: [&str; 3] = ["nodes", "node", "no"];
 
@@ -41,6 +44,9 @@ pub struct PreviewTaintArguments {
     overwrite: bool,
 
     #[command(flatten)]
+    policy: PolicyArguments,
+
+    #[command(flatten)]
     output: OutputArguments,
 
     #[command(flatten)]
@@ -49,19 +55,33 @@ pub struct PreviewTaintArguments {
 
 pub fn run(arguments: &PreviewTaintArguments) -> Result<(OutputBuffer, ExitStatus)> {
     let edit = parse_edit(arguments)?;
-    let kinds = [ObjectKind::Node, ObjectKind::Namespace, ObjectKind::Pod];
-    let snapshot = arguments.cluster.read(
-        &kinds.into_iter().chain(ObjectKind::workloads()).collect_vec(),
-        &CustomKinds::built_in(),
-    )?;
-    let mut report = preview(&snapshot, &edit)?;
+    let (chosen, source) = arguments.policy.choose(&arguments.cluster)?;
+    let (policy, origin) = chosen.in_force();
+    let (policy, mut kinds) = (
+        policy.map(Arc::new),
+        vec![ObjectKind::Node, ObjectKind::Namespace, ObjectKind::Pod, ObjectKind::DeviceClass],
+    );
+    kinds.extend(ObjectKind::workloads());
+    if policy.is_some() {
+        kinds.extend([ObjectKind::RuntimeClass, ObjectKind::Claim, ObjectKind::ClaimTemplate]);
+    }
+    let custom_kinds =
+        policy.as_ref().map_or_else(CustomKinds::built_in, |policy| policy.workloads.clone());
+    let mut snapshot = source.read(Wanted {
+        kinds,
+        optional_kinds: OptionalKind::STORAGE,
+        custom_kinds,
+        finished_pods: false,
+    })?;
+    policy.iter().for_each(|policy| snapshot.index_nodes(policy));
+    let mut report = preview(&snapshot, policy.as_deref(), &edit)?;
     if let Some(only_namespace) = arguments.cluster.only_namespace(&snapshot)? {
         report.evicted.retain(|evicted| evicted.pod.namespace == *only_namespace);
         report.staying.retain(|staying| staying.pod.namespace == *only_namespace);
         report.unblocked.retain(|pod| pod.namespace == *only_namespace);
     }
     Ok((
-        arguments.output.render(&report, describe)?,
+        arguments.output.render(&report, &origin, describe)?,
         ExitStatus::with_findings(!report.evicted.is_empty()),
     ))
 }
@@ -183,6 +203,9 @@ fn describe_eviction(
             CAUTION,
             format_args!("its work is lost, and it may not come back; if it does, {node} has room"),
         ),
+        Replacement::Denied { reason } => {
+            out.line(BAD, format_args!("its replacement would be denied: {reason}"))
+        }
         Replacement::Pending { .. } => out.line(BAD, "its replacement would be Pending"),
     };
 }

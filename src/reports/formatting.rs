@@ -32,11 +32,19 @@ pub fn short_list_of_total(items: impl IntoIterator<Item = impl Display>, total:
     }
 }
 
-/// Says which custom resources could not be listed, if any.
-pub fn unlisted_note(snapshot: &ClusterSnapshot) -> Option<String> {
-    let (_, cause) = snapshot.unlisted.first()?;
-    let names = short_list(snapshot.unlisted.iter().map(|(name, _)| name));
-    Some(format!("Could not list {names}, so only their pods were read. The first cause: {cause}"))
+/// Says which resources could not be listed, if any.
+pub fn unlisted_notes(snapshot: &ClusterSnapshot) -> Vec<String> {
+    let note = |(is_workload, consequence)| {
+        let unlisted =
+            snapshot.unlisted.iter().filter(|unlisted| unlisted.is_workload == is_workload);
+        let cause = &unlisted.clone().next()?.cause;
+        let names = short_list(unlisted.map(|unlisted| &unlisted.resource));
+        Some(format!("Could not list {names}, so {consequence}. The first cause: {cause}"))
+    };
+    [(true, "only their pods were read"), (false, "they are left out")]
+        .into_iter()
+        .filter_map(note)
+        .collect()
 }
 
 /// A YAML scalar that reads back as this text, inside brackets too.

@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use indexmap::IndexMap;
 
 use super::workload_pods::NamedPod;
-use crate::scheduler::{AssignedPod, Cluster, NodeInfo, PendingPod, PodInfo};
+use crate::scheduler::{AssignedPod, Cluster, NodeInfo, PendingPod, PodInfo, PodVolumes};
 use crate::snapshot::{ClusterSnapshot, Reference};
 
 /// A cluster of these nodes, holding those of the snapshot's pods for which `stays` is true.
@@ -19,7 +19,14 @@ pub fn cluster<'a>(
 ) -> Result<Cluster<'a>> {
     let namespaces =
         snapshot.store.namespaces.iter().map(|(namespace, labels)| (&*namespace.name, labels));
-    let mut cluster = Cluster::new(nodes, namespaces.collect());
+    let device_class_resources =
+        snapshot.store.device_classes.values().flatten().map(String::as_str);
+    let mut cluster = Cluster::new(
+        nodes,
+        namespaces.collect(),
+        &snapshot.storage,
+        device_class_resources.collect(),
+    );
     let mut replica_groups = IndexMap::<_, (_, Vec<_>)>::new();
     for (name, pod) in snapshot.pods.iter().filter(|(name, _)| stays(name)) {
         let Some(node_id) = pod.node.as_deref().and_then(|node| cluster.id_of(node)) else {
@@ -61,46 +68,14 @@ pub fn pending_pod(NamedPod { name, record }: NamedPod<'_>) -> Result<PendingPod
         labels: pod.labels().clone(),
         scheduling: Rc::new(scheduling),
     };
-    Ok(PendingPod { info, spec: pod.spec })
+    let volumes =
+        PodVolumes { volumes: &record.interned.volumes, pod_names: vec![name.name.clone()] };
+    Ok(PendingPod { info, spec: pod.spec, volumes })
 }
 
-/// Notes on what the real scheduler would consider for this pod and the simulation does not.
-/// `is_stuck` says that the pod fits no node.
-pub fn unmodelled(
-    cluster: &Cluster<'_>,
-    PendingPod { info, spec }: &PendingPod<'_>,
-    is_stuck: bool,
-) -> Vec<&'static str> {
-    let scheduling = &info.scheduling;
-    let may_preempt =
-        scheduling.priority.map_or(!scheduling.priority_class_name.is_empty(), |priority| {
-            cluster.has_pods_below(priority)
-        });
-    let mut terms = scheduling.inter_pod_terms();
-    let selects_namespaces = terms
-        .any(|term| term.namespace_selector.as_ref().is_some_and(|selector| !selector.is_empty()));
-    let cases = [
-        (
-            scheduling.claims_volumes,
-            "It claims volumes. Their zones and attach limits are not modelled, and may rule out more nodes.",
-        ),
-        (
-            !spec.resource_claims.is_empty(),
-            "It claims devices. Their allocation is not modelled, and may rule out more nodes.",
-        ),
-        (
-            is_stuck && may_preempt,
-            "It may outrank running pods. Preemption is not modelled, and may make room for it.",
-        ),
-        (scheduling.is_gated, "It has scheduling gates, and waits until they are removed."),
-        (
-            !matches!(&*scheduling.scheduler_name, "" | "default-scheduler"),
-            "It names another scheduler. This is the default scheduler's answer.",
-        ),
-        (
-            selects_namespaces && !cluster.knows_namespaces(),
-            "It selects namespaces by label, and no namespaces were read.",
-        ),
-    ];
-    cases.into_iter().filter(|(applies, _)| *applies).map(|(_, note)| note).collect()
+/// The pod that takes a stored one's place. Its ephemeral volumes are new.
+pub fn replacement_of(pod: NamedPod<'_>) -> Result<PendingPod<'_>> {
+    let mut replacement = pending_pod(pod)?;
+    replacement.volumes.pod_names.clear();
+    Ok(replacement)
 }

@@ -10,7 +10,8 @@ use crate::admission::{
 };
 use crate::api::{Pod, TemplateSource, Text};
 use crate::snapshot::{
-    ClusterSnapshot, InternedPod, Manifest, Owner, ParseError, PodRecord, Reference, WorkloadRecord,
+    ClusterSnapshot, Finished, InternedPod, Manifest, Owner, ParseError, PodRecord, Reference,
+    WorkloadRecord,
 };
 
 /// A pod of the snapshot, with the name that it is stored under.
@@ -58,6 +59,30 @@ pub fn of(snapshot: &ClusterSnapshot) -> BTreeMap<Reference, WorkloadPods<'_>> {
     workloads
 }
 
+/// The same, with the finished pods of whatever has none that runs.
+pub fn with_finished(snapshot: &ClusterSnapshot) -> BTreeMap<Reference, WorkloadPods<'_>> {
+    let (mut workloads, mut by_owner) = (of(snapshot), BTreeMap::<_, Vec<_>>::new());
+    let Some(Finished { pods, job_owners }) = &snapshot.finished else { return workloads };
+    for (name, record) in pods.iter().filter(|(_, pod)| pod.owner != Owner::Kubelet) {
+        let controller = record
+            .owner
+            .controller()
+            .map(|controller| job_owners.get(controller).unwrap_or(controller));
+        let owner = controller.map_or_else(
+            || name.clone(),
+            |controller| snapshot.workload_of(controller, &record.interned),
+        );
+        by_owner.entry(owner).or_default().push(NamedPod { name, record });
+    }
+    for (owner, finished) in by_owner {
+        let workload = workloads.entry(owner).or_default();
+        if workload.pods.is_empty() {
+            workload.pods = finished;
+        }
+    }
+    workloads
+}
+
 /// What admission would do to the next pod that a workload creates.
 pub struct NextPod<'a> {
     pub service_account: String,
@@ -74,18 +99,23 @@ impl<'c> WorkloadPods<'c> {
             let source = Some(workload.source());
             return vec![SamplePod { pod: template, source, replicas: self.pods.clone() }];
         }
+        let templates = self.templates.iter().map(|template| SamplePod {
+            pod: &template.interned,
+            source: template.source(),
+            replicas: Vec::new(),
+        });
+        templates.chain(self.distinct_pods()).collect()
+    }
+
+    /// One pod of each spec.
+    pub fn distinct_pods(&self) -> impl Iterator<Item = SamplePod<'c>> + use<'c> {
         let mut by_spec = IndexMap::<_, SamplePod<'c>>::new();
         for named in &self.pods {
             let pod = &named.record.interned;
             let first = || SamplePod { pod, source: None, replicas: Vec::new() };
             by_spec.entry(pod.spec_identity()).or_insert_with(first).replicas.push(*named);
         }
-        let templates = self.templates.iter().map(|template| SamplePod {
-            pod: &template.interned,
-            source: template.source(),
-            replicas: Vec::new(),
-        });
-        templates.chain(by_spec.into_values()).collect()
+        by_spec.into_values()
     }
 
     pub fn is_bare(&self) -> bool {

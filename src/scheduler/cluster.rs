@@ -1,16 +1,17 @@
 //! Nodes and the pods on them, indexed so that placing a pod reads only the pods that matter.
 
 use std::cell::RefCell;
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fmt;
 use std::rc::Rc;
 
 use itertools::Itertools;
 
-use super::NodeInfo;
 use super::topology::Topology;
+use super::{NodeInfo, PodVolumes};
 use crate::api::{
-    HostPort, Labels, Pod, PodAffinityTerm, PodSpec, ResourceList, SchedulingSpec, Text,
+    DEVICE_CLASS_RESOURCE, HostPort, Labels, PersistentVolume, Pod, PodAffinityTerm, PodSpec,
+    ResourceList, SchedulingSpec, Storage, Text,
 };
 
 /// A node's position in its [`Cluster`].
@@ -29,6 +30,7 @@ pub struct PodInfo<'a> {
 pub struct PendingPod<'a> {
     pub info: PodInfo<'a>,
     pub spec: PodSpec<'a>,
+    pub volumes: PodVolumes<'a>,
 }
 
 impl<'a> PendingPod<'a> {
@@ -92,6 +94,11 @@ pub struct Cluster<'a> {
     /// By topology key.
     topologies: RefCell<HashMap<String, Rc<Topology>>>,
     lowest_priority: i32,
+    pub(super) storage: &'a Storage,
+    /// The volumes that wait for a claim, by the hostname that each is limited to.
+    pub(super) available_volumes: HashMap<Option<&'a str>, Vec<&'a PersistentVolume>>,
+    /// The `extendedResourceName` of each DeviceClass that has one.
+    device_class_resources: HashSet<&'a str>,
 }
 
 impl<'a> Cluster<'a> {
@@ -99,7 +106,15 @@ impl<'a> Cluster<'a> {
     pub fn new(
         nodes: impl Iterator<Item = &'a NodeInfo>,
         namespace_labels: HashMap<&'a str, &'a Labels<'a>>,
+        storage: &'a Storage,
+        device_class_resources: HashSet<&'a str>,
     ) -> Self {
+        let volumes =
+            storage.volumes.iter().flat_map(BTreeMap::values).filter(|volume| volume.is_available);
+        let by_hostname = volumes.flat_map(|volume| match volume.hostnames() {
+            Some(names) => names.into_iter().map(|name| (Some(name), volume)).collect(),
+            None => vec![(None, volume)],
+        });
         let nodes: Vec<_> = nodes.map(|info| (info, NodeUsage::default())).collect();
         Self {
             node_ids: nodes
@@ -114,6 +129,9 @@ impl<'a> Cluster<'a> {
             with_cross_namespace_terms: Vec::new(),
             topologies: RefCell::default(),
             lowest_priority: i32::MAX,
+            storage,
+            available_volumes: by_hostname.into_group_map(),
+            device_class_resources,
         }
     }
 
@@ -160,6 +178,12 @@ impl<'a> Cluster<'a> {
     /// Whether some pod here has a lower priority.
     pub fn has_pods_below(&self, priority: i32) -> bool {
         self.lowest_priority < priority
+    }
+
+    /// Whether dynamic resource allocation supplies the resource on nodes that do not list it.
+    pub fn is_met_by_dra(&self, resource: &str) -> bool {
+        resource.starts_with(DEVICE_CLASS_RESOURCE)
+            || self.device_class_resources.contains(resource)
     }
 
     /// Whether the labels of any namespace are known.

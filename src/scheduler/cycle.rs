@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 
 use super::plugins::{CandidateNode, Plugins};
 use super::score::{self, RawScores};
-use super::{Cluster, FilterFailure, NodeId, PendingPod, failure};
+use super::{Cluster, FilterFailure, NodeId, PendingPod, PodClaim, failure};
 
 /// The search for a replica's node stops at this many, like kube-scheduler's in a large cluster.
 const FEASIBLE_NODES_TO_FIND: usize = 100;
@@ -45,7 +45,7 @@ impl<'a> SchedulingCycle<'a> {
 
     /// Everything that keeps the pod off the node, in the order of the filters.
     pub fn failures(&self, id: NodeId) -> Vec<FilterFailure<'a>> {
-        let mut failures = Vec::new();
+        let mut failures = Vec::from_iter(self.plugins.volume_binding.unusable_claim());
         if let Some(node) = self.candidate(id) {
             self.plugins.find_failure(node, |failure| {
                 failures.push(failure.clone());
@@ -53,6 +53,11 @@ impl<'a> SchedulingCycle<'a> {
             });
         }
         failures
+    }
+
+    /// The volume claims of the next replica.
+    pub fn claims(&self) -> &[PodClaim<'a>] {
+        self.plugins.volume_binding.claims()
     }
 
     /// Runs the filters on every node, and scores the nodes that pass.
@@ -76,6 +81,8 @@ impl<'a> SchedulingCycle<'a> {
             if self.plugins.node_affinity_pre_filter.has_conflict() {
                 // kube-scheduler says "pod affinity" here, though it means node affinity.
                 failure::no_nodes_available(rejected.len(), "pod affinity terms conflict")
+            } else if let Some(unusable) = self.plugins.volume_binding.unusable_claim() {
+                failure::no_nodes_available(rejected.len(), &unusable.reasons().concat())
             } else {
                 failure::summary(rejected.iter().map(|(_, failure)| failure))
             }
@@ -125,7 +132,8 @@ impl<'a> SchedulingCycle<'a> {
     }
 
     fn first_failure(&self, id: NodeId) -> Option<FilterFailure<'a>> {
-        self.plugins.find_failure(self.candidate(id)?, |_| true)
+        let unusable = self.plugins.volume_binding.unusable_claim();
+        unusable.or_else(|| self.plugins.find_failure(self.candidate(id)?, |_| true))
     }
 
     fn score_nodes(&self, ids: &[NodeId]) -> Vec<(NodeId, i64)> {

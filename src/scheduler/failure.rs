@@ -1,10 +1,11 @@
 //! Why a filter rejects a node, in kube-scheduler's words.
 
 use std::collections::BTreeMap;
+use std::rc::Rc;
 
 use itertools::Itertools;
 
-use super::PodRef;
+use super::{ClaimProblem, PodClaim, PodRef};
 use crate::api::{HostPort, PodAffinityTerm, Quantity, Taint, TopologySpreadConstraint};
 
 /// The entry of `allocatable` that limits the number of pods on a node.
@@ -13,6 +14,8 @@ pub(super) const PODS_RESOURCE: &str = "pods";
 /// One reason why a pod does not fit a node. The variants are in the order of the filters.
 #[derive(Clone, Debug)]
 pub enum FilterFailure<'a> {
+    /// The claim of this name keeps the pod off every node.
+    UnusableClaim(Option<Rc<str>>, ClaimProblem<'a>),
     /// The pod's affinity lists nodes by name, and not this one.
     NotNamed,
     Cordoned,
@@ -21,6 +24,15 @@ pub enum FilterFailure<'a> {
     /// The port, and the pod that holds it.
     HostPortTaken(&'a HostPort<'a>, PodRef<'a>),
     InsufficientResources(Vec<InsufficientResource<'a>>),
+    /// At least one of the two is given.
+    VolumeBinding {
+        /// A claim whose volume the node cannot reach.
+        unreachable: Option<Box<PodClaim<'a>>>,
+        /// A claim that can get no volume on the node.
+        unbindable: Option<Box<PodClaim<'a>>>,
+    },
+    /// The claim's volume has this zone or region label, with other values than the node.
+    VolumeZone(PodClaim<'a>, &'static str),
     /// The node lacks the constraint's `topologyKey`.
     MissingTopologyLabel(&'a TopologySpreadConstraint<'a>),
     /// The node's domain has `matching_pods`, too many more than the `global_minimum`.
@@ -44,6 +56,8 @@ pub struct InsufficientResource<'a> {
     pub resource: &'a str,
     pub requested: Quantity,
     pub free: Quantity,
+    /// Whether the node has none at all, used or free.
+    pub is_absent: bool,
 }
 
 impl InsufficientResource<'_> {
@@ -58,6 +72,8 @@ impl FilterFailure<'_> {
     /// later replicas skips the node.
     pub(super) fn may_clear_with_more_replicas(&self) -> bool {
         match self {
+            // The next replica of a StatefulSet has other claims.
+            Self::UnusableClaim(..) | Self::VolumeBinding { .. } | Self::VolumeZone(..) => true,
             Self::MaxSkew { .. } | Self::PodAffinity(_) => true,
             Self::NotNamed
             | Self::Cordoned
@@ -72,8 +88,23 @@ impl FilterFailure<'_> {
     }
 
     /// As they appear in a `FailedScheduling` event.
-    fn reasons(&self) -> Vec<String> {
+    pub fn reasons(&self) -> Vec<String> {
         let reason = match self {
+            Self::UnusableClaim(name, problem) => {
+                return vec![claim_problem(name.as_deref().unwrap_or_default(), *problem)];
+            }
+            Self::VolumeBinding { unreachable, unbindable } => {
+                let reasons = [
+                    (unreachable, "node(s) didn't match PersistentVolume's node affinity"),
+                    (unbindable, "node(s) didn't find available persistent volumes to bind"),
+                ];
+                return reasons
+                    .into_iter()
+                    .filter(|(claim, _)| claim.is_some())
+                    .map(|(_, reason)| reason.into())
+                    .collect();
+            }
+            Self::VolumeZone(..) => "had no available volume zone",
             Self::NotNamed => "didn't satisfy plugin(s) [NodeAffinity]",
             Self::Cordoned => "were unschedulable",
             Self::UntoleratedTaint(_) => "had untolerated taint(s)",
@@ -96,6 +127,18 @@ impl FilterFailure<'_> {
             }
         };
         vec![format!("node(s) {reason}")]
+    }
+}
+
+fn claim_problem(name: &str, problem: ClaimProblem<'_>) -> String {
+    match problem {
+        ClaimProblem::Missing => format!("persistentvolumeclaim {name:?} not found"),
+        ClaimProblem::Lost(volume) => format!(
+            "persistentvolumeclaim {name:?} bound to non-existent persistentvolume {volume:?}"
+        ),
+        ClaimProblem::Terminating => format!("persistentvolumeclaim {name:?} is being deleted"),
+        ClaimProblem::Unbound(_) => "pod has unbound immediate PersistentVolumeClaims".into(),
+        ClaimProblem::VolumeMissing(volume) => format!("persistentvolume {volume:?} not found"),
     }
 }
 

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use k8s_openapi::jiff::Timestamp;
+
 use crate::api::{Node, ResourceList};
 
 /// A node, with the fields that the scheduler reads and admission does not.
@@ -11,4 +13,5 @@ pub struct NodeInfo {
     /// `spec.unschedulable`.
     pub is_cordoned: bool,
     pub allocatable: ResourceList<'static>,
+    pub created_at: Option<Timestamp>,
 }

@@ -19,7 +19,7 @@ use anyhow::Result;
 use tokio::signal::unix::SignalKind;
 
 pub use lifecycle::Lifecycle;
-pub use policy_loader::PolicyLocation;
+pub use policy_loader::{PolicyLocation, parse_config_map};
 pub use reconcile::{Install, Webhooks};
 
 use crate::cache::ClusterCache;

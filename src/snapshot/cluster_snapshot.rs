@@ -4,20 +4,22 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use itertools::Itertools;
+use k8s_openapi::jiff::Timestamp;
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 
 use super::interned_pod::Interner;
 use super::parsed_workload::ParsedWorkload;
 use super::{
-    ControllerSettings, CustomRecord, InternedPod, ObjectKind, ParseError, PodRecord, RawObject,
-    Reference, WorkloadRecord, parse,
+    ControllerSettings, CustomRecord, Finished, InternedPod, NamespaceAnnotations, ObjectKind,
+    ParseError, PodRecord, RawObject, Reference, Unlisted, WorkloadRecord, parse,
 };
 use crate::admission::{NodeIndex, ObjectStore};
 use crate::api::{
-    CustomKinds, DeviceClassSpec, Node, NodeSpec, ObjectName, OperatorChanges, PartialObject,
-    ResourceClaimSpec, ResourceClaimTemplateSpec, ResourceList, RuntimeClass,
-    RuntimeClassScheduling, TemplateSource, Text, UnknownPart, WorkloadKind,
+    CustomKinds, DeviceClassSpec, Node, NodePool, NodeSpec, ObjectName, OperatorChanges,
+    PartialObject, ResourceClaimSpec, ResourceClaimTemplateSpec, ResourceList, RuntimeClass,
+    RuntimeClassScheduling, Storage, TemplateSource, Text, UnknownPart, WorkloadKind,
+    owned_resources, peek,
 };
 use crate::policy::Policy;
 use crate::scheduler::NodeInfo;
@@ -35,13 +37,20 @@ pub struct ClusterSnapshot {
     pub hosts: BTreeMap<String, NodeInfo>,
     /// The pods that have not finished.
     pub pods: BTreeMap<Reference, PodRecord>,
+    /// `None` leaves out what has finished. Set it before any pod is added.
+    pub finished: Option<Finished>,
     /// The workloads that may still create a pod.
     pub workloads: BTreeMap<Reference, WorkloadRecord>,
     /// The kinds that count as custom workloads. Set it before any is added.
     pub custom_kinds: CustomKinds,
     pub custom_workloads: BTreeMap<Reference, CustomRecord>,
-    /// The custom resources that could not be listed, each with the cause.
-    pub unlisted: Vec<(String, String)>,
+    pub storage: Storage,
+    pub node_pools: BTreeMap<String, NodePool>,
+    /// By namespace, for those that have any.
+    pub namespace_annotations: BTreeMap<String, NamespaceAnnotations>,
+    /// The latest report from any kubelet, which tells about when a snapshot was taken.
+    pub last_heartbeat: Option<Timestamp>,
+    pub unlisted: Vec<Unlisted>,
     /// The namespace of an object that names none.
     pub default_namespace: String,
     pub(super) interner: Interner,
@@ -91,6 +100,14 @@ impl Manifest {
 struct NodeStatus<'a> {
     allocatable: Option<ResourceList<'a>>,
     capacity: Option<ResourceList<'a>>,
+    conditions: Option<Vec<NodeCondition<'a>>>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct NodeCondition<'a> {
+    #[serde(borrow, default)]
+    last_heartbeat_time: Text<'a>,
 }
 
 /// The part of a RuntimeClass that only the scheduler reads.
@@ -117,6 +134,11 @@ impl ClusterSnapshot {
             workloads: BTreeMap::new(),
             custom_kinds: CustomKinds::built_in(),
             custom_workloads: BTreeMap::new(),
+            finished: None,
+            storage: Storage::default(),
+            node_pools: BTreeMap::new(),
+            namespace_annotations: BTreeMap::new(),
+            last_heartbeat: None,
             unlisted: Vec::new(),
             default_namespace: default_namespace.to_owned(),
             interner: Interner::default(),
@@ -194,15 +216,21 @@ impl ClusterSnapshot {
 
     fn add_pod_or_workload(&mut self, kind: ObjectKind, json: &str) -> Result<(), ParseError> {
         let parsed = ParsedWorkload::read(kind, json)?;
-        if parsed.is_finished {
+        if parsed.is_finished && self.finished.is_none() {
             return Ok(());
         }
         let name = parsed.reference(&self.default_namespace, &mut self.interner);
+        let finished = self.finished.as_mut().filter(|_| parsed.is_finished);
         let Some(kind) = kind.workload() else {
             let pod = parsed.into_pod_record(&name, &mut self.interner)?;
-            self.pods.insert(name, pod);
+            finished.map_or(&mut self.pods, |finished| &mut finished.pods).insert(name, pod);
             return Ok(());
         };
+        if let Some(finished) = finished {
+            let owner = parsed.controller(&name, &mut self.interner);
+            finished.job_owners.extend(owner.map(|owner| (name, owner)));
+            return Ok(());
+        }
         // A Deployment keeps ten old ReplicaSets, which are scaled to zero and create no pods.
         if !(kind == WorkloadKind::ReplicaSet && parsed.controller_settings.replicas == 0) {
             let workload = parsed.into_workload_record(kind, &name, &mut self.interner)?;
@@ -213,8 +241,15 @@ impl ClusterSnapshot {
 
     fn add_node(&mut self, json: &str) -> Result<(), ParseError> {
         let (key, mut object) = parse_cluster_scoped::<NodeSpec, NodeStatus<'_>>(json)?;
-        let NodeStatus { allocatable, capacity } = std::mem::take(&mut object.status);
+        let NodeStatus { allocatable, capacity, conditions } = std::mem::take(&mut object.status);
+        let heartbeats = conditions
+            .iter()
+            .flatten()
+            .filter_map(|condition| condition.last_heartbeat_time.parse().ok());
+        self.last_heartbeat = heartbeats.chain(self.last_heartbeat).max();
+        let created_at = peek::<Text<'_>>(json.as_bytes(), "metadata.creationTimestamp");
         let info = NodeInfo {
+            created_at: created_at.ok().and_then(|time| time.parse().ok()),
             is_cordoned: object.spec.unschedulable,
             // The API server copies a node's capacity where it has no `allocatable`.
             allocatable: owned_resources(allocatable.or(capacity)),
@@ -228,6 +263,10 @@ impl ClusterSnapshot {
         let (key, object) = parse_cluster_scoped::<IgnoredAny, IgnoredAny>(json)?;
         let mut labels = object.metadata.labels;
         labels.insert(NAMESPACE_NAME_LABEL.into(), Text::from(key.name.clone()));
+        match NamespaceAnnotations::of(json) {
+            Some(annotations) => self.namespace_annotations.insert(key.name.clone(), annotations),
+            None => self.namespace_annotations.remove(&key.name),
+        };
         self.store.namespaces.insert(key, labels);
         Ok(())
     }
@@ -261,8 +300,4 @@ fn parse_cluster_scoped<'a, Spec: Deserialize<'a> + Default, Status: Deserialize
         Some(name) => Ok((ObjectName::global(name), object)),
         None => Err(ParseError("metadata: missing field `name`".into())),
     }
-}
-
-fn owned_resources(resources: Option<ResourceList<'_>>) -> ResourceList<'static> {
-    resources.into_iter().flatten().map(|(name, quantity)| (name.into_owned(), quantity)).collect()
 }

@@ -22,6 +22,10 @@ pub struct ControllerSettings {
     pub has_no_retry_left: bool,
     /// Whether its pods get a `nodeSelector` later, as from Kueue.
     pub awaits_selector: bool,
+    /// Whether it makes no pods until it is resumed.
+    pub is_suspended: bool,
+    /// The number in the name of a StatefulSet's first pod.
+    pub first_ordinal: u32,
 }
 
 impl Default for ControllerSettings {
@@ -33,6 +37,8 @@ impl Default for ControllerSettings {
             waits_for_deletion: false,
             has_no_retry_left: false,
             awaits_selector: false,
+            is_suspended: false,
+            first_ordinal: 0,
         }
     }
 }
@@ -47,6 +53,8 @@ pub(super) struct ControllerFields<'a> {
     pub succeeded: u32,
     /// How many of a Job's pods have failed so far.
     pub failed: u32,
+    pub is_suspended: bool,
+    pub first_ordinal: u32,
     pub awaits_selector: bool,
 }
 
@@ -120,6 +128,8 @@ impl ControllerFields<'_> {
                     < 100,
             waits_for_deletion: *self.strategy.r#type == *"OnDelete",
             awaits_selector: self.awaits_selector,
+            is_suspended: self.is_suspended,
+            first_ordinal: self.first_ordinal,
             has_no_retry_left: is_job
                 && match self.retry_limit {
                     RetryLimit::BackoffLimit(limit) => {

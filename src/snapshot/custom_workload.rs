@@ -46,10 +46,11 @@ impl ClusterSnapshot {
             templates.iter_mut().for_each(|template| template.changes = OperatorChanges::Anything);
         }
         let name = metadata.reference((group, kind), &self.default_namespace, &mut self.interner);
+        let is_suspended = is_suspended(json);
         let record = CustomRecord {
             templates: templates
                 .iter()
-                .filter_map(|template| self.manifest(&name, template).ok())
+                .filter_map(|template| self.manifest(&name, template, is_suspended).ok())
                 .collect(),
             owner: metadata.controller(&name, &mut self.interner),
         };
@@ -80,17 +81,24 @@ impl ClusterSnapshot {
         }
         let CustomObject { metadata, .. } = parse("", json)?;
         let name = metadata.reference((group, kind), &self.default_namespace, &mut self.interner);
-        templates.found.iter().map(|template| self.manifest(&name, template)).collect()
+        let is_suspended = is_suspended(json);
+        templates
+            .found
+            .iter()
+            .map(|template| self.manifest(&name, template, is_suspended))
+            .collect()
     }
 
     fn manifest(
         &mut self,
         name: &Reference,
         template: &PodTemplate<'_>,
+        is_suspended: bool,
     ) -> Result<Manifest, ParseError> {
         let PodTemplate { path, spec_path, labels, spec, replicas, changes, unknown_part } =
             template;
-        let metadata = StoredMetadata { labels: *labels, annotations: None };
+        let metadata =
+            StoredMetadata { labels: *labels, annotations: None, names_a_pod_group: false };
         Ok(Manifest {
             reference: name.clone(),
             kind: None,
@@ -100,9 +108,20 @@ impl ClusterSnapshot {
                 unknown_part: *unknown_part,
             }),
             interned: self.interner.intern_pod(&metadata, parse(spec_path, spec)?, spec_path)?,
-            controller_settings: ControllerSettings { replicas: *replicas, ..Default::default() },
+            controller_settings: ControllerSettings {
+                replicas: *replicas,
+                is_suspended,
+                ..Default::default()
+            },
         })
     }
+}
+
+fn is_suspended(json: &str) -> bool {
+    json.contains("\"suspend\"")
+        && ["spec.suspend", "spec.runPolicy.suspend"]
+            .iter()
+            .any(|path| peek(json.as_bytes(), path).unwrap_or(false))
 }
 
 fn is_finished(status: &RawValue) -> bool {

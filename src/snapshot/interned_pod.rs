@@ -6,20 +6,28 @@
 //! [`StoredPodSpec`], or the commands will not see it. `tests/snapshot` checks that.
 
 use std::collections::HashSet;
+use std::mem::take;
 use std::rc::Rc;
 
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use super::{ParseError, parse};
-use crate::api::{Labels, Pod, PodMetadata, SchedulingSpec, Text, nullable};
+use crate::api::{
+    Labels, Pod, PodMetadata, PodVolume, SchedulingSpec, Text, VolumeClaimSpec, nullable,
+};
 
 /// A pod's metadata and spec, each as shared JSON that is parsed on demand.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug)]
 pub struct InternedPod {
     metadata: Rc<str>,
     spec: Rc<str>,
     path: Rc<str>,
+    /// Those that have claims. They are kept apart, since claims' names differ between replicas.
+    pub volumes: Box<[PodVolume]>,
+    /// Whether an annotation or its spec puts it in a group of pods that are scheduled together.
+    pub names_a_pod_group: bool,
 }
 
 impl InternedPod {
@@ -79,12 +87,37 @@ impl Interner {
         mut spec: StoredPodSpec<'_>,
         path: &str,
     ) -> Result<InternedPod, ParseError> {
-        spec.volumes.retain(|volume| volume.persistent_volume_claim.is_some());
         Ok(InternedPod {
+            volumes: self.claimed_volumes(&mut spec),
+            names_a_pod_group: metadata.names_a_pod_group
+                || spec.workload_ref.or(spec.scheduling_group).is_some(),
             metadata: self.intern_json(&serde_json::to_string(metadata)?),
             spec: self.intern_json(&serde_json::to_string(&spec)?),
             path: self.intern(path),
         })
+    }
+
+    fn claimed_volumes(&mut self, spec: &mut StoredPodSpec<'_>) -> Box<[PodVolume]> {
+        let (mut volumes, templates) = (take(&mut spec.volumes), take(&mut spec.claim_templates));
+        // A StatefulSet's claim template replaces the volume of its name.
+        volumes.retain(|volume| {
+            !templates.iter().any(|template| *template.metadata.name == *volume.name)
+        });
+        let mut claimed = Vec::new();
+        for Volume { name, persistent_volume_claim, ephemeral } in volumes {
+            claimed.extend(
+                persistent_volume_claim
+                    .map(|claim| PodVolume::Claim(self.intern(&claim.claim_name))),
+            );
+            let template = ephemeral.and_then(|ephemeral| ephemeral.volume_claim_template);
+            claimed.extend(
+                template.map(|template| PodVolume::Ephemeral(self.intern(&name), template.spec)),
+            );
+        }
+        claimed.extend(templates.into_iter().map(|ClaimTemplate { metadata, spec }| {
+            PodVolume::ClaimTemplate(self.intern(&metadata.name), spec)
+        }));
+        claimed.into()
     }
 
     /// Drops line breaks and indentation first. That is safe, since no JSON string holds a line break.
@@ -118,6 +151,8 @@ macro_rules! stored_struct {
 pub(super) struct StoredMetadata<'a> {
     pub labels: RawField<'a>,
     pub annotations: Option<StoredAnnotations<'a>>,
+    #[serde(skip)]
+    pub names_a_pod_group: bool,
 }
 
 #[derive(Serialize)]
@@ -138,28 +173,50 @@ stored_struct!(StoredPodSpec, "struct Spec" {
     containers: Vec<StoredContainer<'a>>,
     #[serde(borrow, deserialize_with = "nullable", skip_serializing_if = "Vec::is_empty")]
     init_containers: Vec<StoredContainer<'a>>,
-    #[serde(deserialize_with = "nullable", skip_serializing_if = "Vec::is_empty")]
-    volumes: Vec<StoredVolume>,
+    #[serde(borrow, deserialize_with = "nullable", skip_serializing)]
+    volumes: Vec<Volume<'a>>,
+    #[serde(skip)]
+    pub claim_templates: Vec<ClaimTemplate>,
+    #[serde(skip_serializing)]
+    workload_ref: Option<IgnoredAny>,
+    #[serde(skip_serializing)]
+    scheduling_group: Option<IgnoredAny>,
 });
 stored_struct!(StoredAffinity, "struct Affinity" { node_affinity, pod_affinity, pod_anti_affinity; });
 stored_struct!(StoredContainer, "struct Container" { resources, ports, restart_policy; });
 
-impl StoredPodSpec<'_> {
-    /// Adds a volume that stands for those which a StatefulSet makes from its `volumeClaimTemplates`.
-    pub fn add_volume_claim(&mut self) {
-        self.volumes.push(StoredVolume { persistent_volume_claim: Some(Present {}) });
-    }
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
+struct Volume<'a> {
+    name: Text<'a>,
+    persistent_volume_claim: Option<ClaimSource<'a>>,
+    ephemeral: Option<EphemeralSource>,
 }
 
-/// Only whether a volume has a claim is kept, since claims' names differ between replicas.
-#[derive(Serialize, Deserialize)]
+#[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-#[serde(expecting = "struct Volume")]
-struct StoredVolume {
-    #[serde(alias = "ephemeral")]
-    persistent_volume_claim: Option<Present>,
+struct ClaimSource<'a> {
+    #[serde(borrow, default)]
+    claim_name: Text<'a>,
 }
 
-/// An object whose contents are dropped.
-#[derive(Serialize, Deserialize)]
-struct Present {}
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct EphemeralSource {
+    volume_claim_template: Option<ClaimTemplate>,
+}
+
+/// That of an ephemeral volume, or one of a StatefulSet's.
+#[derive(Deserialize)]
+pub(super) struct ClaimTemplate {
+    #[serde(default, deserialize_with = "nullable")]
+    metadata: ClaimTemplateMetadata,
+    #[serde(default, deserialize_with = "nullable")]
+    spec: Rc<VolumeClaimSpec>,
+}
+
+#[derive(Default, Deserialize)]
+struct ClaimTemplateMetadata {
+    #[serde(default, deserialize_with = "nullable")]
+    name: String,
+}

@@ -1,5 +1,7 @@
 //! Lists every object of a kind once, a page at a time.
 
+use std::fmt::Display;
+
 use anyhow::{Context, Result, anyhow};
 use kube::api::ListParams;
 use kube::core::{ApiResource, DynamicObject, ListMeta, Request};
@@ -19,6 +21,25 @@ const PAGE_TIMEOUT: Duration = Duration::from_secs(60);
 const NO_ANSWER: &str = "the API server did not answer within a minute";
 const UNFINISHED_PODS: &str = "status.phase!=Succeeded,status.phase!=Failed";
 
+/// A resource that could not be listed.
+#[derive(Debug)]
+pub struct Unlisted {
+    pub resource: String,
+    pub cause: String,
+    /// If it is a kind of workload, its pods stand in for it.
+    pub is_workload: bool,
+}
+
+impl Unlisted {
+    pub(super) fn workloads(resource: String, cause: &impl Display) -> Self {
+        Self { resource, cause: cause.to_string(), is_workload: true }
+    }
+
+    pub(super) fn other(resource: &str, cause: &impl Display) -> Self {
+        Self { is_workload: false, ..Self::workloads(resource.to_owned(), cause) }
+    }
+}
+
 #[derive(Deserialize)]
 #[serde(expecting = "struct Page")]
 struct ListPage<'a> {
@@ -37,13 +58,17 @@ pub async fn list(
     let Some(resource) = answer_to(discovery::resource_of(client, kind)).await? else {
         return Ok(());
     };
-    let field_selector = (kind == ObjectKind::Pod).then(|| UNFINISHED_PODS.to_owned());
+    let field_selector = (kind == ObjectKind::Pod && snapshot.finished.is_none())
+        .then(|| UNFINISHED_PODS.to_owned());
     let parameters = ListParams { field_selector, ..ListParams::default() };
     let add = |json: &str| Ok(snapshot.add(RawObject { kind, json })?);
     let listed = list_pages(client, &resource, parameters, add, progress).await;
     listed.or_else(|error| match error.downcast()? {
         // Few roles may read these, and few clusters have one that names a resource.
-        kube::Error::Api(status) if status.code == 403 && kind == ObjectKind::DeviceClass => Ok(()),
+        kube::Error::Api(status) if status.code == 403 && kind == ObjectKind::DeviceClass => {
+            snapshot.unlisted.push(Unlisted::other(kind.plural(), &status.message));
+            Ok(())
+        }
         error => Err(cause_of(error)),
     })
 }
@@ -73,7 +98,8 @@ pub(super) async fn list_pages(
     }
 }
 
-pub(super) async fn answer_to<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T> {
+/// The answer to one request, or a one-line cause.
+pub async fn answer_to<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T> {
     timeout(PAGE_TIMEOUT, request).await.context(NO_ANSWER)?.map_err(cause_of)
 }
 

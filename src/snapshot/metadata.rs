@@ -32,6 +32,12 @@ pub(super) struct RecordAnnotations<'a> {
     admitted_for: RawField<'a>,
     #[serde(rename = "kubernetes.io/config.mirror")]
     mirror: Option<IgnoredAny>,
+    #[serde(rename = "scheduling.k8s.io/group-name")]
+    volcano_group: Option<IgnoredAny>,
+    #[serde(rename = "pod-group-name")]
+    kai_group: Option<IgnoredAny>,
+    #[serde(rename = "yunikorn.apache.org/task-group-name")]
+    yunikorn_group: Option<IgnoredAny>,
 }
 
 #[derive(Default, Deserialize)]
@@ -48,6 +54,9 @@ impl<'a> RecordMetadata<'a> {
         let annotations = self.annotations.as_ref();
         StoredMetadata {
             labels: self.labels,
+            names_a_pod_group: annotations.is_some_and(|all| {
+                all.volcano_group.or(all.kai_group).or(all.yunikorn_group).is_some()
+            }),
             annotations: annotations
                 .map(|all| StoredAnnotations { admitted_for: all.admitted_for }),
         }

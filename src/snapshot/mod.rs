@@ -3,12 +3,14 @@
 
 mod cluster_snapshot;
 mod controller_settings;
-mod custom_listing;
 mod custom_workload;
 pub mod files;
 mod interned_pod;
 mod listing;
 mod metadata;
+mod namespace_annotations;
+mod optional_kinds;
+mod optional_listing;
 mod ownership;
 mod parse;
 mod parsed_workload;
@@ -19,11 +21,13 @@ use parse::{parse, parse_with};
 
 pub use cluster_snapshot::{ClusterSnapshot, Manifest};
 pub use controller_settings::ControllerSettings;
-pub use custom_listing::list_custom;
 pub use interned_pod::InternedPod;
-pub use listing::list;
+pub use listing::{Unlisted, answer_to, list};
+pub use namespace_annotations::NamespaceAnnotations;
+pub use optional_kinds::OptionalKind;
+pub use optional_listing::{list_custom, list_optional};
 pub use parse::ParseError;
-pub use records::{CustomRecord, Owner, PodRecord, Reference, WorkloadRecord};
+pub use records::{CustomRecord, Finished, Owner, PodRecord, Reference, WorkloadRecord};
 
 /// One object's JSON, yet to be parsed, with the kind that it or its list states.
 #[derive(Clone, Copy, Debug)]

@@ -6,13 +6,13 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use super::controller_settings::{ControllerFields, ControllerSettings, RetryLimit, Strategy};
-use super::interned_pod::{Interner, StoredMetadata, StoredPodSpec};
+use super::interned_pod::{ClaimTemplate, Interner, StoredMetadata, StoredPodSpec};
 use super::metadata::RecordMetadata;
 use super::{
     InternedPod, ObjectKind, Owner, ParseError, PodRecord, Reference, WorkloadRecord, parse,
     parse_with,
 };
-use crate::api::{Text, WorkloadKind, gets_a_selector_later, nullable, object};
+use crate::api::{Text, WorkloadKind, gets_a_selector_later, nullable, object, peek};
 
 /// A pod or a workload that still borrows from its JSON.
 pub(super) struct ParsedWorkload<'a> {
@@ -24,6 +24,7 @@ pub(super) struct ParsedWorkload<'a> {
     pub controller_settings: ControllerSettings,
     /// Whether it is a pod or a Job that has succeeded or failed.
     pub is_finished: bool,
+    scheduler_message: Option<Text<'a>>,
 }
 
 /// An object or a pod template, with a spec of type `S`.
@@ -56,6 +57,8 @@ struct RecordStatus<'a> {
 struct StatusCondition<'a> {
     r#type: Text<'a>,
     status: Text<'a>,
+    reason: Text<'a>,
+    message: Text<'a>,
 }
 
 /// The pod template and the fields beside it that are read, of every workload kind.
@@ -70,8 +73,15 @@ struct WorkloadSpec<'a> {
     pod_failure_policy: Option<IgnoredAny>,
     #[serde(default, alias = "updateStrategy", deserialize_with = "nullable")]
     strategy: Strategy<'a>,
-    volume_claim_templates: Option<Vec<IgnoredAny>>,
+    volume_claim_templates: Option<Vec<ClaimTemplate>>,
+    ordinals: Option<Ordinals>,
+    suspend: Option<bool>,
     template: PodTemplate<'a>,
+}
+
+#[derive(Deserialize)]
+struct Ordinals {
+    start: Option<u32>,
 }
 
 type PodTemplate<'a> = ObjectSections<'a, StoredPodSpec<'a>>;
@@ -81,7 +91,15 @@ type PodTemplate<'a> = ObjectSections<'a, StoredPodSpec<'a>>;
 #[serde(transparent, bound = "T: Deserialize<'de>")]
 struct MapOnly<T>(#[serde(deserialize_with = "object")] T);
 
-impl RecordStatus<'_> {
+impl<'a> RecordStatus<'a> {
+    fn scheduler_message(self) -> Option<Text<'a>> {
+        let mut conditions = self.conditions.into_iter().flatten();
+        let StatusCondition { reason, message, .. } = conditions.find(|condition| {
+            (&*condition.r#type, &*condition.status) == ("PodScheduled", "False")
+        })?;
+        [message, reason].into_iter().find(|text| !text.is_empty())
+    }
+
     /// A pod says so in its phase, and a Job in a condition.
     fn is_finished(&self) -> bool {
         let is_final = |condition: &StatusCondition<'_>| {
@@ -105,14 +123,13 @@ impl<'a> ParsedWorkload<'a> {
                 kind,
                 controller_settings: ControllerSettings::default(),
                 is_finished,
+                scheduler_message: status.scheduler_message(),
             });
         };
         let ObjectSections { metadata, spec: MapOnly(spec), status } =
             parse_workload(workload, json)?;
         let WorkloadSpec { replicas, completions, strategy, mut template, .. } = spec;
-        if spec.volume_claim_templates.is_some_and(|claims| !claims.is_empty()) {
-            template.spec.add_volume_claim();
-        }
+        template.spec.claim_templates = spec.volume_claim_templates.unwrap_or_default();
         let retry_limit = match spec.pod_failure_policy.or(spec.backoff_limit_per_index) {
             Some(_) => RetryLimit::Custom,
             None => RetryLimit::BackoffLimit(spec.backoff_limit),
@@ -125,6 +142,10 @@ impl<'a> ParsedWorkload<'a> {
             succeeded: status.succeeded.unwrap_or(0),
             failed: status.failed.unwrap_or(0),
             awaits_selector: gets_a_selector_later(workload, json),
+            first_ordinal: spec.ordinals.and_then(|ordinals| ordinals.start).unwrap_or(0),
+            is_suspended: spec.suspend == Some(true)
+                || workload == WorkloadKind::CronJob
+                    && peek(json.as_bytes(), "spec.suspend").unwrap_or(false),
         };
         let annotated_revision = metadata
             .annotations
@@ -139,11 +160,16 @@ impl<'a> ParsedWorkload<'a> {
             spec: template.spec,
             kind,
             is_finished: status.is_finished(),
+            scheduler_message: None,
         })
     }
 
     pub fn reference(&self, default_namespace: &str, interner: &mut Interner) -> Reference {
         self.metadata.reference(("", self.kind.name()), default_namespace, interner)
+    }
+
+    pub fn controller(&self, reference: &Reference, interner: &mut Interner) -> Option<Reference> {
+        self.metadata.controller(reference, interner)
     }
 
     /// The record of a pod. What ties it to its node is taken out of the spec, so replicas share one.
@@ -155,7 +181,7 @@ impl<'a> ParsedWorkload<'a> {
         let node = Some(std::mem::take(&mut self.spec.node_name)).filter(|name| !name.is_empty());
         // Anyone can name a Node as a pod's owner, and nothing then creates that pod again.
         let is_node = |owner: &Reference| owner.group.is_none() && *owner.kind == *"Node";
-        let owner = match self.metadata.controller(reference, interner) {
+        let owner = match self.controller(reference, interner) {
             Some(controller) if !is_node(&controller) => Owner::Controller(controller),
             _ if self.metadata.is_mirror() => Owner::Kubelet,
             _ => Owner::Nobody,
@@ -167,6 +193,11 @@ impl<'a> ParsedWorkload<'a> {
             affinity.node_affinity = None;
         }
         Ok(PodRecord {
+            scheduler_message: self
+                .scheduler_message
+                .take()
+                .filter(|_| node.is_none())
+                .map(|message| interner.intern(&message)),
             node: node.map(|name| interner.intern(&name)),
             owner,
             is_terminating: self.metadata.deletion_timestamp.is_some(),
@@ -181,7 +212,7 @@ impl<'a> ParsedWorkload<'a> {
         interner: &mut Interner,
     ) -> Result<WorkloadRecord, ParseError> {
         let (controller_settings, owner) =
-            (self.controller_settings.clone(), self.metadata.controller(reference, interner));
+            (self.controller_settings.clone(), self.controller(reference, interner));
         Ok(WorkloadRecord {
             kind,
             controller_settings,

@@ -1,5 +1,6 @@
 //! Pods and workloads, as a snapshot keeps them.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::rc::Rc;
 
@@ -67,6 +68,16 @@ pub struct PodRecord {
     pub node: Option<Rc<str>>,
     pub owner: Owner,
     pub is_terminating: bool,
+    /// Why it has no node, from its `PodScheduled` condition.
+    pub scheduler_message: Option<Rc<str>>,
+}
+
+/// What has succeeded or failed. It shows what runs in a cluster only now and then.
+#[derive(Debug, Default)]
+pub struct Finished {
+    pub pods: BTreeMap<Reference, PodRecord>,
+    /// The controller of each Job that has one.
+    pub job_owners: BTreeMap<Reference, Reference>,
 }
 
 /// A workload that exists in the cluster.

@@ -10,8 +10,7 @@ use super::cel::{Approximation, Cel};
 use super::field::CelField;
 use super::name_set::NameSet;
 use crate::admission::ExtendedResourceNames;
-use crate::admission::context::DEVICE_CLASS_RESOURCE;
-use crate::api::{Operator, Requirement};
+use crate::api::{DEVICE_CLASS_RESOURCE, Operator, Requirement};
 use crate::policy::{Condition, NamePatterns, Rule};
 
 /// The further requirements of a `podSelector` are not tested.

@@ -190,7 +190,10 @@ pub fn daemon_set_lacks_tolerations(
         pool.name
     );
     let fix = format!("Add to its tolerations: {}", added_tolerations(context, mended)?);
-    Some(finding(Severity::Warn, Some(ProtectedNodes::Pool(pool)), (problem, fix)))
+    Some(Finding {
+        reason: Reason::NoPods,
+        ..finding(Severity::Warn, Some(ProtectedNodes::Pool(pool)), (problem, fix))
+    })
 }
 
 /// For a DaemonSet of a pool whose node has the controller's substitute for a `NoExecute` taint.

@@ -55,7 +55,7 @@ pub fn log(report: &CheckReport) -> Value {
                 Reason::Trespass => TRESPASS,
                 Reason::Confinement => CONFINEMENT,
                 Reason::MissingFact => MISSING_FACT,
-                Reason::DaemonSetRemedy | Reason::Other => OTHER,
+                Reason::DaemonSetRemedy | Reason::NoPods | Reason::Other => OTHER,
             };
             result(rule, *severity, location, &format!("{}: {finding}", found.reference))
         })

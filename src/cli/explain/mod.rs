@@ -11,21 +11,24 @@ use itertools::Itertools;
 use serde::Serialize;
 
 use super::ExitStatus;
-use super::input::{ClusterArguments, Exclusions, PolicyArguments, read_manifests};
+use super::input::{ClusterArguments, Exclusions, PolicyArguments, Wanted, read_manifests};
 use super::output::{OutputArguments, OutputBuffer};
 use crate::api::{CustomKinds, ObjectKind, WorkloadKind};
 use crate::reports::explain::{ExplainTarget, Explanation, explain};
-use crate::reports::formatting::short_list;
+use crate::reports::formatting::{short_list, unlisted_notes};
 use crate::snapshot::files::ManifestEntry;
-use crate::snapshot::{ClusterSnapshot, Manifest, Reference};
+use crate::snapshot::{ClusterSnapshot, Manifest, OptionalKind, Reference};
 use target::Target;
 use text::{describe, describe_parts};
 
 #[derive(clap::Args)]
 pub struct ExplainArguments {
     /// A pod or a workload in the cluster, such as deploy/web or raycluster/train. With -f, which one of the file's
-    #[arg(value_name = "TYPE/NAME", required_unless_present = "filename")]
+    #[arg(value_name = "TYPE[/NAME]", required_unless_present = "filename")]
     target: Option<String>,
+
+    /// Its name, after a TYPE alone
+    name: Option<String>,
 
     /// A manifest that has yet to be applied, or - for standard input
     #[arg(short, long, value_name = "FILE")]
@@ -50,23 +53,26 @@ struct CustomExplanation<'a> {
 }
 
 pub fn run(arguments: &ExplainArguments) -> Result<(OutputBuffer, ExitStatus)> {
-    let policy = arguments
-        .policy
-        .policy
-        .as_ref()
-        .map(|_| arguments.policy.load())
-        .transpose()?
-        .map(Arc::new);
+    let (chosen, source) = arguments.policy.choose(&arguments.cluster)?;
+    let (policy, origin) = chosen.in_force();
+    let policy = policy.map(Arc::new);
     let custom_kinds =
         policy.as_ref().map_or_else(CustomKinds::built_in, |policy| policy.workloads.clone());
-    let target =
-        arguments.target.as_deref().map(|text| Target::parse(text, &custom_kinds)).transpose()?;
+    let target = arguments
+        .target
+        .as_deref()
+        .map(|text| Target::parse(text, arguments.name.as_deref(), &custom_kinds))
+        .transpose()?;
     let live = target.as_ref().filter(|_| arguments.filename.is_none());
     let is_live_custom = live.is_some_and(Target::is_custom);
     let listed_custom_kinds =
         if is_live_custom { custom_kinds.clone() } else { CustomKinds::default() };
-    let mut snapshot =
-        arguments.cluster.read(&kinds_to_read(live, policy.is_some()), &listed_custom_kinds)?;
+    let mut snapshot = source.read(Wanted {
+        kinds: kinds_to_read(live, policy.is_some()),
+        optional_kinds: OptionalKind::ALL,
+        custom_kinds: listed_custom_kinds,
+        finished_pods: false,
+    })?;
     snapshot.custom_kinds = custom_kinds;
     let manifests = match &arguments.filename {
         Some(path) => read_workload(path, target.as_ref(), &mut snapshot)?,
@@ -82,20 +88,28 @@ pub fn run(arguments: &ExplainArguments) -> Result<(OutputBuffer, ExitStatus)> {
         Some(_) if is_live_custom => ExplainTarget::of_live_custom(&snapshot, &reference)?,
         Some(_) => vec![ExplainTarget::of_live(&snapshot, &reference)?],
     };
-    let parts: Vec<_> =
+    let mut parts: Vec<_> =
         targets.iter().map(|target| explain(&snapshot, policy.as_deref(), target)).try_collect()?;
+    if let Some(last) = parts.last_mut() {
+        last.unmodelled.extend(unlisted_notes(&snapshot));
+    }
     let out = match &parts[..] {
-        [report] if reference.group.is_none() => arguments.output.render(report, describe)?,
-        parts => arguments
-            .output
-            .render(&CustomExplanation { reference: &reference, parts }, describe_parts)?,
+        [report] if reference.group.is_none() => {
+            arguments.output.render(report, &origin, describe)?
+        }
+        parts => arguments.output.render(
+            &CustomExplanation { reference: &reference, parts },
+            &origin,
+            describe_parts,
+        )?,
     };
     Ok((out, ExitStatus::with_findings(!parts.iter().all(Explanation::is_schedulable))))
 }
 
 /// `live` is `None` for a manifest.
 fn kinds_to_read(live: Option<&Target>, has_policy: bool) -> Vec<ObjectKind> {
-    let mut kinds = vec![ObjectKind::Node, ObjectKind::Namespace, ObjectKind::Pod];
+    let mut kinds =
+        vec![ObjectKind::Node, ObjectKind::Namespace, ObjectKind::Pod, ObjectKind::DeviceClass];
     if has_policy {
         kinds.extend([ObjectKind::Claim, ObjectKind::ClaimTemplate]);
     }
@@ -128,7 +142,7 @@ fn read_workload(
             {
                 snapshot.propose_custom(object)
             }
-            ManifestEntry::Other(_) => return,
+            ManifestEntry::Other(object) => snapshot.propose_optional(object).map(|()| Vec::new()),
             ManifestEntry::Broken(cause) => return problems.push(format!("{location}: {cause}")),
         };
         match manifests {

@@ -1,6 +1,6 @@
-//! `TYPE/NAME` on the command line.
+//! `TYPE/NAME` or `TYPE NAME` on the command line.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use itertools::Itertools;
 
 use crate::api::{CustomKind, CustomKinds, ObjectKind, WorkloadKind, is_custom_group};
@@ -20,8 +20,13 @@ pub struct Target(Reference);
 impl Target {
     /// Reads it as kubectl does: `deploy/web`, `jobs.batch.volcano.sh/train`. A name with no type is a
     /// pod's, and a type with no group is the built-in one if there is one.
-    pub fn parse(text: &str, custom_kinds: &CustomKinds) -> Result<Self> {
-        let (kind, name) = text.split_once('/').unwrap_or(("pod", text));
+    pub fn parse(first: &str, second: Option<&str>, custom_kinds: &CustomKinds) -> Result<Self> {
+        let (kind, name) = match (first.split_once('/'), second) {
+            (Some(pair), None) => pair,
+            (None, Some(name)) if !name.contains('/') => (first, name),
+            (None, None) => ("pod", first),
+            _ => bail!("name one pod or workload, as TYPE/NAME or TYPE NAME"),
+        };
         let kind = kind.to_lowercase();
         let kind =
             SHORT_NAMES.iter().find(|(short, _)| *short == kind).map_or(&*kind, |(_, full)| full);

@@ -1,12 +1,13 @@
 //! An explanation, for a person.
 
+use anstyle::Style;
 use itertools::Itertools;
 
 use super::CustomExplanation;
 use crate::cli::output::{
     AdmissionWriter, BAD, BOLD, CAUTION, DIM, GOOD, OutputBuffer, PLAIN, write_rejected_nodes,
 };
-use crate::reports::explain::{Explanation, NodeFit, ReplicaFit};
+use crate::reports::explain::{Explanation, NodeFit, ReplicaFit, SchedulerMessage};
 use crate::reports::formatting::{count, short_list};
 
 pub fn describe_parts(
@@ -40,21 +41,33 @@ pub fn describe(out: &mut OutputBuffer, report: &Explanation) {
         return;
     }
     out.blank_line();
+    if report.suspended {
+        out.line(CAUTION, "It is suspended, so it makes no pods until its owner, or a queue such as Kueue, resumes it. Then:").blank_line();
+    }
+    if let Some(SchedulerMessage { pod, message }) = &report.scheduler_message {
+        out.text(BAD, format_args!("The scheduler says of pod {pod}: ")).line(PLAIN, message);
+        out.line(DIM, "That differs from what follows, which is from the objects as they are now.")
+            .blank_line();
+    }
+    if let Some(denial) = &report.later_denial {
+        out.line(BAD, denial).blank_line();
+    }
     match &report.replicas {
-        None => describe_fit(out, &report.first),
+        None => describe_fit(out, &report.first, report.is_partial),
         Some(replicas) => describe_replicas(out, report, replicas),
     }
-    if !report.is_schedulable() {
+    if !report.fits() {
+        out.blank_line();
+        for sentence in report.new_nodes.sentences() {
+            out.line(if report.new_nodes.can_be_supplied() { GOOD } else { CAUTION }, sentence);
+        }
         out.blank_line();
         for (index, change) in report.changes.iter().enumerate() {
             out.text(GOOD, if index == 0 { "Smallest change: " } else { "Or: " })
                 .line(PLAIN, change);
         }
-        if report.changes.is_empty() {
-            out.line(
-                PLAIN,
-                "No small change to the pod would place it. It needs a node that suits it.",
-            );
+        if report.changes.is_empty() && !report.new_nodes.can_be_supplied() {
+            out.line(PLAIN, "No small change to the pod would place it.");
         }
     }
     for (heading, notes) in [("Note: ", &report.hints), ("Not modelled: ", &report.unmodelled)] {
@@ -66,10 +79,20 @@ pub fn describe(out: &mut OutputBuffer, report: &Explanation) {
 
 fn describe_replicas(
     out: &mut OutputBuffer,
-    Explanation { first, is_partial, .. }: &Explanation,
+    Explanation { first, is_partial, is_daemon_set, .. }: &Explanation,
     ReplicaFit { wanted, fit, running, placed, stuck }: &ReplicaFit,
 ) {
-    let (style, bound) = if *is_partial { (CAUTION, ", by what is modelled") } else { (GOOD, "") };
+    if let Some(NodeFit { rejected, .. }) = stuck.as_ref().filter(|_| *is_daemon_set) {
+        match wanted {
+            0 => out.line(BAD, "It gets no pods: its template fits no node."),
+            _ => out.line(
+                BAD,
+                format_args!("Its pod is stuck on {} of {}:", wanted - fit, count(*wanted, "node")),
+            ),
+        };
+        return write_rejected_nodes(out, "  ", rejected);
+    }
+    let (style, bound) = certainty(*is_partial);
     out.text(
         if stuck.is_some() { BAD } else { style },
         format_args!("{fit} of {} fit{bound}", count(*wanted, "replica")),
@@ -89,17 +112,26 @@ fn describe_replicas(
             _ => "The first replica:",
         },
     );
-    describe_fit(out, stuck.as_ref().unwrap_or(first));
+    describe_fit(out, stuck.as_ref().unwrap_or(first), false);
 }
 
-fn describe_fit(out: &mut OutputBuffer, NodeFit { feasible, scores, summary, rejected }: &NodeFit) {
+fn certainty(is_partial: bool) -> (Style, &'static str) {
+    if is_partial { (CAUTION, ", by what is modelled") } else { (GOOD, "") }
+}
+
+fn describe_fit(
+    out: &mut OutputBuffer,
+    NodeFit { feasible, scores, summary, rejected }: &NodeFit,
+    is_partial: bool,
+) {
     if feasible.is_empty() {
         out.line(BAD, summary.as_deref().unwrap_or("No node fits."));
     } else {
         let best = feasible.first().and_then(|first| scores.get(first));
         let (preferred, others) =
             feasible.split_at(feasible.iter().take_while(|name| scores.get(*name) == best).count());
-        out.text(GOOD, format_args!("Fits {}: ", count(feasible.len(), "node")))
+        let (style, bound) = certainty(is_partial);
+        out.text(style, format_args!("Fits {}{bound}: ", count(feasible.len(), "node")))
             .text(PLAIN, short_list(preferred));
         out.line(
             PLAIN,

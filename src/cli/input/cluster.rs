@@ -5,12 +5,14 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use kube::Config;
+use kube::Client;
+use tokio::runtime::Runtime;
 
+use super::installed::{self, Installation};
 use super::kubeconfig::default_config;
 use super::{client_for, destination, dns_label, read_kubeconfig, read_snapshots};
 use crate::api::{CustomKinds, ObjectKind};
-use crate::snapshot::{ClusterSnapshot, list, list_custom};
+use crate::snapshot::{ClusterSnapshot, Finished, OptionalKind, list, list_custom, list_optional};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -34,27 +36,63 @@ pub struct ClusterArguments {
     snapshot: Vec<PathBuf>,
 }
 
+/// What a command reads. Nodes are always among it.
+#[derive(Default)]
+pub struct Wanted {
+    pub kinds: Vec<ObjectKind>,
+    pub optional_kinds: &'static [OptionalKind],
+    pub custom_kinds: CustomKinds,
+    pub finished_pods: bool,
+}
+
+/// A cluster or a snapshot that is ready to be read. What to read may depend on the installed policy.
+pub struct ClusterSource<'a> {
+    files: &'a [PathBuf],
+    live: Option<LiveCluster>,
+    snapshot: ClusterSnapshot,
+    progress: ProgressBar,
+}
+
+struct LiveCluster {
+    client: Client,
+    destination: String,
+    runtime: Runtime,
+}
+
 impl ClusterArguments {
-    /// Reads every object of these kinds, showing progress on a terminal. There must be a node.
-    pub fn read(&self, kinds: &[ObjectKind], custom: &CustomKinds) -> Result<ClusterSnapshot> {
+    /// Lists a live cluster's nodes at once, so that a cluster which is out of reach fails here.
+    pub fn open(&self) -> Result<ClusterSource<'_>> {
         let style =
             ProgressStyle::with_template("{spinner} Reading {msg}: {human_pos} objects so far")?;
         let progress =
             ProgressBar::no_length().with_style(style).with_finish(ProgressFinish::AndClear);
-        if self.snapshot.is_empty() {
-            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-            return runtime.block_on(self.list(kinds, custom, &progress));
+        let in_namespace =
+            |default| ClusterSnapshot::new(self.namespace.as_deref().unwrap_or(default));
+        if !self.snapshot.is_empty() {
+            return Ok(ClusterSource {
+                files: &self.snapshot,
+                live: None,
+                snapshot: in_namespace("default"),
+                progress,
+            });
         }
-        let mut snapshot = ClusterSnapshot::new(self.namespace.as_deref().unwrap_or("default"));
-        snapshot.custom_kinds = custom.clone();
-        progress.set_message("the snapshot");
-        read_snapshots(&self.snapshot, kinds, &mut snapshot, &progress)?;
-        let plurals = itertools::join(kinds.iter().map(|kind| kind.plural()), ",");
-        ensure!(
-            !snapshot.hosts.is_empty(),
-            "the snapshot holds no nodes. Take it with: kubectl get {plurals} --all-namespaces -o json"
+        let mut config = match &self.kubeconfig {
+            Some(path) => read_kubeconfig(path, self.context.as_deref())?,
+            None => default_config(self.context.as_deref())?,
+        };
+        config.connect_timeout = Some(CONNECT_TIMEOUT);
+        let mut snapshot =
+            ClusterSnapshot::new(self.namespace.as_ref().unwrap_or(&config.default_namespace));
+        let (destination, runtime) = (
+            destination(&config),
+            tokio::runtime::Builder::new_current_thread().enable_all().build()?,
         );
-        Ok(snapshot)
+        let client = runtime
+            .block_on(async { client_for(config) })
+            .with_context(|| format!("cannot connect to {destination}"))?;
+        let live = LiveCluster { client, destination, runtime };
+        live.list(ObjectKind::Node, &mut snapshot, &progress)?;
+        Ok(ClusterSource { files: &[], live: Some(live), snapshot, progress })
     }
 
     /// The one namespace to report on, if one was named. A typo must not pass for an all-clear.
@@ -66,36 +104,54 @@ impl ClusterArguments {
         );
         Ok(Some(only_namespace))
     }
+}
 
-    async fn list(
-        &self,
-        kinds: &[ObjectKind],
-        custom: &CustomKinds,
-        progress: &ProgressBar,
-    ) -> Result<ClusterSnapshot> {
-        let mut config = self.config()?;
-        config.connect_timeout = Some(CONNECT_TIMEOUT);
-        let mut snapshot =
-            ClusterSnapshot::new(self.namespace.as_ref().unwrap_or(&config.default_namespace));
-        let destination = destination(&config);
-        let client =
-            client_for(config).with_context(|| format!("cannot connect to {destination}"))?;
-        for &kind in kinds {
-            progress.set_message(kind.plural());
-            let listed =
-                list(&client, kind, &mut snapshot, |count| progress.inc(count as u64)).await;
-            listed.with_context(|| format!("cannot list {} in {destination}", kind.plural()))?;
-        }
-        snapshot.custom_kinds = custom.clone();
-        progress.set_message("custom workloads");
-        list_custom(&client, &mut snapshot, |count| progress.inc(count as u64)).await;
-        Ok(snapshot)
+impl ClusterSource<'_> {
+    /// Looks for poolguard, in `namespace` if one is given. `None` for a snapshot.
+    pub(super) fn installation(&self, namespace: Option<&str>) -> Option<Installation> {
+        let LiveCluster { client, runtime, .. } = self.live.as_ref()?;
+        Some(runtime.block_on(installed::find(client, namespace)))
     }
 
-    fn config(&self) -> Result<Config> {
-        match &self.kubeconfig {
-            Some(path) => read_kubeconfig(path, self.context.as_deref()),
-            None => default_config(self.context.as_deref()),
+    /// Reads the objects, showing progress on a terminal.
+    pub fn read(self, wanted: Wanted) -> Result<ClusterSnapshot> {
+        let Self { files, live, mut snapshot, progress } = self;
+        snapshot.custom_kinds = wanted.custom_kinds;
+        snapshot.finished = wanted.finished_pods.then(Finished::default);
+        let Some(live) = live else {
+            progress.set_message("the snapshot");
+            read_snapshots(files, &wanted.kinds, &mut snapshot, &progress)?;
+            let plurals = itertools::join(wanted.kinds.iter().map(|kind| kind.plural()), ",");
+            ensure!(
+                !snapshot.hosts.is_empty(),
+                "the snapshot holds no nodes. Take it with: kubectl get {plurals} --all-namespaces -o json"
+            );
+            return Ok(snapshot);
+        };
+        for kind in wanted.kinds.into_iter().filter(|kind| *kind != ObjectKind::Node) {
+            live.list(kind, &mut snapshot, &progress)?;
         }
+        progress.set_message("volumes, NodePools and custom workloads");
+        let count = |count| progress.inc(count as u64);
+        for &kind in wanted.optional_kinds {
+            live.runtime.block_on(list_optional(&live.client, kind, &mut snapshot, count));
+        }
+        live.runtime.block_on(list_custom(&live.client, &mut snapshot, count));
+        Ok(snapshot)
+    }
+}
+
+impl LiveCluster {
+    fn list(
+        &self,
+        kind: ObjectKind,
+        snapshot: &mut ClusterSnapshot,
+        progress: &ProgressBar,
+    ) -> Result<()> {
+        progress.set_message(kind.plural());
+        let listed = self
+            .runtime
+            .block_on(list(&self.client, kind, snapshot, |count| progress.inc(count as u64)));
+        listed.with_context(|| format!("cannot list {} in {}", kind.plural(), self.destination))
     }
 }

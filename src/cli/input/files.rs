@@ -127,8 +127,7 @@ pub fn read_snapshots(
                 snapshot.add(object).err().map(|error| error.to_string())
             }
             ManifestEntry::Other(object) if wanted.contains(&ObjectKind::Pod) => {
-                snapshot.add_custom(object);
-                None
+                snapshot.add_other(object).err().map(|error| error.to_string())
             }
             ManifestEntry::Object(_) | ManifestEntry::Other(_) => None,
             ManifestEntry::Broken(cause) => Some(cause),

@@ -4,6 +4,9 @@ mod admission;
 mod buffer;
 mod rejected_nodes;
 
+use serde::Serialize;
+
+use super::input::PolicyOrigin;
 pub use admission::AdmissionWriter;
 pub use buffer::{BAD, BOLD, CAUTION, DIM, GOOD, OutputBuffer, PLAIN, printable};
 pub use rejected_nodes::write_rejected_nodes;
@@ -22,18 +25,31 @@ pub struct OutputArguments {
     pub format: ReportFormat,
 }
 
+#[derive(Serialize)]
+struct WithPolicy<'a, R> {
+    #[serde(flatten)]
+    report: &'a R,
+    policy: &'a PolicyOrigin,
+}
+
 impl OutputArguments {
-    /// The report as JSON, or as `describe` writes it.
-    pub fn render<R: serde::Serialize>(
+    /// The report as JSON, or as `describe` writes it, with the policy that it is by.
+    pub fn render<R: Serialize>(
         &self,
         report: &R,
+        policy: &PolicyOrigin,
         describe: impl FnOnce(&mut OutputBuffer, &R),
     ) -> anyhow::Result<OutputBuffer> {
         if self.format == ReportFormat::Json {
-            return OutputBuffer::json(report);
+            return OutputBuffer::json(&WithPolicy { report, policy });
         }
         let mut out = OutputBuffer::default();
         describe(&mut out, report);
+        match policy {
+            PolicyOrigin::File { .. } | PolicyOrigin::NotGiven => &mut out,
+            PolicyOrigin::Unreadable { .. } => out.blank_line().line(CAUTION, policy),
+            _ => out.blank_line().line(DIM, policy),
+        };
         Ok(out)
     }
 }

@@ -1,6 +1,7 @@
 //! Checks a cluster's pods, workloads and nodes against a policy.
 
 mod nodes;
+mod restarts;
 mod table;
 mod unused;
 mod workloads;
@@ -8,15 +9,17 @@ mod workloads;
 use std::collections::BTreeMap;
 use std::fmt;
 
+use itertools::Itertools;
 use serde::Serialize;
 
 pub use table::{AcceleratorUsage, PoolRow};
 
-use super::formatting::unlisted_note;
+use super::formatting::unlisted_notes;
 use super::workload_pods;
 use crate::admission::{ClusterView, Context};
 use crate::policy::Policy;
 use crate::snapshot::{ClusterSnapshot, Reference};
+use restarts::Restarts;
 use unused::UnusedRules;
 
 /// What was found, worst first, with each workload's findings together.
@@ -52,6 +55,8 @@ pub enum FindingKind {
     Denied,
     /// The verdict on its next pod depends on an object that the snapshot lacks, or on its operator.
     Undecided,
+    /// A DaemonSet does not tolerate the taints of the pool that it selects.
+    NoPods,
     /// Its next pod would be steered away from the nodes that its pods run on.
     Moved,
     MissingTaint,
@@ -120,19 +125,27 @@ pub fn audit(
             by_top.entry(snapshot.top_owner_of(name)).or_default().push((name, workload));
         }
     }
+    let restarts = Restarts::new(snapshot);
     for (top, members) in by_top {
         let context = Context { policy, cluster: &cluster, namespace: &top.namespace };
-        let found = workloads::findings(context, snapshot, top, members, &mut unused);
+        let found = workloads::findings(context, snapshot, &restarts, top, members, &mut unused);
         by_workload.extend(Some(found).filter(|found| !found.is_empty()));
     }
     by_workload.sort_by_key(|found| found.first().map(|worst| worst.kind));
     let mut other_findings = nodes::findings(policy, snapshot);
     if only_namespace.is_none() {
+        let finished = snapshot.finished.iter().flat_map(|finished| &finished.pods);
+        for (name, record) in
+            finished.unique_by(|(name, record)| (&name.namespace, record.interned.spec_identity()))
+        {
+            let context = Context { policy, cluster: &cluster, namespace: &name.namespace };
+            record.interned.pod().iter().for_each(|pod| unused.remove_matching(context, pod));
+        }
         other_findings.extend(unused.findings(policy, snapshot, install_namespace));
     }
     other_findings.sort_by_key(|finding| finding.kind);
     AuditReport {
-        notes: unlisted_note(snapshot).into_iter().collect(),
+        notes: unlisted_notes(snapshot),
         pools: table::rows(policy, snapshot),
         findings: by_workload.into_iter().flatten().chain(other_findings).collect(),
     }

@@ -26,7 +26,11 @@ pub fn findings(policy: &Policy, snapshot: &ClusterSnapshot) -> Vec<AuditFinding
         found.extend(missing_taint(pool, node_index));
         found.extend(substitute_taint(pool, node_index));
         found.extend(missing_label(policy, pool, labels, node_index));
-        if node_index.members(pool).next().is_none() {
+        let wanted = labels.requirements().iter().collect_vec();
+        let has_scaled_to_zero = || {
+            snapshot.node_pools.values().any(|node_pool| node_pool.first_unmet(&wanted).is_none())
+        };
+        if node_index.members(pool).next().is_none() && !has_scaled_to_zero() {
             found.push(empty_pool(pool, labels));
         }
     }

@@ -4,9 +4,9 @@ use anyhow::{Context, Result, ensure};
 use indexmap::IndexMap;
 
 use super::ExplainTarget;
-use super::target::pods_of;
+use super::target::{most_telling, pods_of};
 use crate::api::UnknownPart;
-use crate::reports::formatting::unlisted_note;
+use crate::reports::formatting::unlisted_notes;
 use crate::snapshot::{ClusterSnapshot, Manifest, Reference};
 
 impl<'a> ExplainTarget<'a> {
@@ -29,20 +29,25 @@ impl<'a> ExplainTarget<'a> {
     /// A custom workload in the cluster. A real pod shows what the operator has added, so the targets
     /// are its Pending pods, one for each spec. With none, they are its templates.
     pub fn of_live_custom(snapshot: &'a ClusterSnapshot, name: &Reference) -> Result<Vec<Self>> {
-        let mut by_spec = IndexMap::<_, (_, usize)>::new();
+        let mut by_spec = IndexMap::<_, Vec<_>>::new();
         for pod in pods_of(snapshot, name)
             .filter(|pod| pod.record.node.is_none() && !pod.record.is_terminating)
         {
-            by_spec.entry(pod.record.interned.spec_identity()).or_insert((pod, 0)).1 += 1;
+            by_spec.entry(pod.record.interned.spec_identity()).or_default().push(pod);
         }
         if !by_spec.is_empty() {
-            let target = |(pod, count)| Ok(Self { wanted: Some(count), ..Self::of_pod(pod)? });
-            return by_spec.into_values().map(target).collect();
+            let targets = by_spec.into_values().filter_map(|pods| {
+                let target = Self::of_pod(most_telling(&pods)?);
+                Some(target.map(|target| Self { wanted: Some(pods.len()), ..target }))
+            });
+            return targets.collect();
         }
         let record =
-            snapshot.custom_workloads.get(name).with_context(|| match unlisted_note(snapshot) {
-                Some(note) => format!("found no {name}. {note}"),
-                None => format!("there is no {name}"),
+            snapshot.custom_workloads.get(name).with_context(|| {
+                match unlisted_notes(snapshot).first() {
+                    Some(note) => format!("found no {name}. {note}"),
+                    None => format!("there is no {name}"),
+                }
             })?;
         ensure!(
             !record.templates.is_empty(),

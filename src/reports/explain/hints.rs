@@ -5,16 +5,16 @@ use std::collections::BTreeSet;
 
 use itertools::Itertools;
 
-use crate::api::{Node, RequiredNodeAffinity, Taint, Text};
+use crate::api::{Node, PodSpec, RequiredNodeAffinity, Taint, Text};
 use crate::reports::formatting::{count, short_list};
-use crate::scheduler::{Cluster, FilterResult, PendingPod};
+use crate::scheduler::{Cluster, FilterResult};
 
 pub fn for_pod(
     cluster: &Cluster<'_>,
-    pending_pod: &PendingPod<'_>,
+    spec: &PodSpec<'_>,
     filtered: &FilterResult<'_>,
+    is_daemon_set: bool,
 ) -> Vec<String> {
-    let spec = &pending_pod.spec;
     if !spec.node_name.is_empty() {
         let known =
             if cluster.id_of(&spec.node_name).is_some() { "" } else { " There is no such node." };
@@ -28,15 +28,16 @@ pub fn for_pod(
         .iter()
         .filter_map(|(id, _)| Some(&*cluster.node_info(*id)?.node))
         .collect_vec();
-    toleration_without_affinity(cluster, pending_pod, &feasible)
+    toleration_without_affinity(cluster, spec, &feasible)
+        .filter(|_| !is_daemon_set)
         .into_iter()
-        .chain(affinity_without_toleration(cluster, pending_pod))
+        .chain(affinity_without_toleration(cluster, spec))
         .collect()
 }
 
 fn toleration_without_affinity(
     cluster: &Cluster<'_>,
-    PendingPod { spec, .. }: &PendingPod<'_>,
+    spec: &PodSpec<'_>,
     feasible: &[&Node],
 ) -> Option<String> {
     let is_tolerated_by_key = |taint: &&Taint| {
@@ -65,10 +66,7 @@ fn toleration_without_affinity(
 
 /// Only if every node that the pod asks for has an untolerated taint. A selector as broad as
 /// `kubernetes.io/os` matches some tainted nodes by chance.
-fn affinity_without_toleration(
-    cluster: &Cluster<'_>,
-    PendingPod { spec, .. }: &PendingPod<'_>,
-) -> Option<String> {
+fn affinity_without_toleration(cluster: &Cluster<'_>, spec: &PodSpec<'_>) -> Option<String> {
     let (required, preferred) = (RequiredNodeAffinity::of(spec), spec.preferred_terms());
     let is_selective = !spec.node_selector.is_empty() || !spec.required_terms().is_empty();
     let is_wanted = |node: &&Node| {

@@ -2,7 +2,10 @@
 
 mod custom_workload;
 mod hints;
+mod near_miss;
+mod new_nodes;
 mod pod_change;
+mod scheduler_message;
 mod simulation;
 mod smallest_change;
 mod target;
@@ -12,14 +15,18 @@ use std::collections::{BTreeMap, HashSet};
 use anyhow::Result;
 use serde::Serialize;
 
+pub use new_nodes::NewNodes;
+pub use scheduler_message::SchedulerMessage;
 pub use target::ExplainTarget;
 
 use super::check::{AdmissionResult, Decision};
-use super::rejected_nodes::{self, RejectedNodes};
-use super::scheduler_input;
+use super::rejected_nodes::{self, Distance, RejectedNodes};
+use super::{scheduler_input, unmodelled};
+use crate::api::RequiredNodeAffinity;
 use crate::policy::Policy;
-use crate::scheduler::{Cluster, FilterResult, NodeId, PendingPod};
+use crate::scheduler::{Cluster, FilterFailure, FilterResult, NodeId};
 use crate::snapshot::{ClusterSnapshot, Reference};
+use near_miss::NearMisses;
 use simulation::{Simulation, SimulationInput};
 use target::{Rollout, Surge};
 
@@ -27,6 +34,7 @@ const ALLOW_UNAVAILABLE: &str =
     "Set strategy.rollingUpdate.maxUnavailable: 1, so that an old pod makes way.";
 
 #[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Explanation {
     #[serde(flatten)]
     pub reference: Reference,
@@ -36,6 +44,10 @@ pub struct Explanation {
     /// Whether only a part of the pod is known, so that a real one may not fit where this does.
     #[serde(skip)]
     pub is_partial: bool,
+    #[serde(skip)]
+    pub is_daemon_set: bool,
+    /// Whether it makes no pods until it is resumed. They are placed as if it were.
+    pub suspended: bool,
     /// Where a live pod runs. It is explained as if it were scheduled again.
     pub node: Option<String>,
     /// With a policy, for a pod that has yet to be created.
@@ -44,6 +56,12 @@ pub struct Explanation {
     pub first: NodeFit,
     /// For a workload.
     pub replicas: Option<ReplicaFit>,
+    /// What the real scheduler says, where that differs.
+    pub scheduler_message: Option<SchedulerMessage>,
+    /// Why the policy will stop a live pod that has no node yet.
+    pub later_denial: Option<String>,
+    #[serde(flatten)]
+    pub new_nodes: NewNodes,
     /// Alternatives that would place it, the smallest first.
     pub changes: Vec<String>,
     pub hints: Vec<String>,
@@ -79,8 +97,13 @@ impl Explanation {
         self.admission.as_ref().is_some_and(|admission| admission.verdict != Decision::Allowed)
     }
 
-    /// Whether every pod is admitted and has a node.
+    /// Whether every pod is admitted and gets a node, here and by what the real scheduler says.
     pub fn is_schedulable(&self) -> bool {
+        self.fits() && self.scheduler_message.is_none() && self.later_denial.is_none()
+    }
+
+    /// Whether the simulation places every pod.
+    pub fn fits(&self) -> bool {
         match &self.replicas {
             Some(replicas) => replicas.stuck.is_none(),
             None => !self.first.feasible.is_empty(),
@@ -144,33 +167,49 @@ fn schedule(
         admission: None,
         first: NodeFit::default(),
         replicas: None,
+        scheduler_message: None,
+        later_denial: None,
+        new_nodes: NewNodes::default(),
+        is_daemon_set: target.is_daemon_set(),
+        suspended: target.is_suspended,
         changes: Vec::new(),
         hints: target.hints.clone(),
         is_partial: target.unknown_part.is_some(),
         unmodelled: target.unknown_part.map(custom_workload::unmodelled_note).into_iter().collect(),
     };
     let admission = input.admit(&target.written, |pending_pod| {
-        let mut simulation = Simulation::new(&input, pending_pod);
-        let fit = |filtered: &FilterResult<'_>| NodeFit::of(&cluster, pending_pod, filtered);
+        let mut simulation = Simulation::new(&input, &target.written, pending_pod);
+        let spec = simulation.choosing_spec().clone();
+        let near_misses = NearMisses::of(&input, &spec);
         let first = simulation.filter_nodes();
-        explanation.first = fit(&first);
-        explanation.hints.extend(hints::for_pod(&cluster, pending_pod, &first));
+        explanation.first = NodeFit::of(&cluster, &simulation, &near_misses, &first);
+        explanation.scheduler_message =
+            scheduler_message::disagreeing(&cluster, &simulation, &first, &target.unscheduled);
+        explanation.later_denial = input.later_denial(first.ranked.first().map(|(id, _)| *id));
+        explanation.hints.extend(near_misses.hints());
+        explanation.hints.extend(hints::for_pod(&cluster, &spec, &first, target.is_daemon_set()));
         let outcome = simulation.run();
         let is_stuck = outcome.stuck.is_some();
         if is_stuck {
-            explanation.changes = smallest_change::suggest(&input, &simulation, &outcome);
+            explanation.changes =
+                smallest_change::suggest(&input, &simulation, &near_misses, &outcome);
         }
-        explanation.unmodelled.extend(
-            scheduler_input::unmodelled(&cluster, pending_pod, is_stuck)
-                .into_iter()
-                .map(String::from),
-        );
+        if is_stuck && !target.is_daemon_set() {
+            explanation.new_nodes = NewNodes::for_pod(&input, pending_pod, simulation.claims());
+        }
+        for unmodelled in unmodelled::of(&cluster, pending_pod, target.interned, is_stuck) {
+            explanation.is_partial |= unmodelled.often_decides;
+            explanation.unmodelled.push(unmodelled.note);
+        }
         explanation.replicas = target.wanted.map(|_| ReplicaFit {
             wanted: target.running + outcome.wanted,
             fit: target.running + outcome.placed.len(),
             running: target.running,
             placed: count_by_node(&cluster, &outcome.placed),
-            stuck: outcome.stuck.as_ref().map(fit),
+            stuck: outcome
+                .stuck
+                .as_ref()
+                .map(|stuck| NodeFit::of(&cluster, &simulation, &near_misses, stuck)),
         });
     })?;
     explanation.unmodelled.extend(input.missing_runtime_class());
@@ -181,9 +220,27 @@ fn schedule(
 impl NodeFit {
     fn of(
         cluster: &Cluster<'_>,
-        pending_pod: &PendingPod<'_>,
+        simulation: &Simulation<'_, '_>,
+        near_misses: &NearMisses<'_>,
         filtered: &FilterResult<'_>,
     ) -> Self {
+        let affinity = RequiredNodeAffinity::of(simulation.choosing_spec());
+        let is_singled_out = cluster.nodes().any(|(_, info)| !affinity.matches(&info.node));
+        let judged = |id, _: &FilterFailure<'_>| {
+            let failures = simulation.failures(id);
+            let is_near_miss = |failure: &FilterFailure<'_>| matches!(failure, FilterFailure::UntoleratedTaint(taint) if near_misses.get(taint).is_some());
+            let is_selected =
+                || cluster.node_info(id).is_some_and(|info| affinity.matches(&info.node));
+            let distance = match Distance::of(&failures) {
+                _ if failures.iter().any(is_near_miss) && is_selected() => Distance::Meant(0),
+                // A taint on the nodes that the pod picks out counts for less than the labels of all the others.
+                Distance::Other(count) if is_singled_out && is_selected() => {
+                    Distance::Other(count - 1)
+                }
+                distance => distance,
+            };
+            (simulation.spec_for(id), distance)
+        };
         let named = || {
             filtered
                 .ranked
@@ -196,9 +253,9 @@ impl NodeFit {
             summary: filtered.summary.clone(),
             rejected: rejected_nodes::group_by_reason(
                 cluster,
-                &pending_pod.spec,
                 &filtered.rejected,
                 usize::MAX,
+                judged,
             ),
         }
     }

@@ -7,7 +7,8 @@ use std::rc::Rc;
 use serde_json::json;
 
 use crate::api::{
-    CORDON_KEY, NodeInclusionPolicy, Quantity, Taint, Text, Toleration, WhenUnsatisfiable,
+    CORDON_KEY, NodeInclusionPolicy, NodeSelector, NodeSelectorTerm, Operator, Quantity,
+    Requirement, Taint, Text, Toleration, WhenUnsatisfiable,
 };
 use crate::reports::formatting::{inline_yaml, kubectl};
 use crate::scheduler::PendingPod;
@@ -17,6 +18,8 @@ use crate::scheduler::PendingPod;
 pub enum PodChange {
     /// Sets `nodeTaintsPolicy: Honor` on the spread constraints with this topology key.
     HonorTaints(String),
+    /// Mends a toleration that has the taint's key.
+    CorrectToleration(Taint),
     Tolerate(Taint),
     Uncordon(String),
     /// The larger request is the smaller change.
@@ -31,6 +34,8 @@ pub enum PodChange {
     /// Removes this key from `nodeSelector`.
     DropSelector(String),
     DropNodeAffinity,
+    /// Keeps a DaemonSet off the nodes whose label of this key has one of these values.
+    ExcludeNodes(&'static str, Vec<String>),
 }
 
 impl PodChange {
@@ -43,7 +48,7 @@ impl PodChange {
         }
     }
 
-    pub fn apply<'a>(&'a self, PendingPod { info, spec }: &mut PendingPod<'a>) {
+    pub fn apply<'a>(&'a self, PendingPod { info, spec, .. }: &mut PendingPod<'a>) {
         let scheduling = Rc::make_mut(&mut info.scheduling);
         let spreads = scheduling.topology_spread.iter_mut();
         match self {
@@ -57,7 +62,9 @@ impl PodChange {
                     |constraint| constraint.when_unsatisfiable = WhenUnsatisfiable::ScheduleAnyway,
                 )
             }
-            Self::Tolerate(taint) => spec.tolerations.push(Toleration::of(taint)),
+            Self::CorrectToleration(taint) | Self::Tolerate(taint) => {
+                spec.tolerations.push(Toleration::of(taint))
+            }
             // To the pod, that is the same as tolerating the cordon.
             Self::Uncordon(_) => spec
                 .tolerations
@@ -76,7 +83,26 @@ impl PodChange {
             }
             Self::DropSelector(key) => drop(spec.node_selector.remove(&**key)),
             Self::DropNodeAffinity => *spec.required_mut() = None,
+            Self::ExcludeNodes(key, values) => {
+                let whole = || NodeSelector { node_selector_terms: Vec::new() };
+                let terms = &mut spec.required_mut().get_or_insert_with(whole).node_selector_terms;
+                let excluded = exclusion(key, values);
+                terms
+                    .iter_mut()
+                    .filter(|term| !term.is_empty())
+                    .for_each(|term| term.match_expressions.push(excluded.clone()));
+                if terms.is_empty() {
+                    terms.push(NodeSelectorTerm::new(vec![excluded]));
+                }
+            }
         }
+    }
+}
+
+fn exclusion<'a>(key: &'a str, values: &'a [String]) -> Requirement<'a> {
+    Requirement {
+        operator: Operator::NotIn,
+        ..Requirement::one_of(key, values.iter().map(|value| Text::from(&**value)))
     }
 }
 
@@ -87,6 +113,20 @@ impl fmt::Display for PodChange {
                 f,
                 "Set nodeTaintsPolicy: Honor on its spread by {key}, where a tainted node counts as an empty domain"
             ),
+            Self::CorrectToleration(taint) => {
+                write!(
+                    f,
+                    "Correct its toleration to {}",
+                    inline_yaml(&json!(Toleration::of(taint)))
+                )
+            }
+            Self::ExcludeNodes(key, values) => {
+                write!(
+                    f,
+                    "Leave those nodes out, with {} in each term of its required node affinity",
+                    inline_yaml(&json!(exclusion(key, values)))
+                )
+            }
             Self::Tolerate(taint) => {
                 write!(f, "Add the toleration {}", inline_yaml(&json!(Toleration::of(taint))))
             }

@@ -5,11 +5,17 @@ use std::rc::Rc;
 use anyhow::Result;
 
 use super::target::{ExplainTarget, PodState};
-use crate::admission::{ClusterView, Context, DryRun, UserInfo, as_created};
-use crate::api::{ObjectName, TaintEffect};
+use crate::admission::{
+    ClusterView, Context, DryRun, Misplacement, RunningPodCheck, UserInfo, as_created,
+};
+use crate::api::{
+    ObjectName, PodSpec, RequiredNodeAffinity, TaintEffect, TemplateSource, Text, WorkloadKind,
+};
 use crate::policy::Policy;
 use crate::reports::check::AdmissionResult;
-use crate::scheduler::{Cluster, FilterFailure, FilterResult, NodeId, PendingPod, SchedulingCycle};
+use crate::scheduler::{
+    Cluster, FilterFailure, FilterResult, NodeId, PendingPod, PodClaim, SchedulingCycle,
+};
 use crate::snapshot::ClusterSnapshot;
 
 /// What all simulations of one target share. The pod is passed separately, since the search for
@@ -32,7 +38,7 @@ impl SimulationInput<'_, '_> {
             schedule(written);
             return Ok(None);
         };
-        let mut info = written.info.clone();
+        let (mut info, volumes) = (written.info.clone(), written.volumes.clone());
         if let Some(class) = self
             .snapshot
             .store
@@ -43,13 +49,13 @@ impl SimulationInput<'_, '_> {
         }
         let (pod, view) = (written.pod(), ClusterView::given(&self.snapshot.store));
         let Some(policy) = self.policy else {
-            schedule(&PendingPod { info, spec: as_created(&view, source, &pod).0.spec });
+            schedule(&PendingPod { info, spec: as_created(&view, source, &pod).0.spec, volumes });
             return Ok(None);
         };
         let context = Context { policy, cluster: &view, namespace: info.namespace };
         let dry_run = DryRun::of(context, &UserInfo::default(), source, &pod)?;
         if dry_run.verdict.is_allowed() {
-            schedule(&PendingPod { info, spec: dry_run.stored()?.spec });
+            schedule(&PendingPod { info, spec: dry_run.stored()?.spec, volumes });
         }
         Ok(Some(AdmissionResult::of(context, dry_run)))
     }
@@ -66,6 +72,28 @@ impl SimulationInput<'_, '_> {
             .is_ok_and(|dry_run| dry_run.verdict.is_allowed() && dry_run.verdict.patch.is_empty())
     }
 
+    /// Why today's policy would stop a stored pod on its way to the best node: at its gate, or its binding.
+    pub fn later_denial(&self, best: Option<NodeId>) -> Option<String> {
+        let policy = self
+            .policy
+            .filter(|_| self.target.state == PodState::Stored && self.target.waits_for_a_node)?;
+        let (pod, view) =
+            (self.target.interned.pod().ok()?, ClusterView::given(&self.snapshot.store));
+        let check = RunningPodCheck::of(
+            Context { policy, cluster: &view, namespace: self.target.written.info.namespace },
+            &pod,
+        )?;
+        let node = &self.cluster.node_info(best?)?.node.name;
+        let is_stopped = |misplacement: &Misplacement<'_>| {
+            pod.spec.is_gated() || matches!(misplacement, Misplacement::Inside(_))
+        };
+        let misplacement = check.on(node).into_iter().find(is_stopped)?;
+        Some(format!(
+            "Today's policy will not let it onto {}, which is {misplacement}. Create the pod again, so that it is routed anew.",
+            Text::from(&**node)
+        ))
+    }
+
     pub fn missing_runtime_class(&self) -> Option<String> {
         let name = &self.target.written.spec.runtime_class_name;
         let is_known = self.snapshot.store.runtime_classes.contains_key(&ObjectName::global(name));
@@ -75,11 +103,11 @@ impl SimulationInput<'_, '_> {
 }
 
 /// How a pod gets its node.
-#[derive(Clone, Copy, PartialEq)]
-enum PlacementMethod {
+enum PlacementMethod<'a> {
     Scheduler,
-    /// One to each node that its selectors and tolerations allow.
-    DaemonSet,
+    /// One to each node that this spec allows. It is the template's, since the controller picks the nodes
+    /// before admission adds anything to a pod.
+    DaemonSet(Box<PodSpec<'a>>),
     /// By `nodeName`, where only the kubelet checks. `None` if there is no such node.
     NodeName(Option<NodeId>),
 }
@@ -87,101 +115,111 @@ enum PlacementMethod {
 /// Places one pod's replicas, one after another.
 pub struct Simulation<'a, 'c> {
     cluster: &'a Cluster<'c>,
+    pod: &'a PendingPod<'a>,
     cycle: SchedulingCycle<'a>,
-    method: PlacementMethod,
+    method: PlacementMethod<'a>,
     wanted: usize,
-    /// By node ID, whether the DaemonSet's pod has been placed there.
-    has_daemon_pod: Vec<bool>,
+    /// By node ID, why a DaemonSet makes no pod there.
+    template_failures: Vec<Vec<FilterFailure<'a>>>,
 }
 
 pub struct SimulationResult<'a> {
     pub wanted: usize,
     pub placed: Vec<NodeId>,
-    /// Why the first replica that cannot be placed fits no node.
+    /// Why the first replica that cannot be placed fits no node. For a DaemonSet that has pods, only the
+    /// nodes where one is stuck are in it.
     pub stuck: Option<FilterResult<'a>>,
 }
 
 impl<'a, 'c: 'a> Simulation<'a, 'c> {
-    pub fn new(input: &SimulationInput<'a, 'c>, pending_pod: &'a PendingPod<'a>) -> Self {
+    /// `admitted` is what admission has made of `written`.
+    pub fn new(
+        input: &SimulationInput<'a, 'c>,
+        written: &PendingPod<'a>,
+        admitted: &'a PendingPod<'a>,
+    ) -> Self {
         let SimulationInput { cluster, target, .. } = *input;
-        let method = match &*pending_pod.spec.node_name {
-            "" if target.is_daemon_set() => PlacementMethod::DaemonSet,
+        let mut template_failures = Vec::new();
+        let method = match &*admitted.spec.node_name {
+            "" if target.is_daemon_set() => {
+                // With no cluster to look in, this adds the controller's tolerations and no RuntimeClass.
+                let source = Some(TemplateSource::BuiltIn(WorkloadKind::DaemonSet));
+                let template = as_created(&ClusterView::default(), source, &written.pod()).0.spec;
+                let affinity = RequiredNodeAffinity::of(&template);
+                template_failures.extend(cluster.nodes().map(|(_, info)| {
+                    let taints =
+                        template.untolerated(&info.node).map(FilterFailure::UntoleratedTaint);
+                    taints
+                        .chain(
+                            (!affinity.matches(&info.node)).then_some(FilterFailure::NodeAffinity),
+                        )
+                        .collect()
+                }));
+                PlacementMethod::DaemonSet(Box::new(template))
+            }
             "" => PlacementMethod::Scheduler,
             name => PlacementMethod::NodeName(cluster.id_of(name)),
         };
-        let (wanted, has_daemon_pod) =
-            (target.wanted.unwrap_or(1), vec![false; cluster.nodes().len()]);
-        Self {
-            cluster,
-            cycle: SchedulingCycle::new(cluster, pending_pod),
-            method,
-            wanted,
-            has_daemon_pod,
+        let (cycle, wanted) = (SchedulingCycle::new(cluster, admitted), target.wanted.unwrap_or(1));
+        Self { cluster, pod: admitted, cycle, method, wanted, template_failures }
+    }
+
+    /// The spec whose selectors and tolerations the node is held against.
+    pub fn spec_for(&self, id: NodeId) -> &PodSpec<'a> {
+        if self.is_passed_over(id) { self.choosing_spec() } else { &self.pod.spec }
+    }
+
+    /// The spec that decides which nodes are tried.
+    pub fn choosing_spec(&self) -> &PodSpec<'a> {
+        if let PlacementMethod::DaemonSet(template) = &self.method {
+            template
+        } else {
+            &self.pod.spec
         }
     }
 
+    /// The volume claims of the next pod.
+    pub fn claims(&self) -> &[PodClaim<'a>] {
+        self.cycle.claims()
+    }
+
     /// Everything that keeps the next pod off the node.
-    pub fn failures(&self, id: NodeId) -> impl Iterator<Item = FilterFailure<'a>> {
-        let is_elsewhere = matches!(self.method, PlacementMethod::NodeName(named) if named != Some(id))
-            || self.has_daemon_pod.get(id) == Some(&true);
-        let applies = move |failure: &FilterFailure<'_>| match (self.method, failure) {
-            (PlacementMethod::Scheduler, _)
-            | (
-                _,
-                FilterFailure::NodeAffinity
-                | FilterFailure::HostPortTaken(..)
-                | FilterFailure::InsufficientResources(_),
-            ) => true,
-            (PlacementMethod::NodeName(_), FilterFailure::UntoleratedTaint(taint)) => {
-                taint.effect == TaintEffect::NoExecute
-            }
+    pub fn failures(&self, id: NodeId) -> Vec<FilterFailure<'a>> {
+        if self.is_passed_over(id) {
+            return self.template_failures.get(id).cloned().unwrap_or_default();
+        }
+        let mut failures = self.cycle.failures(id);
+        match self.method {
+            PlacementMethod::Scheduler => {}
             // Each of a DaemonSet's pods is pinned to one node, which is then its only domain.
-            (PlacementMethod::NodeName(_), _)
-            | (PlacementMethod::DaemonSet, FilterFailure::MaxSkew { .. }) => false,
-            (PlacementMethod::DaemonSet, _) => true,
-        };
-        is_elsewhere
-            .then_some(FilterFailure::NotNamed)
-            .into_iter()
-            .chain(self.cycle.failures(id).into_iter().filter(applies))
+            PlacementMethod::DaemonSet(_) => {
+                failures.retain(|failure| !matches!(failure, FilterFailure::MaxSkew { .. }))
+            }
+            PlacementMethod::NodeName(named) => {
+                failures.retain(is_checked_by_the_kubelet);
+                failures.splice(..0, (named != Some(id)).then_some(FilterFailure::NotNamed));
+            }
+        }
+        failures
     }
 
     pub fn filter_nodes(&self) -> FilterResult<'a> {
-        let mut filtered = self.cycle.filter_nodes_by(|id| self.failures(id).next());
-        if self.method != PlacementMethod::Scheduler {
+        let mut filtered = self.cycle.filter_nodes_by(|id| self.failures(id).into_iter().next());
+        if !matches!(self.method, PlacementMethod::Scheduler) {
             // The scheduler never filters all nodes for such a pod, so it has no summary to give.
             filtered.summary = None;
-            filtered.rejected.retain(|(id, _)| self.has_daemon_pod.get(*id) != Some(&true));
         }
         filtered
     }
 
     pub fn run(&mut self) -> SimulationResult<'a> {
-        let mut placed = Vec::new();
-        if self.method == PlacementMethod::DaemonSet {
-            let is_ineligible = |id| {
-                self.failures(id).any(|failure| {
-                    matches!(
-                        failure,
-                        FilterFailure::NotNamed
-                            | FilterFailure::UntoleratedTaint(_)
-                            | FilterFailure::NodeAffinity
-                    )
-                })
-            };
-            let eligible: Vec<_> =
-                self.cluster.nodes().map(|(id, _)| id).filter(|id| !is_ineligible(*id)).collect();
-            placed.extend(eligible.iter().filter_map(|id| self.place_on(*id)));
-            let is_stuck = placed.len() < eligible.len() || eligible.is_empty();
-            return SimulationResult {
-                wanted: eligible.len(),
-                placed,
-                stuck: is_stuck.then(|| self.filter_nodes()),
-            };
+        if let PlacementMethod::DaemonSet(_) = self.method {
+            return self.run_daemon_set();
         }
+        let mut placed = Vec::new();
         while placed.len() < self.wanted {
             let next = match self.method {
-                PlacementMethod::NodeName(named) => named.and_then(|id| self.place_on(id)),
+                PlacementMethod::NodeName(named) => named.filter(|id| self.place_on(*id).is_ok()),
                 _ => self.cycle.place_next(),
             };
             let Some(id) = next else { break };
@@ -194,12 +232,45 @@ impl<'a, 'c: 'a> Simulation<'a, 'c> {
         }
     }
 
-    fn place_on(&mut self, id: NodeId) -> Option<NodeId> {
-        if self.failures(id).next().is_some() {
-            return None;
+    fn run_daemon_set(&mut self) -> SimulationResult<'a> {
+        let (mut placed, mut rejected) = (Vec::new(), Vec::new());
+        for id in 0..self.cluster.nodes().len() {
+            match (!self.is_passed_over(id)).then(|| self.place_on(id)) {
+                Some(Ok(())) => placed.push(id),
+                Some(Err(failure)) => rejected.push((id, failure)),
+                None => {}
+            }
         }
+        let wanted = placed.len() + rejected.len();
+        let stuck = match wanted {
+            0 => Some(self.filter_nodes()),
+            _ => (!rejected.is_empty()).then(|| FilterResult {
+                ranked: Vec::new(),
+                rejected,
+                summary: None,
+            }),
+        };
+        SimulationResult { wanted, placed, stuck }
+    }
+
+    /// Whether a DaemonSet makes no pod for the node.
+    fn is_passed_over(&self, id: NodeId) -> bool {
+        self.template_failures.get(id).is_some_and(|failures| !failures.is_empty())
+    }
+
+    fn place_on(&mut self, id: NodeId) -> Result<(), FilterFailure<'a>> {
+        self.failures(id).into_iter().next().map_or(Ok(()), Err)?;
         self.cycle.place(id);
-        *self.has_daemon_pod.get_mut(id)? = self.method == PlacementMethod::DaemonSet;
-        Some(id)
+        Ok(())
+    }
+}
+
+fn is_checked_by_the_kubelet(failure: &FilterFailure<'_>) -> bool {
+    match failure {
+        FilterFailure::NodeAffinity
+        | FilterFailure::HostPortTaken(..)
+        | FilterFailure::InsufficientResources(_) => true,
+        FilterFailure::UntoleratedTaint(taint) => taint.effect == TaintEffect::NoExecute,
+        _ => false,
     }
 }

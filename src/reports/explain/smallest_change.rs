@@ -7,54 +7,91 @@
 //! Say that node `a` has an untolerated taint, and `b` lacks both a selected label and CPU. The
 //! candidates are {tolerate the taint} and {lower the request, drop the selector}. The first is
 //! suggested, unless it fails in simulation, as when the policy denies that toleration.
+//!
+//! A DaemonSet's pod can use no node but its own, so only the nodes where one is stuck give candidates.
 
 use std::cmp::Reverse;
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use itertools::Itertools;
 
+use super::near_miss::NearMisses;
 use super::pod_change::PodChange;
 use super::simulation::{Simulation, SimulationInput, SimulationResult};
-use crate::api::{CORDON_KEY, PodAffinityTerm, Quantity, RequiredNodeAffinity};
+use crate::api::{CORDON_KEY, HOSTNAME_LABEL, PodAffinityTerm, Quantity, RequiredNodeAffinity};
 use crate::policy::is_control_plane_key;
 use crate::reports::formatting::count;
-use crate::scheduler::{FilterFailure, NodeInfo, PendingPod};
+use crate::scheduler::{FilterFailure, NodeId, NodeInfo, PendingPod};
 
 const MAX_TRIED: usize = 12;
 const MAX_SUGGESTED: usize = 2;
+/// A label that the next such node will have too is better than a hostname.
+const EXCLUDING_LABELS: [&str; 4] = [
+    "eks.amazonaws.com/compute-type",
+    "kubernetes.io/os",
+    "node.kubernetes.io/instance-type",
+    HOSTNAME_LABEL,
+];
+/// Nobody would paste a longer list.
+const MAX_EXCLUDED_VALUES: usize = 50;
 
 /// Alternative changes in words, all of the same size. `outcome` is what `simulation.run()` gave.
 pub fn suggest(
     input: &SimulationInput<'_, '_>,
     simulation: &Simulation<'_, '_>,
+    near_misses: &NearMisses<'_>,
     outcome: &SimulationResult<'_>,
 ) -> Vec<String> {
-    let candidates = candidates(input, simulation, outcome);
+    let candidates = candidates(input, simulation, near_misses, outcome);
     let mut suggested: Vec<(Vec<PodChange>, String)> = Vec::new();
     for changes in candidates.into_iter().filter(|changes| !changes.is_empty()).take(MAX_TRIED) {
         let is_larger = suggested.first().is_some_and(|(first, _)| first.len() < changes.len());
         if is_larger || suggested.len() == MAX_SUGGESTED {
             break;
         }
-        if let Some(sentence) = simulate_changes(input, &changes, outcome.placed.len()) {
+        if let Some(sentence) = simulate_changes(input, &changes, outcome) {
             suggested.push((changes, sentence));
         }
     }
-    suggested.into_iter().map(|(_, sentence)| sentence).collect()
+    let exclusion =
+        exclusion(input, outcome).and_then(|change| simulate_changes(input, &[change], outcome));
+    suggested.into_iter().map(|(_, sentence)| sentence).chain(exclusion).collect()
+}
+
+/// Keeps a DaemonSet off the nodes where its pod is stuck, by the first label that sets them apart.
+fn exclusion(input: &SimulationInput<'_, '_>, outcome: &SimulationResult<'_>) -> Option<PodChange> {
+    let stuck = outcome
+        .stuck
+        .as_ref()
+        .filter(|_| input.target.is_daemon_set() && !outcome.placed.is_empty())?;
+    EXCLUDING_LABELS.into_iter().find_map(|key| {
+        let value_on = |id: NodeId| input.cluster.node_info(id)?.node.labels.get(key);
+        let values: BTreeSet<_> =
+            stuck.rejected.iter().map(|(id, _)| value_on(*id)).collect::<Option<_>>()?;
+        let takes_others = outcome
+            .placed
+            .iter()
+            .filter_map(|id| value_on(*id))
+            .any(|value| values.contains(value));
+        (!takes_others && values.len() <= MAX_EXCLUDED_VALUES)
+            .then(|| PodChange::ExcludeNodes(key, values.iter().map(ToString::to_string).collect()))
+    })
 }
 
 /// Sets of changes that might place another replica, the smallest first.
 fn candidates(
     input: &SimulationInput<'_, '_>,
     simulation: &Simulation<'_, '_>,
+    near_misses: &NearMisses<'_>,
     outcome: &SimulationResult<'_>,
 ) -> Vec<Vec<PodChange>> {
     let (written, placed) = (&input.target.written, outcome.placed.iter().counts());
     // By resource, what each node that is short of it alone had free before any replica was placed.
     let mut available = HashMap::<_, Vec<_>>::new();
     let mut candidates = Vec::new();
-    for (id, node_info) in input.cluster.nodes() {
-        let failures = simulation.failures(id).collect_vec();
+    for &(id, _) in outcome.stuck.iter().flat_map(|stuck| &stuck.rejected) {
+        let Some(node_info) = input.cluster.node_info(id) else { continue };
+        let failures = simulation.failures(id);
         if let [FilterFailure::InsufficientResources(shortages)] = &failures[..]
             && let [shortage] = &shortages[..]
         {
@@ -74,7 +111,7 @@ fn candidates(
         candidates.extend(honor_taints);
         let by_failure = failures
             .iter()
-            .map(|failure| changes_for(written, node_info, failure))
+            .map(|failure| changes_for(written, near_misses, node_info, failure))
             .collect::<Option<Vec<_>>>();
         candidates.extend(
             by_failure.map(|changes| changes.into_iter().flatten().sorted().dedup().collect_vec()),
@@ -87,7 +124,11 @@ fn candidates(
         .filter(|(resource, _)| written.info.scheduling.requests.contains_key(*resource))
     {
         let step = Quantity::step_of(resource);
-        let Some(share) = Quantity::largest_share(&amounts, outcome.wanted, step) else { continue };
+        let share = match input.target.is_daemon_set() {
+            true => amounts.into_iter().filter(|free| *free > Quantity::ZERO).min(),
+            false => Quantity::largest_share(&amounts, outcome.wanted, step),
+        };
+        let Some(share) = share else { continue };
         candidates.retain(
             |changes| !matches!(&changes[..], [PodChange::LowerRequest(name, _)] if name == resource),
         );
@@ -101,21 +142,25 @@ fn candidates(
     candidates
 }
 
-/// The suggestion in words. `None` if the policy objects, or no more pods are placed than before.
+/// The suggestion in words. `None` if the policy objects, or it helps no pod.
 fn simulate_changes(
     input: &SimulationInput<'_, '_>,
     changes: &[PodChange],
-    placed_before: usize,
+    before: &SimulationResult<'_>,
 ) -> Option<String> {
     let (mut changed, mut outcome) = (input.target.written.clone(), None);
     changes.iter().for_each(|change| change.apply(&mut changed));
     let run = |pending_pod: &PendingPod<'_>| {
-        let result = Simulation::new(input, pending_pod).run();
+        let result = Simulation::new(input, &changed, pending_pod).run();
         outcome = Some((result.placed.len(), result.wanted));
     };
     input.admit(&changed, run).ok()?;
-    let (placed, wanted) = outcome
-        .filter(|(placed, _)| *placed > placed_before && input.would_admit_unpatched(&changed))?;
+    let helps = |&(placed, wanted): &(usize, usize)| match before.wanted - before.placed.len() {
+        0 => placed > 0,
+        stuck => placed >= before.placed.len() && wanted - placed < stuck,
+    };
+    let (placed, wanted) =
+        outcome.filter(|after| helps(after) && input.would_admit_unpatched(&changed))?;
     let effect = match input.target.wanted.map(|_| input.target.running) {
         Some(running) => {
             format!(" Then {} of {} fit.", running + placed, count(running + wanted, "replica"))
@@ -126,15 +171,19 @@ fn simulate_changes(
 }
 
 /// The changes that clear one failure. `None` rules the node out: the pod's author cannot clear
-/// the failure, or should not, as with a control-plane taint.
+/// the failure, or should not, as with a control-plane taint that the pod did not try to tolerate.
 fn changes_for(
     written: &PendingPod<'_>,
+    near_misses: &NearMisses<'_>,
     node_info: &NodeInfo,
     failure: &FilterFailure<'_>,
 ) -> Option<Vec<PodChange>> {
     let key_of = |term: &PodAffinityTerm<'_>| term.topology_key.to_string();
     Some(match failure {
-        FilterFailure::NotNamed => return None,
+        FilterFailure::NotNamed
+        | FilterFailure::UnusableClaim(..)
+        | FilterFailure::VolumeBinding { .. }
+        | FilterFailure::VolumeZone(..) => return None,
         // If the other pod is a replica of this one, relaxing their anti-affinity clears this too.
         FilterFailure::ExistingPodAntiAffinity(..) => Vec::new(),
         FilterFailure::Cordoned => vec![PodChange::Uncordon(node_info.node.name.clone())],
@@ -143,12 +192,13 @@ fn changes_for(
         {
             Vec::new()
         }
-        FilterFailure::UntoleratedTaint(taint)
-            if taint.is_transient() || is_control_plane_key(&taint.key) =>
-        {
-            return None;
-        }
-        FilterFailure::UntoleratedTaint(taint) => vec![PodChange::Tolerate((*taint).clone())],
+        FilterFailure::UntoleratedTaint(taint) => match near_misses.get(taint) {
+            Some(near_miss) if !near_miss.is_in_use => {
+                vec![PodChange::CorrectToleration((*taint).clone())]
+            }
+            None if taint.is_transient() || is_control_plane_key(&taint.key) => return None,
+            _ => vec![PodChange::Tolerate((*taint).clone())],
+        },
         FilterFailure::NodeAffinity => {
             let mut spec = written.spec.clone();
             let unmet = written

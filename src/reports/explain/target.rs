@@ -1,5 +1,6 @@
 //! What is being explained: the pod to place, how many of it, and which running pods it replaces.
 
+use std::collections::HashSet;
 use std::rc::Rc;
 
 use anyhow::{Context, Result};
@@ -11,8 +12,8 @@ use crate::api::{
 use crate::reports::formatting::{count, kubectl};
 use crate::reports::scheduler_input;
 use crate::reports::workload_pods::NamedPod;
-use crate::scheduler::{PendingPod, PodInfo};
-use crate::snapshot::{ClusterSnapshot, InternedPod, Manifest, Reference};
+use crate::scheduler::{PendingPod, PodInfo, PodVolumes};
+use crate::snapshot::{ClusterSnapshot, ControllerSettings, InternedPod, Manifest, Reference};
 
 /// Kubernetes supports no more pods in a cluster.
 const MAX_REPLICAS: usize = 150_000;
@@ -24,7 +25,14 @@ pub struct ExplainTarget<'a> {
     pub(super) reference: &'a Reference,
     /// The pod as the manifest, the template or the cluster has it.
     pub(super) written: PendingPod<'a>,
+    /// What `written` was read from.
+    pub(super) interned: &'a InternedPod,
     pub(super) state: PodState<'a>,
+    /// Whether it is a stored pod with no node.
+    pub(super) waits_for_a_node: bool,
+    /// The live pods that the scheduler has said something about: that one, or a DaemonSet's.
+    pub(super) unscheduled: Vec<NamedPod<'a>>,
+    pub(super) is_suspended: bool,
     /// Which of a custom workload's templates it is.
     pub(super) template: Option<&'a str>,
     pub(super) unknown_part: Option<UnknownPart>,
@@ -75,12 +83,15 @@ impl<'a> ExplainTarget<'a> {
             None,
         )?;
         target.template = manifest.template_path();
+        target.is_suspended = controller_settings.is_suspended;
         target.replaced_pods = pods_of(snapshot, reference)
             .filter(|pod| pod.record.node.is_some())
             .map(|pod| pod.name)
             .collect();
         if *kind == Some(WorkloadKind::StatefulSet) {
             target.hints.extend(pending_stateful_set_hint(pods_of(snapshot, reference)));
+            target.written.volumes.pod_names =
+                stateful_set_pod_names(reference, controller_settings).collect();
         }
         if !target.replaced_pods.is_empty() {
             target.surge = controller_settings.must_surge.then(|| Surge {
@@ -133,14 +144,16 @@ impl<'a> ExplainTarget<'a> {
         if workload.kind == WorkloadKind::DaemonSet {
             return Ok(Self {
                 replaced_pods: running.iter().map(|pod| pod.name).collect(),
+                unscheduled: pending,
                 ..template()?
             });
         }
         // A real pod shows what admission has added, which the template does not.
         let missing_replicas = (replicas as usize).saturating_sub(running.len());
-        let (mut target, wanted, running) = match (pending.first(), running.last()) {
+        let running_names: HashSet<_> = running.iter().map(|pod| &pod.name.name).collect();
+        let (mut target, wanted, running) = match (most_telling(&pending), running.last()) {
             (Some(pod), _) => {
-                (Self::of_pod(*pod)?, missing_replicas.max(pending.len()), running.len())
+                (Self::of_pod(pod)?, missing_replicas.max(pending.len()), running.len())
             }
             (None, Some(pod)) if missing_replicas == 0 => {
                 let mut target = Self::of_pod(*pod)?;
@@ -167,7 +180,16 @@ impl<'a> ExplainTarget<'a> {
         }
         if workload.kind == WorkloadKind::StatefulSet {
             target.hints.extend(pending_stateful_set_hint(outdated.into_iter()));
+            // Each replica has claims of its own, so those of the pod that is the model will not do for the others.
+            let model = target.written.volumes.pod_names.pop();
+            let is_left =
+                |name: &Rc<str>| !running_names.contains(name) && Some(name) != model.as_ref();
+            let others =
+                stateful_set_pod_names(reference, &workload.controller_settings).filter(is_left);
+            let pod_names = model.iter().cloned().chain(others).collect();
+            target.written.volumes = PodVolumes { volumes: &workload.template.volumes, pod_names };
         }
+        target.is_suspended = workload.controller_settings.is_suspended;
         Ok(Self { reference, wanted: Some(wanted.min(MAX_REPLICAS)), running, ..target })
     }
 
@@ -180,7 +202,11 @@ impl<'a> ExplainTarget<'a> {
         Ok(Self {
             reference,
             written,
+            interned: &record.interned,
             state: PodState::Stored,
+            waits_for_a_node: record.node.is_none(),
+            unscheduled: Vec::from_iter(record.node.is_none().then_some(pod)),
+            is_suspended: false,
             template: None,
             unknown_part: None,
             wanted: None,
@@ -213,7 +239,15 @@ impl<'a> ExplainTarget<'a> {
             PodInfo { namespace: &reference.namespace, labels, scheduling: Rc::new(scheduling) };
         Ok(Self {
             reference,
-            written: PendingPod { info, spec: interned.pod()?.spec },
+            written: PendingPod {
+                info,
+                spec: interned.pod()?.spec,
+                volumes: PodVolumes { volumes: &interned.volumes, pod_names: Vec::new() },
+            },
+            interned,
+            waits_for_a_node: false,
+            unscheduled: Vec::new(),
+            is_suspended: false,
             state: PodState::Unsubmitted(source),
             template: None,
             unknown_part: None,
@@ -247,6 +281,19 @@ pub(super) fn pods_of<'a>(
                 }
             })
     })
+}
+
+/// The Pending pod to explain: one that the scheduler has tried, if there is one.
+pub(super) fn most_telling<'a>(pending: &[NamedPod<'a>]) -> Option<NamedPod<'a>> {
+    pending.iter().find(|pod| pod.record.scheduler_message.is_some()).or(pending.first()).copied()
+}
+
+fn stateful_set_pod_names(
+    set: &Reference,
+    settings: &ControllerSettings,
+) -> impl Iterator<Item = Rc<str>> {
+    let ordinals = settings.first_ordinal..settings.first_ordinal.saturating_add(settings.replicas);
+    ordinals.take(MAX_REPLICAS).map(|ordinal| format!("{}-{ordinal}", set.name).into())
 }
 
 fn pending_stateful_set_hint<'a>(

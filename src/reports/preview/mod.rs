@@ -14,7 +14,9 @@ pub use replacement::Replacement;
 
 use super::scheduler_input;
 use super::workload_pods::NamedPod;
+use crate::admission::ClusterView;
 use crate::api::PodSpec;
+use crate::policy::Policy;
 use crate::scheduler::Eviction;
 use crate::snapshot::{ClusterSnapshot, Owner, Reference};
 
@@ -87,7 +89,13 @@ struct DueEviction<'c> {
 
 /// Decides which pods on the edited nodes are evicted, then schedules their replacements and, if
 /// a taint is removed, the Pending pods. Fails if kubectl would refuse the edit.
-pub fn preview(snapshot: &ClusterSnapshot, edit: &TaintEdit) -> Result<PreviewReport> {
+///
+/// With a policy, [`ClusterSnapshot::index_nodes`] must have been called with it.
+pub fn preview(
+    snapshot: &ClusterSnapshot,
+    policy: Option<&Policy>,
+    edit: &TaintEdit,
+) -> Result<PreviewReport> {
     let changed = edit.apply(snapshot)?;
     let nodes = changed.keys().map(ToString::to_string).collect();
     let mut report = PreviewReport { nodes, ..PreviewReport::default() };
@@ -137,8 +145,17 @@ pub fn preview(snapshot: &ClusterSnapshot, edit: &TaintEdit) -> Result<PreviewRe
     let evicted: HashSet<_> = evictions.iter().map(|due| due.member.pod.name).collect();
     let nodes = snapshot.hosts.iter().map(|(name, info)| changed.get(&**name).unwrap_or(info));
     let mut cluster = scheduler_input::cluster(snapshot, nodes, |name| !evicted.contains(name))?;
-    let replacements =
-        report.place_all(snapshot, &mut cluster, evictions.iter().map(|due| &due.member))?;
+    let mut store = snapshot.store.clone();
+    if let Some(node_index) = &mut store.node_index {
+        changed.values().for_each(|info| node_index.insert(info.node.clone()));
+    }
+    let view = ClusterView::given(&store);
+    let replacements = report.place_all(
+        snapshot,
+        policy.map(|policy| (policy, &view)),
+        &mut cluster,
+        evictions.iter().map(|due| &due.member),
+    )?;
     for (due, replacement) in evictions.iter().zip(replacements) {
         report.evicted.push(EvictedPod {
             pod: due.member.on_node(due.member.pod.record.node.as_deref().unwrap_or_default()),
@@ -149,7 +166,7 @@ pub fn preview(snapshot: &ClusterSnapshot, edit: &TaintEdit) -> Result<PreviewRe
         });
     }
     if edit.removes() {
-        let outcomes = report.place_all(snapshot, &mut cluster, pending.iter())?;
+        let outcomes = report.place_all(snapshot, None, &mut cluster, pending.iter())?;
         for (member, outcome) in pending.iter().zip(outcomes) {
             if let Replacement::Placed { node, .. } = outcome {
                 report.unblocked.push(member.on_node(&node));

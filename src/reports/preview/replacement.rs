@@ -8,13 +8,17 @@
 
 use anyhow::Result;
 use indexmap::IndexMap;
+use itertools::Itertools;
 use serde::Serialize;
 
 use super::{PreviewReport, WorkloadMember};
+use crate::admission::{ClusterView, Context, DryRun, Severity, UserInfo};
 use crate::api::PodSpec;
-use crate::reports::rejected_nodes::{self, RejectedNodes};
-use crate::reports::scheduler_input;
+use crate::policy::Policy;
+use crate::reports::check::Decision;
+use crate::reports::rejected_nodes::{self, Distance, RejectedNodes};
 use crate::reports::workload_pods::NamedPod;
+use crate::reports::{scheduler_input, unmodelled};
 use crate::scheduler::{
     AssignedPod, Cluster, Eviction, NodeId, NodeInfo, PendingPod, SchedulingCycle,
 };
@@ -45,6 +49,10 @@ pub enum Replacement {
     UpToOperator {
         node: String,
     },
+    /// The policy would refuse it.
+    Denied {
+        reason: String,
+    },
     Pending {
         summary: Option<String>,
         rejected: Vec<RejectedNodes>,
@@ -56,6 +64,7 @@ impl PreviewReport {
     pub(super) fn place_all<'s, 'c: 's>(
         &mut self,
         snapshot: &ClusterSnapshot,
+        admission: Option<(&Policy, &ClusterView<'_>)>,
         cluster: &mut Cluster<'c>,
         pods: impl Iterator<Item = &'s WorkloadMember<'c>>,
     ) -> Result<Vec<Replacement>> {
@@ -69,8 +78,14 @@ impl PreviewReport {
             }
             outcomes.push(known_outcome.clone().unwrap_or(Replacement::None));
             if known_outcome.is_none() {
+                let claims = pod
+                    .interned
+                    .volumes
+                    .iter()
+                    .filter_map(|volume| volume.claim_name(None))
+                    .collect_vec();
                 replica_groups
-                    .entry((&name.namespace, pod.interned.identity()))
+                    .entry((&name.namespace, pod.interned.identity(), claims))
                     .or_default()
                     .push((index, member));
             }
@@ -78,20 +93,28 @@ impl PreviewReport {
         let mut explained = 0;
         for members in replica_groups.into_values() {
             let Some((_, WorkloadMember { workload, pod })) = members.first() else { continue };
-            let pending_pod = scheduler_input::pending_pod(*pod)?;
-            let (group_outcomes, node_ids) = place_replicas(
-                cluster,
-                &pending_pod,
-                explained < MAX_EXPLAINED,
-                members.iter().map(|(_, member)| member.pod.record),
-            );
+            let pending_pod = match pod.record.node {
+                Some(_) => scheduler_input::replacement_of(*pod)?,
+                None => scheduler_input::pending_pod(*pod)?,
+            };
+            let pods = members.iter().map(|(_, member)| member.pod.record);
+            let place = |admitted: &PendingPod<'_>| {
+                place_replicas(cluster, admitted, explained < MAX_EXPLAINED, pods)
+            };
+            let (group_outcomes, node_ids) =
+                match admit(snapshot, admission, pod.record, &pending_pod, place)? {
+                    Ok(placed) => placed,
+                    Err(reason) => {
+                        (vec![Replacement::Denied { reason }; members.len()], Vec::new())
+                    }
+                };
             let is_stuck =
                 group_outcomes.iter().any(|outcome| matches!(outcome, Replacement::Pending { .. }));
             explained += usize::from(is_stuck);
             self.unmodelled.extend(
-                scheduler_input::unmodelled(cluster, &pending_pod, is_stuck)
+                unmodelled::of(cluster, &pending_pod, &pod.record.interned, is_stuck)
                     .iter()
-                    .map(|note| format!("{workload}: {note}")),
+                    .map(|unmodelled| format!("{workload}: {}", unmodelled.note)),
             );
             for ((index, member), outcome) in members.iter().zip(group_outcomes) {
                 let outcome = match outcome {
@@ -111,6 +134,39 @@ impl PreviewReport {
         }
         Ok(outcomes)
     }
+}
+
+/// Hands `place` an evicted pod's replacement as admission leaves it, or says why it is denied. The copy may carry
+/// the affinity of an earlier policy, so where it is denied, the template is tried too.
+fn admit<T>(
+    snapshot: &ClusterSnapshot,
+    admission: Option<(&Policy, &ClusterView<'_>)>,
+    evicted: &PodRecord,
+    copy: &PendingPod<'_>,
+    place: impl FnOnce(&PendingPod<'_>) -> T,
+) -> Result<Result<T, String>> {
+    let Some((policy, cluster)) =
+        admission.filter(|_| evicted.node.is_some() && !evicted.owner.is_daemon_set())
+    else {
+        return Ok(Ok(place(copy)));
+    };
+    let context = Context { policy, cluster, namespace: copy.info.namespace };
+    let workload =
+        evicted.owner.controller().and_then(|controller| snapshot.workloads.get(controller));
+    let template = workload.map(|workload| workload.template.pod()).transpose()?;
+    let mut denial = None;
+    for pod in [copy.pod()].iter().chain(&template) {
+        let dry_run = DryRun::of(context, &UserInfo::default(), None, pod)?;
+        if Decision::of(&dry_run.verdict) != Decision::Denied {
+            return Ok(Ok(place(&PendingPod { spec: dry_run.stored()?.spec, ..copy.clone() })));
+        }
+        denial = dry_run
+            .verdict
+            .findings_of(Severity::Deny)
+            .next()
+            .map(|finding| finding.problem.clone());
+    }
+    Ok(Err(denial.unwrap_or_default()))
 }
 
 /// Whether it runs, and its controller is not one of Kubernetes' own. A Spark executor's is its driver.
@@ -174,7 +230,11 @@ fn place_replicas<'p>(
 
 fn pending(cluster: &Cluster<'_>, spec: &PodSpec<'_>, cycle: &SchedulingCycle<'_>) -> Replacement {
     let filtered = cycle.filter_nodes();
-    let rejected =
-        rejected_nodes::group_by_reason(cluster, spec, &filtered.rejected, MAX_NODES_PER_REASON);
+    let rejected = rejected_nodes::group_by_reason(
+        cluster,
+        &filtered.rejected,
+        MAX_NODES_PER_REASON,
+        |_, failure| (spec, Distance::of(std::slice::from_ref(failure))),
+    );
     Replacement::Pending { summary: filtered.summary, rejected }
 }

@@ -10,6 +10,7 @@ mod node_resources;
 mod node_unschedulable;
 mod taint_toleration;
 mod topology_spread;
+mod volume_binding;
 
 use super::cluster::NodeUsage;
 use super::{Cluster, FilterFailure, NodeId, NodeInfo, PendingPod};
@@ -74,6 +75,7 @@ plugins! {
     node_affinity::NodeAffinityFilter,
     node_ports::NodePorts,
     node_resources::NodeResourcesFit,
+    volume_binding::VolumeBinding,
     topology_spread::PodTopologySpread,
     inter_pod_affinity::InterPodAffinity,
 }

@@ -3,11 +3,12 @@
 use super::{WorkloadAuditor, lossy_pods};
 use crate::api::WorkloadKind;
 use crate::policy::ProtectedNodes;
+use crate::reports::audit::restarts::Risk;
 use crate::reports::audit::{Fix, FixMethod};
 use crate::reports::formatting::{allow_rule, kubectl, yaml};
 use crate::reports::workload_pods::NamedPod;
 
-impl WorkloadAuditor<'_> {
+impl WorkloadAuditor<'_, '_> {
     pub(super) fn allow_fix<'t>(
         &self,
         targets: impl IntoIterator<Item = &'t str>,
@@ -23,14 +24,22 @@ impl WorkloadAuditor<'_> {
         Fix::by("Allow it.", FixMethod::Policy(parts.join("\n")))
     }
 
-    pub(super) fn loses_work(&self) -> bool {
+    fn loses_work(&self) -> bool {
         !self.is_top || lossy_pods::loses_work(self.name)
     }
 
     /// `kubectl rollout restart` where that replaces the pods, and otherwise their deletion, if that
-    /// loses nothing.
-    pub(super) fn replace_fix(&self, pods: &[NamedPod<'_>]) -> Fix {
+    /// loses nothing and has no `risk`.
+    pub(super) fn replace_fix(&self, pods: &[NamedPod<'_>], risk: Option<&Risk>) -> Fix {
         use WorkloadKind::{DaemonSet, Deployment, StatefulSet};
+        if let Some(risk) = risk {
+            return Fix::manual(risk.to_string());
+        }
+        if self.workload.is_bare() {
+            return Fix::manual(
+                "Have its owner move its work. No controller would create it again.",
+            );
+        }
         if self.loses_work() {
             return lossy_pods::wait_fix();
         }
@@ -54,7 +63,7 @@ impl WorkloadAuditor<'_> {
         Fix::by("Once the policy is enforced, replace its pods.", method)
     }
 
-    pub(super) fn delete_command(&self, pods: &[NamedPod<'_>]) -> FixMethod {
+    fn delete_command(&self, pods: &[NamedPod<'_>]) -> FixMethod {
         let names = pods.iter().map(|pod| &*pod.name.name);
         FixMethod::Command(kubectl(
             "delete pod --namespace",

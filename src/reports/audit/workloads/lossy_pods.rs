@@ -1,4 +1,4 @@
-//! Findings about pods that cannot be deleted without loss: those of Jobs and of operators.
+//! Findings about pods that cannot be deleted without loss: bare ones, and those of Jobs and of operators.
 
 use std::collections::BTreeSet;
 
@@ -6,23 +6,23 @@ use itertools::Itertools;
 
 use super::where_pods_run;
 use crate::api::WorkloadKind;
-use crate::reports::audit::{AuditFinding, Fix, FixMethod};
-use crate::reports::formatting::kubectl;
+use crate::reports::audit::{AuditFinding, Fix};
 use crate::snapshot::Reference;
 
-const DELETE: &str = "As a last resort, delete the pods. Their work is lost, they may not come back, and the whole workload may fail.";
-
+/// True unless its controller is known to make another pod in place of one that is deleted.
 pub(super) fn loses_work(workload: &Reference) -> bool {
-    workload.group.is_some() || workload.is(WorkloadKind::Job) || workload.is(WorkloadKind::CronJob)
+    use WorkloadKind::{DaemonSet, Deployment, ReplicaSet, ReplicationController, StatefulSet};
+    ![Deployment, StatefulSet, DaemonSet, ReplicaSet, ReplicationController]
+        .into_iter()
+        .any(|kind| workload.is(kind))
 }
 
 pub(super) fn wait_fix() -> Fix {
     Fix::manual("Let it finish, or have its owner start it again once the policy is enforced.")
 }
 
-/// Joins findings that say the same of different pods, such as a leader and its workers, and offers
-/// deletion as the last fix.
-pub(super) fn finish(namespace: &str, findings: Vec<AuditFinding>) -> Vec<AuditFinding> {
+/// Joins findings that say the same of different pods, such as a leader and its workers.
+pub(super) fn joined(findings: Vec<AuditFinding>) -> Vec<AuditFinding> {
     let mut joined: Vec<AuditFinding> = Vec::new();
     for finding in findings {
         let ending = ending_of(&finding);
@@ -38,12 +38,6 @@ pub(super) fn finish(namespace: &str, findings: Vec<AuditFinding>) -> Vec<AuditF
         let further =
             finding.fixes.into_iter().filter(|fix| !same.fixes.contains(fix)).collect_vec();
         same.fixes.extend(further);
-    }
-    for finding in joined.iter_mut().filter(|finding| finding.fixes.contains(&wait_fix())) {
-        let words = [namespace].into_iter().chain(finding.pods.iter().map(String::as_str));
-        finding
-            .fixes
-            .push(Fix::by(DELETE, FixMethod::Command(kubectl("delete pod --namespace", words))));
     }
     joined
 }

@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 
 use itertools::Itertools;
 
-use super::{AuditFinding, FindingKind, Fix, UnusedRules};
+use super::{AuditFinding, FindingKind, Fix, Restarts, UnusedRules};
 use crate::admission::{Context, Misplacement, RunningPodCheck};
 use crate::api::Text;
 use crate::policy::ConditionInput;
@@ -20,11 +20,12 @@ use next_pod::NextPods;
 /// The findings about `top`, worst first. `members` are the workloads that it owns, and itself.
 ///
 /// A JobSet's Jobs repeat its templates, so denials are taken from the outermost workload that has any.
-pub fn findings(
+pub fn findings<'c>(
     context: Context<'_>,
     snapshot: &ClusterSnapshot,
+    restarts: &Restarts<'c>,
     top: &Reference,
-    mut members: Vec<(&Reference, &WorkloadPods<'_>)>,
+    mut members: Vec<(&Reference, &WorkloadPods<'c>)>,
     unused: &mut UnusedRules<'_>,
 ) -> Vec<AuditFinding> {
     let depth_of = |name| snapshot.owners(name).position(|owner| owner == top);
@@ -33,21 +34,22 @@ pub fn findings(
     let (mut found, mut denials, mut doubts) = (Vec::new(), Vec::new(), Vec::new());
     let mut denied_at = None;
     for (name, workload) in members {
-        let auditor = WorkloadAuditor { context, snapshot, name, is_top: name == top, workload };
-        let next = auditor.next_pods(unused).and_then(|next| {
-            let can_be_replaced = !next.is_stuck && denied_at.is_none();
-            let misplaced = auditor.misplaced_pods(unused)?.into_iter();
-            found.extend(misplaced.map(|pods| auditor.misplaced_finding(pods, can_be_replaced)));
+        let auditor =
+            WorkloadAuditor { context, snapshot, restarts, name, is_top: name == top, workload };
+        let next = auditor.misplaced_pods(unused).and_then(|misplaced| {
+            let mut next = auditor.next_pods(&misplaced, unused)?;
+            next.is_denied |= denied_at.is_some();
+            found.extend(misplaced.into_iter().map(|pods| auditor.misplaced_finding(pods, &next)));
             Ok(next)
         });
-        let NextPods { denied, in_doubt, moved, .. } = next.unwrap_or_else(unreadable);
+        let NextPods { denied, in_doubt, others, .. } = next.unwrap_or_else(unreadable);
         if !denied.is_empty() && *denied_at.get_or_insert(depth_of(name)) == depth_of(name) {
             denials.extend(denied.into_iter().map(|denial| (name, denial)));
         }
         if doubts.is_empty() {
             doubts.extend(in_doubt.into_iter().map(|doubt| (name, doubt)));
         }
-        found.extend(moved);
+        found.extend(others);
     }
     // Pods that exist show what the operator makes of a template.
     let unproven = doubts.into_iter().filter(|_| !has_pods && denied_at.is_none());
@@ -60,7 +62,7 @@ pub fn findings(
         found.push(finding);
     }
     if lossy_pods::loses_work(top) {
-        found = lossy_pods::finish(&top.namespace, found);
+        found = lossy_pods::joined(found);
     }
     found.sort_by_key(|finding| finding.kind);
     found.iter_mut().for_each(|finding| finding.workload = Some(top.clone()));
@@ -76,13 +78,14 @@ fn unreadable(error: ParseError) -> NextPods {
     }
 }
 
-struct WorkloadAuditor<'a> {
+struct WorkloadAuditor<'a, 'c> {
+    restarts: &'a Restarts<'c>,
     context: Context<'a>,
     snapshot: &'a ClusterSnapshot,
     name: &'a Reference,
     /// Whether no custom workload owns it.
     is_top: bool,
-    workload: &'a WorkloadPods<'a>,
+    workload: &'a WorkloadPods<'c>,
 }
 
 /// Pods that are on the wrong nodes in the same way.
@@ -90,16 +93,17 @@ struct MisplacedPods<'c> {
     /// Ends the finding's message. Pods with the same description share a finding.
     description: String,
     pool: Option<String>,
+    /// Only for pods that trespass.
     allow_fix: Option<Fix>,
     pods: Vec<NamedPod<'c>>,
 }
 
-impl<'a> WorkloadAuditor<'a> {
+impl<'c> WorkloadAuditor<'_, 'c> {
     fn misplaced_pods(
         &self,
         unused: &mut UnusedRules<'_>,
-    ) -> Result<Vec<MisplacedPods<'a>>, ParseError> {
-        let mut found: Vec<MisplacedPods<'a>> = Vec::new();
+    ) -> Result<Vec<MisplacedPods<'c>>, ParseError> {
+        let mut found: Vec<MisplacedPods<'c>> = Vec::new();
         for replicas in self
             .workload
             .pods
@@ -164,21 +168,13 @@ impl<'a> WorkloadAuditor<'a> {
     fn misplaced_finding(
         &self,
         misplaced_pods: MisplacedPods<'_>,
-        can_be_replaced: bool,
+        next: &NextPods,
     ) -> AuditFinding {
-        let eviction = match self.workload.is_bare() {
-            true => Some(Fix::by(
-                "Delete it. Nothing creates it again.",
-                self.delete_command(&misplaced_pods.pods),
-            )),
-            false => can_be_replaced.then(|| self.replace_fix(&misplaced_pods.pods)),
-        };
-        let mut fixes = eviction.into_iter().chain(misplaced_pods.allow_fix).collect_vec();
+        let replacement =
+            (!next.is_denied).then(|| self.replace_fix(&misplaced_pods.pods, next.risk.as_ref()));
+        let mut fixes = replacement.into_iter().chain(misplaced_pods.allow_fix).collect_vec();
         if fixes.is_empty() {
-            fixes.push(match self.loses_work() {
-true => Fix::manual("Mend the finding below, then have its owner start it again. Deleting a pod loses its work, and it may not come back."),
-false => Fix::by("Mend the finding below, then delete these pods.", self.delete_command(&misplaced_pods.pods)),
-});
+            fixes.push(Fix::manual("Leave its pods running until the finding below is mended, since new ones would be refused."));
         }
         let mut finding = AuditFinding::new(
             FindingKind::Misplaced,

@@ -1,10 +1,13 @@
 //! What admission would do to a workload's next pods.
 
+use std::collections::HashMap;
+
 use itertools::Itertools;
 
-use super::{WorkloadAuditor, record_pods};
-use crate::admission::{DryRun, Finding, Reason, Severity};
-use crate::api::{Node, OperatorChanges, RequiredNodeAffinity, TemplateSource};
+use super::{MisplacedPods, WorkloadAuditor, record_pods};
+use crate::admission::{Finding, Reason, Severity, Verdict};
+use crate::api::{OperatorChanges, PodSpec, RequiredNodeAffinity, TemplateSource};
+use crate::reports::audit::restarts::{LeavingPod, Risk};
 use crate::reports::audit::{AuditFinding, FindingKind, Fix, FixMethod, UnusedRules};
 use crate::reports::formatting::yaml;
 use crate::reports::workload_pods::{NamedPod, SamplePod};
@@ -15,22 +18,22 @@ pub(super) struct NextPods {
     pub denied: Vec<AuditFinding>,
     /// Denials that an operator's changes to its template may lift.
     pub in_doubt: Vec<AuditFinding>,
-    pub moved: Vec<AuditFinding>,
-    /// Whether a pod that is deleted may be refused, or find no node.
-    pub is_stuck: bool,
+    /// About pods that would be admitted.
+    pub others: Vec<AuditFinding>,
+    /// Whether a pod that is deleted may be refused.
+    pub is_denied: bool,
+    /// What else speaks against replacing its pods.
+    pub risk: Option<Risk>,
 }
 
-/// Pods that run where the next one would not be sent.
-struct MovedPods {
-    finding: AuditFinding,
-    /// Whether some node suits the next pod.
-    has_destination: bool,
-}
-
-impl WorkloadAuditor<'_> {
+impl<'c> WorkloadAuditor<'_, 'c> {
     /// A custom workload's pods were made from earlier templates, perhaps. So they count as its next
     /// only where its templates leave the answer open.
-    pub(super) fn next_pods(&self, unused: &mut UnusedRules<'_>) -> Result<NextPods, ParseError> {
+    pub(super) fn next_pods(
+        &self,
+        misplaced: &[MisplacedPods<'c>],
+        unused: &mut UnusedRules<'_>,
+    ) -> Result<NextPods, ParseError> {
         let (mut next, mut is_open) = (NextPods::default(), self.workload.templates.is_empty());
         for representative in self.workload.representatives() {
             let changes = representative.source.and_then(TemplateSource::operator_changes);
@@ -38,7 +41,7 @@ impl WorkloadAuditor<'_> {
             is_open |= is_partial;
             let counts = representative.source.is_some()
                 || next.denied.is_empty() && (is_open || !next.in_doubt.is_empty());
-            match self.judge(&representative, counts, &mut next, unused) {
+            match self.judge(&representative, counts, misplaced, &mut next, unused) {
                 Err(error) if !is_partial => return Err(error),
                 _ => {}
             }
@@ -48,8 +51,9 @@ impl WorkloadAuditor<'_> {
 
     fn judge(
         &self,
-        representative: &SamplePod<'_>,
+        representative: &SamplePod<'c>,
         counts_denials: bool,
+        misplaced: &[MisplacedPods<'c>],
         next: &mut NextPods,
         unused: &mut UnusedRules<'_>,
     ) -> Result<(), ParseError> {
@@ -74,7 +78,7 @@ impl WorkloadAuditor<'_> {
                     &format!(" This is judged from {}, and any path is in that pod.", pod.name);
             }
             next.denied.extend(is_new.then_some(finding));
-            next.is_stuck = true;
+            next.is_denied = true;
         }
         let Some(dry_run) = judged.dry_run.filter(|dry_run| dry_run.verdict.is_allowed()) else {
             return Ok(());
@@ -92,10 +96,30 @@ impl WorkloadAuditor<'_> {
                 fixes,
             ));
         }
-        if let Some(moved) = self.moved_pods(&dry_run, &representative.replicas)? {
-            next.is_stuck |= !moved.has_destination;
-            next.moved.push(moved.finding);
+        let no_pods =
+            dry_run.verdict.findings.iter().filter(|finding| finding.reason == Reason::NoPods);
+        next.others.extend(no_pods.map(|finding| {
+            AuditFinding::new(
+                FindingKind::NoPods,
+                finding.pool.as_deref(),
+                finding.problem.clone(),
+                vec![Fix::manual(&finding.fix)],
+            )
+        }));
+        if dry_run.verdict.patch.is_empty() && misplaced.is_empty() {
+            return Ok(());
         }
+        let stored = dry_run.stored()?;
+        let moved = self.moved_pods(&dry_run.created.spec, &stored.spec, &representative.replicas);
+        let risk = self.restarts.risk(
+            representative.pod,
+            &stored.spec,
+            &leaving(representative, misplaced, &moved),
+        );
+        if !moved.is_empty() {
+            next.others.push(self.moved_finding(&dry_run.verdict, &moved, risk.as_ref()));
+        }
+        next.risk = next.risk.take().or(risk);
         Ok(())
     }
 
@@ -114,7 +138,7 @@ impl WorkloadAuditor<'_> {
                     yaml(pool)
                 )),
             )),
-            Reason::MissingFact | Reason::DaemonSetRemedy | Reason::Other => None,
+            Reason::MissingFact | Reason::DaemonSetRemedy | Reason::NoPods | Reason::Other => None,
         });
         let (kind, prefix) = match denial.reason {
             Reason::MissingFact => (FindingKind::Undecided, ""),
@@ -134,18 +158,16 @@ impl WorkloadAuditor<'_> {
     /// pod off.
     fn moved_pods(
         &self,
-        next: &DryRun<'_>,
-        replicas: &[NamedPod<'_>],
-    ) -> Result<Option<MovedPods>, ParseError> {
-        if next.verdict.patch.is_empty() {
-            return Ok(None);
-        }
-        let stored = next.stored()?;
-        let (before, after) =
-            (RequiredNodeAffinity::of(&next.created.spec), RequiredNodeAffinity::of(&stored.spec));
-        // Mutation appends, so a term past the original ones is that of a `Preferred` pool.
-        let preference =
-            stored.spec.preferred_terms().get(next.created.spec.preferred_terms().len());
+        created: &PodSpec<'_>,
+        stored: &PodSpec<'_>,
+        replicas: &[NamedPod<'c>],
+    ) -> Vec<NamedPod<'c>> {
+        let (before, after) = (RequiredNodeAffinity::of(created), RequiredNodeAffinity::of(stored));
+        // Mutation appends, so a term past the original ones is that of a `Preferred` pool. Several only
+        // rank the `Required` pools among which the pod may spill.
+        let added =
+            stored.preferred_terms().get(created.preferred_terms().len()..).unwrap_or_default();
+        let preference = added.iter().exactly_one().ok();
         let is_moved = |NamedPod { record: pod, .. }: &NamedPod<'_>| {
             let Some(node_info) =
                 pod.node.as_deref().and_then(|node| self.snapshot.hosts.get(node))
@@ -164,38 +186,45 @@ impl WorkloadAuditor<'_> {
                         !preference.preference.matches(&node_info.node) && is_new(preference)
                     }))
         };
-        let pods = replicas.iter().copied().filter(is_moved).collect_vec();
-        if pods.is_empty() {
-            return Ok(None);
-        }
-        let routed = next.verdict.routed.iter().map(|pool| format!("routed to {pool}"));
+        replicas.iter().copied().filter(is_moved).collect()
+    }
+
+    fn moved_finding(
+        &self,
+        verdict: &Verdict,
+        pods: &[NamedPod<'_>],
+        risk: Option<&Risk>,
+    ) -> AuditFinding {
+        let routed = verdict.routed.iter().map(|pool| format!("routed to {pool}"));
         let steering = routed
-            .chain(next.verdict.fenced.iter().map(|pool| format!("kept off {pool}")))
+            .chain(verdict.fenced.iter().map(|pool| format!("kept off {pool}")))
             .join(" and ");
-        let pool = next.verdict.routed.iter().chain(&next.verdict.fenced).next();
-        let is_suitable = |node: &Node| {
-            after.matches(node)
-                && node.blocking_taints().all(|taint| stored.spec.tolerates(taint.exactly()))
-        };
-        let has_destination =
-            self.snapshot.hosts.values().any(|node_info| is_suitable(&node_info.node));
-        let (fix, no_destination) = match has_destination {
-            true => (self.replace_fix(&pods), ""),
-            false => (
-                Fix::manual("Add a node that suits it, or change its selectors or the route."),
-                ", where no node suits its selectors and tolerations",
-            ),
-        };
+        let pool = verdict.routed.iter().chain(&verdict.fenced).next();
         let mut finding = AuditFinding::new(
             FindingKind::Moved,
             pool.map(String::as_str),
             String::new(),
-            vec![fix],
+            vec![self.replace_fix(pods, risk)],
         );
-        finding.message = format!(
-            "{}, but its next pod would be {steering}{no_destination}.",
-            record_pods(&mut finding, &pods)
-        );
-        Ok(Some(MovedPods { finding, has_destination }))
+        finding.message =
+            format!("{}, but its next pod would be {steering}.", record_pods(&mut finding, pods));
+        finding
     }
+}
+
+/// Those of the sample's pods whose replacements need another node. A DaemonSet's never do.
+fn leaving<'c>(
+    sample: &SamplePod<'c>,
+    misplaced: &[MisplacedPods<'c>],
+    moved: &[NamedPod<'c>],
+) -> Vec<LeavingPod<'c>> {
+    let mut is_trespassing: HashMap<_, _> = moved.iter().map(|pod| (pod.name, false)).collect();
+    for MisplacedPods { pods, allow_fix, .. } in misplaced {
+        pods.iter()
+            .for_each(|pod| *is_trespassing.entry(pod.name).or_default() |= allow_fix.is_some());
+    }
+    let movable = sample.replicas.iter().filter(|pod| !pod.record.owner.is_daemon_set());
+    movable
+        .filter_map(|&pod| Some(LeavingPod { pod, is_trespassing: *is_trespassing.get(pod.name)? }))
+        .collect()
 }

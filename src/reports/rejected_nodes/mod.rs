@@ -1,13 +1,15 @@
 //! The nodes that reject a pod, grouped by reason, in more detail than the scheduler's event.
 
+mod volumes;
+
 use std::cmp::Reverse;
 
 use indexmap::IndexMap;
 use itertools::Itertools;
 use serde::Serialize;
 
-use super::formatting::count;
-use crate::api::{NAME_FIELD, Node, PodAffinityTerm, PodSpec, Text};
+use crate::api::{NAME_FIELD, Node, NodeSelectorTerm, PodAffinityTerm, PodSpec, Text};
+use crate::reports::formatting::count;
 use crate::scheduler::{Cluster, FilterFailure, InsufficientResource, NodeId};
 
 const MAX_TERMS_SHOWN: usize = 3;
@@ -18,6 +20,42 @@ pub struct RejectedNodes {
     pub reason: String,
     pub count: usize,
     pub nodes: Vec<RejectedNode>,
+    /// Whether the pod may use these nodes, so that their reason is why it is Pending.
+    #[serde(skip)]
+    pub is_deciding: bool,
+}
+
+/// How close a node comes to taking the pod. Ordered from the closest.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Distance {
+    /// The pod is meant for it, and it fails in this many ways.
+    Meant(usize),
+    /// It has a taint or a label that is not for this pod, and fails in this many ways.
+    Other(usize),
+    /// It has none of a resource that the pod asks for, and fails in this many ways.
+    Unequipped(usize),
+}
+
+impl Distance {
+    /// A node that has the pod's resources and passes its selectors and tolerations is meant for it.
+    pub fn of(failures: &[FilterFailure<'_>]) -> Self {
+        let is_for_others = |failure: &FilterFailure<'_>| {
+            matches!(
+                failure,
+                FilterFailure::NotNamed
+                    | FilterFailure::UntoleratedTaint(_)
+                    | FilterFailure::NodeAffinity
+            )
+        };
+        let is_unequipped = |failure: &FilterFailure<'_>| matches!(failure, FilterFailure::InsufficientResources(shortages) if shortages.iter().any(|shortage| shortage.is_absent));
+        if failures.iter().any(is_unequipped) {
+            Self::Unequipped(failures.len())
+        } else if failures.iter().any(is_for_others) {
+            Self::Other(failures.len())
+        } else {
+            Self::Meant(failures.len())
+        }
+    }
 }
 
 #[derive(Clone, Serialize)]
@@ -28,27 +66,35 @@ pub struct RejectedNode {
     pub detail: Option<String>,
 }
 
-/// The largest group first, each with up to `max_nodes` of its nodes.
-pub(super) fn group_by_reason(
+/// The closest group first, and then the largest, each with up to `max_nodes` of its nodes. `judged` gives
+/// the spec that a node rejects, and how close the node comes.
+pub(super) fn group_by_reason<'s>(
     cluster: &Cluster<'_>,
-    spec: &PodSpec<'_>,
     failures: &[(NodeId, FilterFailure<'_>)],
     max_nodes: usize,
+    judged: impl Fn(NodeId, &FilterFailure<'_>) -> (&'s PodSpec<'s>, Distance),
 ) -> Vec<RejectedNodes> {
-    let mut groups = IndexMap::<_, (usize, Vec<_>)>::new();
+    let mut groups = IndexMap::new();
     for (id, failure) in failures {
         let Some(node_info) = cluster.node_info(*id) else { continue };
+        let (spec, distance) = judged(*id, failure);
         let (reason, detail) = describe(spec, &node_info.node, failure);
-        let (count, nodes) = groups.entry(reason).or_default();
-        *count += 1;
+        let (closest, count, nodes) = groups.entry(reason).or_insert((distance, 0, Vec::new()));
+        (*closest, *count) = (distance.min(*closest), *count + 1);
         nodes.extend(
             (nodes.len() < max_nodes)
                 .then(|| RejectedNode { name: node_info.node.name.clone(), detail }),
         );
     }
-    let groups =
-        groups.into_iter().map(|(reason, (count, nodes))| RejectedNodes { reason, count, nodes });
-    groups.sorted_by_key(|group| Reverse(group.count)).collect()
+    let sorted =
+        groups.into_iter().sorted_by_key(|(_, (closest, count, _))| (*closest, Reverse(*count)));
+    let group = |(reason, (closest, count, nodes))| RejectedNodes {
+        reason,
+        count,
+        nodes,
+        is_deciding: matches!(closest, Distance::Meant(_) | Distance::Unequipped(1)),
+    };
+    sorted.map(group).collect()
 }
 
 fn describe(
@@ -59,6 +105,20 @@ fn describe(
     let pod_in_domain =
         |key: &str, pod_ref| Some(format!("{pod_ref} is in {}", describe_label(node, key)));
     match failure {
+        FilterFailure::UnusableClaim(name, problem) => {
+            (volumes::unusable(name.as_deref(), *problem), None)
+        }
+        FilterFailure::VolumeBinding { unreachable, unbindable } => {
+            let reasons = unreachable
+                .iter()
+                .chain(unbindable)
+                .map(|claim| volumes::out_of_reach(claim, node));
+            let (reasons, details): (Vec<_>, Vec<_>) = reasons.unzip();
+            (reasons.join("; "), details.into_iter().flatten().next())
+        }
+        FilterFailure::VolumeZone(claim, key) => {
+            (volumes::in_other_zone(claim, key), Some(describe_label(node, key)))
+        }
         FilterFailure::NotNamed => ("not among the nodes that it names".into(), None),
         FilterFailure::Cordoned => ("cordoned".into(), None),
         FilterFailure::UntoleratedTaint(_) => {
@@ -131,21 +191,26 @@ fn describe_node_affinity(spec: &PodSpec<'_>, node: &Node) -> (String, Option<St
     if let Some((key, value)) = spec.unmet_selectors(node).next() {
         return (format!("nodeSelector wants {key}={value}"), Some(describe_label(node, key)));
     }
-    let unmet = spec
-        .required_terms()
+    let (wanted, label) = describe_unmet_terms(spec.required_terms(), node);
+    (format!("node affinity {wanted}"), label)
+}
+
+/// What the terms want that the node lacks, and the label that it has instead.
+fn describe_unmet_terms(terms: &[NodeSelectorTerm<'_>], node: &Node) -> (String, Option<String>) {
+    let unmet = terms
         .iter()
         .filter_map(|term| term.unmet(node))
         .unique_by(ToString::to_string)
         .collect_vec();
     if unmet.is_empty() {
-        return ("node affinity has only empty terms, which match no node".into(), None);
+        return ("has only empty terms, which match no node".into(), None);
     }
     let wanted = unmet.iter().take(MAX_TERMS_SHOWN).join(", or ");
     let labels = unmet
         .first()
         .filter(|requirement| *requirement.key != *NAME_FIELD)
         .map(|requirement| describe_label(node, &requirement.key));
-    (format!("node affinity wants {wanted}"), labels)
+    (format!("wants {wanted}"), labels)
 }
 
 fn describe_label(node: &Node, key: &str) -> String {
