@@ -1,6 +1,7 @@
 //! `poolguard init`.
 
 use anyhow::Result;
+use k8s_openapi::jiff::Timestamp;
 
 use super::ExitStatus;
 use super::input::{ClusterArguments, InstallNamespace, Wanted};
@@ -31,13 +32,13 @@ enum PolicyFormat {
 pub fn run(arguments: &InitArguments) -> Result<(OutputBuffer, ExitStatus)> {
     let source = arguments.cluster.open()?;
     let install_namespace = arguments.install_namespace.within(&source);
-    let mut snapshot = source.read(Wanted {
+    let snapshot = source.read(Wanted {
         kinds: ObjectKind::all().collect(),
         optional_kinds: &[OptionalKind::NodePool],
         custom_kinds: CustomKinds::built_in(),
         finished_pods: true,
     })?;
-    let policy = init(&mut snapshot, &install_namespace)?;
+    let policy = init(&snapshot, &install_namespace, Timestamp::now())?;
     let out = match arguments.output {
         PolicyFormat::Yaml => OutputBuffer::verbatim(policy),
         PolicyFormat::Json => {

@@ -1,181 +1,138 @@
-//! The policy being drafted, with the reason for each part, and how it is written out.
+//! The policy being drafted, with the reason for each part. `yaml` writes it out.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt::{self, Formatter};
 
-use itertools::Itertools;
-
-use super::labels::LabelCandidate;
-use crate::api::{Taint, Text};
+use super::nodes::{DraftNode, DraftNodes, NodeSet};
+use super::taint_purpose::{is_a_caution, is_only_about_hardware};
+use crate::api::{Requirement, Taint, Toleration};
 use crate::policy::ProtectedNodes;
-use crate::reports::formatting::{allow_rule, count, short_list, yaml, yaml_list};
+use crate::reports::formatting::{count, short_list};
 use crate::snapshot::Reference;
+
+/// Leaves room in a pool's name for a number.
+const MAX_STEM_CHARS: usize = 56;
 
 #[derive(Default)]
 pub struct DraftPolicy {
-    /// Each namespace with the network plugin that is in it.
-    pub exempt: BTreeMap<String, Reference>,
+    /// Each entry, with the reason for it.
+    pub exempt: BTreeMap<String, String>,
+    /// The top-level `allow`.
+    pub allow: Grants,
     pub control_plane: Option<DraftProtection>,
     pub pools: Vec<DraftPool>,
-    /// Bare pods and workloads whose denial no rule should, or can, prevent.
-    pub still_denied: Vec<Reference>,
     pub remarks: Vec<String>,
+    /// Each warning, with the workloads that it is about.
+    pub warnings: BTreeMap<String, BTreeSet<Reference>>,
 }
+
+/// For each namespace and service account, the workloads that need a rule.
+pub type Grants = BTreeMap<(String, String), BTreeSet<Reference>>;
 
 /// What a pool and the control plane have in common.
 #[derive(Default)]
 pub struct DraftProtection {
-    pub nodes: Vec<String>,
+    pub members: NodeSet,
     pub taints: Vec<Taint>,
+    /// The first says which nodes it has.
     pub remarks: Vec<String>,
-    /// For each namespace and service account to allow, the workloads that need the rule.
-    allow: BTreeMap<(String, String), BTreeSet<Reference>>,
+    pub allow: Grants,
+    /// Whole namespaces to allow, each with the reason.
+    pub allowed_namespaces: BTreeMap<String, String>,
+    /// Rules that are written as comments.
+    pub withheld: Grants,
+    /// Why it says `onTrespass: Fence`. `None` if it does not.
+    pub fence_because: Option<String>,
 }
 
 #[derive(Default)]
 pub struct DraftPool {
     pub name: String,
     pub protection: DraftProtection,
-    pub labels: Vec<LabelCandidate>,
-    pub resources: BTreeSet<String>,
-    pub device_classes: BTreeSet<String>,
+    pub labels: Vec<Requirement<'static>>,
+    /// For taints that belong to other pools, or to none.
+    pub tolerations: Vec<Toleration<'static>>,
+    /// The namespaces that are routed here whole, each with the reason.
+    pub namespaces: BTreeMap<String, String>,
+    pub accelerator_route: AcceleratorRoute,
     /// Why the pool's placement is `Preferred`. `None` if it is `Required`.
     pub preferred_because: Option<String>,
+    /// Why it says `spill: true`. `None` if it does not.
+    pub spill_because: Option<String>,
+}
+
+#[derive(Default)]
+pub struct AcceleratorRoute {
+    pub resources: BTreeSet<String>,
+    pub device_classes: BTreeSet<String>,
+    /// `None` if it is open to all.
+    pub namespaces: Option<BTreeSet<String>>,
 }
 
 impl DraftProtection {
-    pub fn new(nodes: Vec<String>, taints: Vec<Taint>) -> Self {
-        Self { nodes, taints, ..Self::default() }
+    pub fn new(nodes: &DraftNodes<'_>, members: NodeSet, taints: Vec<Taint>) -> Self {
+        let (planned, existing): (Vec<_>, Vec<_>) =
+            nodes.among(&members).partition(|node| node.planned_by().is_some());
+        let names = |nodes: &[&DraftNode<'_>]| short_list(nodes.iter().map(|node| node.name()));
+        let heading = match (&existing[..], &planned[..]) {
+            ([], []) => "No nodes now".into(),
+            ([], _) => format!("No nodes now, from {}", names(&planned)),
+            (_, []) => format!("{}: {}", count(existing.len(), "node"), names(&existing)),
+            _ => format!(
+                "{}, from {}: {}",
+                count(existing.len(), "node"),
+                names(&planned),
+                names(&existing)
+            ),
+        };
+        Self { members, taints, remarks: vec![heading], ..Self::default() }
     }
 
-    fn write_heading(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let listed_names = short_list(self.nodes.iter().map(|name| Text::from(&**name)));
-        writeln!(f, "# {}: {listed_names}", count(self.nodes.len(), "node"))?;
-        self.remarks.iter().try_for_each(|remark| writeln!(f, "# {remark}"))
+    /// Whether its taints speak only of accelerators, so that it is for whoever asks for one.
+    pub fn is_for_hardware(&self) -> bool {
+        !self.taints.is_empty() && self.taints.iter().all(is_only_about_hardware)
     }
 
-    fn write_taints(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        write_list(f, "  taints:", self.taints.iter().map(ToString::to_string))
+    /// Whether its taints only warn pods, as of spot or arm64 nodes.
+    pub fn is_a_caution(&self) -> bool {
+        !self.taints.is_empty() && self.taints.iter().all(is_a_caution)
     }
+}
 
-    fn write_allow(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        if !self.allow.is_empty() {
-            writeln!(f, "  allow:")?;
-        }
-        self.allow.iter().try_for_each(|((namespace, account), workloads)| {
-            writeln!(f, "  - {}  # {}", allow_rule(namespace, account), short_list(workloads))
-        })
+impl AcceleratorRoute {
+    pub fn takes(&self, namespace: &str) -> bool {
+        !self.resources.is_empty()
+            && self.namespaces.as_ref().is_none_or(|namespaces| namespaces.contains(namespace))
     }
 }
 
 impl DraftPolicy {
-    pub fn allow(&mut self, target: &str, workload: &Reference, service_account: &str) {
-        let protection = match target {
-            ProtectedNodes::CONTROL_PLANE => self.control_plane.as_mut(),
-            _ => self.pool(target).map(|pool| &mut pool.protection),
-        };
-        if let Some(protection) = protection {
-            let key = (workload.namespace.to_string(), service_account.to_owned());
-            protection.allow.entry(key).or_default().insert(workload.clone());
-        }
-    }
-
-    /// False if the pool was `Preferred` already.
-    pub fn make_preferred(&mut self, pool: &str, reason: String) -> bool {
-        let required = self.pool(pool).filter(|pool| pool.preferred_because.is_none());
-        required.map(|pool| pool.preferred_because = Some(reason)).is_some()
-    }
-
-    fn pool(&mut self, name: &str) -> Option<&mut DraftPool> {
+    pub fn pool(&mut self, name: &str) -> Option<&mut DraftPool> {
         self.pools.iter_mut().find(|pool| pool.name == name)
     }
-}
 
-impl fmt::Display for DraftPolicy {
-    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        writeln!(
-            f,
-            "# Drafted by poolguard init. Review its routes, and its allow rules, which admit whatever can get in today."
-        )?;
-        writeln!(f, "apiVersion: poolguard.dev/v1alpha1\nkind: PlacementPolicy")?;
-        if !self.exempt.is_empty() {
-            writeln!(
-                f,
-                "\n# The network plugin's pods must start before poolguard's can.\nexempt:"
-            )?;
+    /// The pool of this name, or the control plane.
+    pub fn protection(&mut self, name: &str) -> Option<&mut DraftProtection> {
+        match name {
+            ProtectedNodes::CONTROL_PLANE => self.control_plane.as_mut(),
+            _ => self.pool(name).map(|pool| &mut pool.protection),
         }
-        for (namespace, plugin) in &self.exempt {
-            writeln!(f, "- {}  # {plugin}", yaml(namespace))?;
-        }
-        writeln!(f)?;
-        match &self.control_plane {
-            None => writeln!(
-                f,
-                "# The cluster shows no control-plane node.\ncontrolPlane:\n  enabled: false"
-            )?,
-            Some(control_plane) => {
-                control_plane.write_heading(f)?;
-                writeln!(f, "controlPlane:\n  enabled: true")?;
-                control_plane.write_taints(f)?;
-                control_plane.write_allow(f)?;
-            }
-        }
-        if !self.pools.is_empty() {
-            writeln!(f, "\npools:")?;
-        }
-        write!(f, "{}", self.pools.iter().format("\n"))?;
-        let still_denied = (!self.still_denied.is_empty()).then(|| {
-            format!("Not allowed, and denied if created again: {}.", short_list(&self.still_denied))
-        });
-        self.remarks.iter().chain(&still_denied).try_for_each(|remark| writeln!(f, "\n# {remark}"))
     }
-}
 
-impl fmt::Display for DraftPool {
-    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        self.protection.write_heading(f)?;
-        writeln!(f, "- name: {}", yaml(&self.name))?;
-        let pairs = self
-            .labels
-            .iter()
-            .map(|label| Some(format!("{}: {}", yaml(&label.key), yaml(label.only_value()?))));
-        match pairs.collect::<Option<Vec<_>>>() {
-            Some(pairs) => writeln!(f, "  nodes: {{matchLabels: {{{}}}}}", pairs.join(", "))?,
-            None => writeln!(
-                f,
-                "  nodes: {{matchExpressions: [{}]}}",
-                self.labels.iter().map(expression).format(", ")
-            )?,
-        }
-        self.protection.write_taints(f)?;
-        if let Some(reason) = &self.preferred_because {
-            writeln!(f, "  placement: Preferred  # {reason}")?;
-        }
-        write_list(
-            f,
-            "  route:  # Open to any pod that asks for one. To limit it, add namespaces.\n  - resources:",
-            &self.resources,
-        )?;
-        write_list(f, "  - deviceClasses:", &self.device_classes)?;
-        self.protection.write_allow(f)
+    /// Adds the pool under a valid name that is like the one it has, and that no other has.
+    pub fn add_pool(&mut self, pool: DraftPool) {
+        let valid = pool
+            .name
+            .to_lowercase()
+            .replace(|c: char| !c.is_ascii_alphanumeric() && !"-_.".contains(c), "-");
+        let stem: String = valid.chars().take(MAX_STEM_CHARS).collect();
+        let stem = Some(stem.trim_matches(['-', '_', '.']))
+            .filter(|stem| !stem.is_empty())
+            .unwrap_or("pool");
+        let mut names =
+            [stem.to_owned()].into_iter().chain((2..).map(|number| format!("{stem}-{number}")));
+        let name = names
+            .find(|name| self.pools.iter().all(|other| other.name != *name))
+            .unwrap_or_default();
+        self.pools.push(DraftPool { name, ..pool });
     }
-}
-
-fn expression(LabelCandidate { key, values }: &LabelCandidate) -> String {
-    match values {
-        Some(values) => {
-            format!("{{key: {}, operator: In, values: {}}}", yaml(key), yaml_list(values))
-        }
-        None => format!("{{key: {}, operator: Exists}}", yaml(key)),
-    }
-}
-
-/// Writes nothing for an empty list.
-fn write_list(
-    f: &mut Formatter<'_>,
-    key: &str,
-    items: impl IntoIterator<Item = impl AsRef<str>>,
-) -> fmt::Result {
-    let mut items = items.into_iter().peekable();
-    if items.peek().is_none() { Ok(()) } else { writeln!(f, "{key} {}", yaml_list(items)) }
 }

@@ -1,52 +1,66 @@
-//! Drafts a policy that fits a cluster as it is.
+//! Drafts a policy that keeps a cluster working as it is, and grants no more than that needs.
+//!
+//! Pools come from the lasting taints of nodes and NodePools. Routes come from namespaces' annotations, from
+//! where their pods run, and from accelerators. Last, each workload is taken through admission, and the draft
+//! is mended wherever it would deny one or move it. What should not be mended is named in a warning.
 
+mod accelerator_routes;
 mod draft;
+mod exempt;
 mod labels;
-mod network;
+mod mending;
+mod namespace_routes;
+mod nodes;
+mod passing_taints;
 mod pools;
-mod routes;
+mod roles;
 mod taint_purpose;
+mod workloads;
+mod yaml;
 
 use std::sync::Arc;
 
 use anyhow::{Context as _, Result};
+use k8s_openapi::jiff::Timestamp;
 
-use super::workload_pods::{self, SamplePod, WorkloadPods};
-use crate::admission::{ClusterView, Context, Reason};
+use super::workload_pods;
+use crate::admission::{ClusterView, NodeIndex, ObjectStore};
 use crate::policy::Policy;
-use crate::snapshot::{ClusterSnapshot, Reference};
+use crate::snapshot::ClusterSnapshot;
 use draft::DraftPolicy;
+use nodes::DraftNodes;
 
-/// The policy as commented YAML. `install_namespace` is exempt without being written in it.
-///
-/// Pools come from the nodes' taints, and routes from their accelerators. Each workload is then
-/// taken through admission, and the draft is relaxed wherever it would deny one.
-pub fn init(snapshot: &mut ClusterSnapshot, install_namespace: &str) -> Result<String> {
-    let mut draft = pools::discover(snapshot)?;
-    routes::add(&mut draft, snapshot);
-    // The index depends only on the pools' labels and taints, which no later step changes.
-    snapshot.index_nodes(&Arc::new(compile(&draft, install_namespace)?));
-    let workloads = workload_pods::of(snapshot);
-    draft.exempt = network::namespaces(&workloads);
+/// The policy as commented YAML. `install_namespace` is exempt without being written in it. `now` tells the
+/// age of nodes, where the snapshot does not say when it was taken.
+pub fn init(snapshot: &ClusterSnapshot, install_namespace: &str, now: Timestamp) -> Result<String> {
+    let by_workload = workload_pods::with_finished(snapshot);
+    let mut draft = DraftPolicy {
+        exempt: exempt::namespaces(snapshot, &by_workload),
+        ..DraftPolicy::default()
+    };
+    let mut nodes = DraftNodes::of(snapshot);
+    let mut workloads = workloads::of(snapshot, &by_workload, &nodes);
+    passing_taints::remove(
+        &mut draft,
+        &mut nodes,
+        &workloads,
+        snapshot.last_heartbeat.unwrap_or(now),
+    );
+    pools::add(&mut draft, &nodes)?;
 
-    // Once a pool is `Preferred`, its pods can reach other pools, so all are judged again.
+    let without_routes = compile(&draft, install_namespace)?;
+    workloads.retain(|workload| !without_routes.exempts(&workload.name.namespace));
+    namespace_routes::add(&mut draft, snapshot, &without_routes, &nodes, &workloads);
+    accelerator_routes::add(&mut draft, snapshot, &nodes, &workloads);
+
+    // The index depends only on the pools' order, labels and taints, which mending does not change.
+    let mut node_index = NodeIndex::new(Arc::new(compile(&draft, install_namespace)?));
+    snapshot.hosts.values().for_each(|info| node_index.insert(info.node.clone()));
+    let store = ObjectStore { node_index: Some(node_index), ..snapshot.store.clone() };
+    let mut affected: Vec<_> = workloads.iter().collect();
     loop {
-        let (policy, cluster) =
-            (compile(&draft, install_namespace)?, ClusterView::given(&snapshot.store));
-        let mut has_made_preferred = false;
-        draft.still_denied.clear();
-        for (name, workload) in
-            workloads.iter().filter(|(name, _)| !policy.exempts(&name.namespace))
-        {
-            let context =
-                Context { policy: &policy, cluster: &cluster, namespace: &name.namespace };
-            let name = snapshot.top_owner_of(name);
-            for representative in workload.representatives() {
-                has_made_preferred |=
-                    admit_workload(&mut draft, context, name, workload, &representative);
-            }
-        }
-        if !has_made_preferred {
+        let policy = compile(&draft, install_namespace)?;
+        if !mending::mend(&mut draft, &policy, &ClusterView::given(&store), &nodes, &mut affected) {
             return Ok(draft.to_string());
         }
     }
@@ -57,36 +71,4 @@ fn compile(draft: &DraftPolicy, install_namespace: &str) -> Result<Policy> {
     let mut policy = policy.context("no valid policy fits these nodes")?;
     policy.exempt(install_namespace);
     Ok(policy)
-}
-
-/// Changes the draft so that the workload's next pod is admitted. True if a pool had to be made
-/// `Preferred`.
-fn admit_workload(
-    draft: &mut DraftPolicy,
-    context: Context<'_>,
-    name: &Reference,
-    workload: &WorkloadPods<'_>,
-    representative: &SamplePod<'_>,
-) -> bool {
-    let Ok(pod) = representative.pod.pod() else { return false };
-    let Ok(next) = representative.next_pod(context, &pod) else { return false };
-    let (mut has_made_preferred, mut is_admitted) = (false, next.denials.is_empty());
-    // A bare pod is not made again, so it is no reason to open a pool.
-    for denial in next.denials.iter().filter(|_| !workload.is_bare()) {
-        match (denial.reason, denial.pool.as_deref()) {
-            (Reason::Trespass, Some(_)) => {
-                denial.pools().for_each(|target| draft.allow(target, name, &next.service_account))
-            }
-            (Reason::Confinement, Some(pool)) => {
-                has_made_preferred |=
-                    draft.make_preferred(pool, format!("{name} is not kept to these nodes"))
-            }
-            _ => continue,
-        }
-        is_admitted = true;
-    }
-    if !is_admitted && !draft.still_denied.contains(name) {
-        draft.still_denied.push(name.clone());
-    }
-    has_made_preferred
 }
