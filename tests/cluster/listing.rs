@@ -3,10 +3,10 @@
 use itertools::Itertools;
 use serde_json::json;
 
-use crate::commands::kubeadm;
 use crate::support::api::Api;
 use crate::support::claims::with_claims;
 use crate::support::command::{WorkDir, column, list, running};
+use crate::support::distributions::kubeadm;
 use crate::support::local_cluster::LocalCluster;
 use crate::support::{assert_mentions, until};
 

@@ -64,7 +64,7 @@ fn findings_are_grouped_by_workload_and_the_worst_comes_first() {
         found[0]["fixes"][0]["command"],
         "kubectl rollout restart --namespace ml deployment/deployment"
     );
-    assert_eq!(found[2]["fixes"][0]["command"], "kubectl delete pod --namespace z miner");
+    assert_mentions(column(&found, "/fixes/0/action")[2], &["No controller would create it again"]);
 }
 
 #[test]
@@ -100,7 +100,8 @@ fn pods_alone_are_enough_to_judge_their_workloads() {
 #[test]
 fn an_owner_of_kind_node_does_not_make_a_pod_static() {
     let found = findings(GPU_POLICY, &[owned_by("Node", "cp", running("shop/hidden cp", &[]))]);
-    assert_eq!(column(&found, "/fixes/0/command"), ["kubectl delete pod --namespace shop hidden"]);
+    assert_eq!(column(&found, "/kind"), ["misplaced"]);
+    assert_mentions(column(&found, "/message")[0], &["1 pod on cp"]);
 }
 
 #[test]

@@ -157,10 +157,7 @@ fn an_owner_is_not_taken_for_the_built_in_kind_of_its_name() {
     let built_in = named("train", workload("StatefulSet", &pod(&[])));
     let dir = dir(&[controlled_by(&kruise, running("default/a gpu-1", &[])), kruise, built_in]);
     let report = dir.run(&format!("audit {CLUSTER}")).exits(1);
-    assert_mentions(
-        &report,
-        &["StatefulSet.apps.kruise.io default/train", "kubectl delete pod --namespace default a"],
-    );
+    assert_mentions(&report, &["StatefulSet.apps.kruise.io default/train"]);
     assert!(!report.contains("rollout restart"), "{report}");
 }
 
@@ -288,11 +285,7 @@ fn an_operators_pods_are_reported_together_and_not_taken_to_come_back() {
     assert_eq!(column(&found, "/kind"), ["misplaced"]);
     assert_mentions(column(&found, "/message")[0], &["It has 2 pods on gpu-1"]);
     let fixes = found[0]["fixes"].as_array().unwrap();
-    assert_eq!(fixes[0].get("command"), None);
-    assert_mentions(
-        &fixes.last().unwrap().to_string(),
-        &["work is lost", "default driver executor"],
-    );
+    assert!(fixes.iter().all(|fix| fix.get("command").is_none()), "{fixes:?}");
     let denied = findings(&with(&[&tolerate("gpu")])).to_string();
     assert_mentions(&denied, &["judged from Pod default/driver"]);
     let preview = "preview taint gpu-1 a:NoExecute --snapshot cluster.json -o json";

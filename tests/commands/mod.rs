@@ -3,17 +3,19 @@
 mod audit;
 mod check;
 mod custom_workloads;
-mod distributions;
 mod explain;
 mod init;
+mod init_grants;
+mod init_routes;
 mod kubeconfig;
 mod manifests;
 mod manual;
+mod pending_pods;
 mod preview;
 mod repository;
+mod restarts;
 mod terminal;
 
-pub use distributions::kubeadm;
 pub use manifests::QUIRKS;
 
 const GPU_POLICY: &str = r#"

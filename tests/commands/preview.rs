@@ -117,3 +117,15 @@ fn some_workloads_get_no_replacement_that_lasts() {
     let report = dir.run(&format!("{PREVIEW} -o json a t:NoExecute")).report();
     assert_eq!(column(&report["evicted"], "/replacement/outcome"), ["job-fails", "loops"]);
 }
+
+#[test]
+fn a_replacement_that_the_policy_denies_does_not_come_back() {
+    let replica = owned_by("StatefulSet", "db", running("bank/db-0 a", &[&tolerate("old")]));
+    let dir = WorkDir::with_policy(
+        "pools: [{name: old, nodes: {matchLabels: {zone: z}}, taints: ['old=1:NoSchedule']}]",
+    )
+    .with_snapshot(&[host("a"), host("b"), host("c zone=z old=1:NoSchedule"), replica]);
+    let preview = |flags| dir.run(&format!("{PREVIEW} -o json a t:NoExecute {flags}"));
+    let outcome = |flags| preview(flags).report()["evicted"][0]["replacement"]["outcome"].take();
+    assert_eq!([outcome(""), outcome("--policy policy.yaml")], ["placed", "denied"]);
+}

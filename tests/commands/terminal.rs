@@ -5,7 +5,7 @@ use std::process::{Command, Stdio};
 
 use super::CONTROL_PLANE_NODE;
 use crate::support::assert_mentions;
-use crate::support::command::{WorkDir, host, running};
+use crate::support::command::{WorkDir, host, owned_by, running};
 use crate::support::local_cluster::CommandOutput;
 use crate::support::objects::{TOLERATE_ALL, named, pod};
 use crate::support::process::poolguard;
@@ -49,8 +49,8 @@ fn a_closed_pipe_is_no_error_and_keeps_the_exit_code() {
 fn names_cannot_act_on_the_terminal_or_the_shell() {
     let shown = WorkDir::new().feed("check -", named("a\x1b[2J\nb\u{202e}", pod(&[]))).ok();
     assert_mentions(&shown, &[r"a\u{1b}[2J\nb\u{202e}"]);
-    let dir = WorkDir::new()
-        .with_snapshot(&[host(CONTROL_PLANE_NODE), running("shop/$(reboot) cp", &[])]);
+    let replica = owned_by("ReplicaSet", "web", running("shop/$(reboot) cp", &[]));
+    let dir = WorkDir::new().with_snapshot(&[host(CONTROL_PLANE_NODE), host("worker"), replica]);
     assert_mentions(
         &dir.run("audit --snapshot cluster.json").exits(1),
         &["kubectl delete pod --namespace shop '$(reboot)'"],

@@ -108,3 +108,16 @@ pub fn controlled_by(owner: &Value, mut object: Value) -> Value {
     }]);
     object
 }
+
+/// A definition that takes any field. The first version is the stored one.
+pub fn definition(group: &str, kind: &str, scope: &str, versions: &[&str]) -> Value {
+    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+    let version = |name| json!({"name": name, "served": true, "storage": name == &versions[0], "schema": schema});
+    let plural = format!("{}s", kind.to_lowercase());
+    json!({
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": format!("{plural}.{group}")},
+        "spec": {"group": group, "scope": scope, "names": {"kind": kind, "plural": plural}, "versions": Vec::from_iter(versions.iter().map(version))},
+    })
+}

@@ -4,11 +4,14 @@ pub mod api;
 pub mod claims;
 pub mod command;
 pub mod custom_workloads;
+pub mod distributions;
 pub mod in_process;
+pub mod karpenter;
 pub mod local_cluster;
 pub mod mock_api;
 pub mod objects;
 pub mod process;
+pub mod volumes;
 
 use std::time::{Duration, Instant};
 
