@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::extender::RecordingExtender;
 use super::generate::{Generator, NAMESPACES};
-use super::{case_count, force_delete_all, list_items, unschedulable_message};
+use super::{case_count, force_delete_all, list_items, storage, unschedulable_message};
 use crate::support::api::Api;
 use crate::support::command::{WorkDir, column};
 use crate::support::local_cluster::LocalCluster;
@@ -16,9 +16,9 @@ use crate::support::{eventually, yaml};
 
 const PODS_PER_CLUSTER: usize = 25;
 
-/// For each kind of failure: how `explain`'s reason starts, and text in the JSON of a pod that
+/// For each kind of failure: words in `explain`'s reason, and text in the JSON of a pod that
 /// could fail that way. The test checks that the generated pods both pass and fail each one.
-const FILTERS: [(&str, &str); 14] = [
+const FILTERS: [(&str, &str); 20] = [
     ("cordoned", "node.kubernetes.io/unschedulable"),
     ("untolerated taint", "\"t1\""),
     ("not among the nodes", "matchFields"),
@@ -33,6 +33,12 @@ const FILTERS: [(&str, &str); 14] = [
     ("pod affinity", "\"podAffinity\":{"),
     ("pod anti-affinity", "\"podAntiAffinity\":{"),
     ("another pod's anti-affinity", ""),
+    ("is not bound", "claimName"),
+    ("does not exist", "claimName"),
+    ("is bound to volume zonal, which wants", "zonal"),
+    ("which is in", "labelled"),
+    ("has StorageClass", "limited"),
+    ("no free volume", "small"),
 ];
 
 /// The feasible nodes, sorted, or the scheduler's message if there are none.
@@ -65,7 +71,10 @@ impl Fixture {
             "api/v1/nodes",
             "api/v1/namespaces",
             "api/v1/pods",
+            "api/v1/persistentvolumeclaims",
+            "api/v1/persistentvolumes",
             "apis/node.k8s.io/v1/runtimeclasses",
+            "apis/storage.k8s.io/v1/storageclasses",
         ];
         let lists = collections.map(|collection| {
             self.api.must("GET", &format!("/{collection}"), &json!({})).to_string()
@@ -128,9 +137,10 @@ fn explain_agrees_with_the_scheduler() {
         cluster.tenant(name, json!({"tier": tier}));
     }
     let fixture = Fixture { api: Api::of(&cluster, "admin"), extender, dir: WorkDir::new() };
+    storage::create(&cluster, &fixture.api);
     let (mut passed, mut failed, mut unschedulable, mut asked_again) =
         (BTreeMap::new(), BTreeMap::new(), 0, 0);
-    let clusters = case_count(400).div_ceil(PODS_PER_CLUSTER);
+    let clusters = case_count(600).div_ceil(PODS_PER_CLUSTER);
     for seed in 0..clusters {
         let mut generator = Generator(Rng::with_seed(seed as u64));
         fixture.build_cluster(&mut generator);
@@ -156,7 +166,7 @@ fn explain_agrees_with_the_scheduler() {
                 *passed.entry(reason).or_insert(0) +=
                     usize::from(actual.is_ok() && pod_json.contains(field));
                 *failed.entry(reason).or_insert(0) +=
-                    usize::from(reasons.iter().any(|given| given.starts_with(reason)));
+                    usize::from(reasons.iter().any(|given| given.contains(reason)));
             }
         }
     }

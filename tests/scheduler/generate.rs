@@ -3,7 +3,9 @@
 use fastrand::Rng;
 use serde_json::{Value, json};
 
+use super::storage::{BETA_ZONE, UNUSABLE, USABLE};
 use crate::support::objects::{PREFERRED, REQUIRED};
+use crate::support::volumes::ZONE;
 
 /// Each name, with the value of its label `tier`.
 pub const NAMESPACES: [(&str, &str); 3] = [("red", "front"), ("green", "front"), ("blue", "back")];
@@ -44,6 +46,9 @@ impl Generator {
                 labels[key] = self.pick(&values).into();
             }
         }
+        if !self.one_in(4) {
+            labels[self.pick(&[ZONE, ZONE, BETA_ZONE])] = self.pick(&["a", "b", "c"]).into();
+        }
         let mut taints = Vec::new();
         for key in ["t1", "t2"] {
             if self.one_in(5 * odds_factor) {
@@ -83,6 +88,7 @@ impl Generator {
         pod["spec"]["nodeName"] = format!("n{}", self.0.usize(..nodes)).into();
         pod["spec"]["tolerations"] = json!([{"operator": "Exists"}]);
         pod["spec"]["runtimeClassName"] = Value::Null;
+        pod["spec"]["volumes"] = Value::Null;
         pod
     }
 
@@ -99,6 +105,7 @@ impl Generator {
             "tolerations": self.sometimes(2, |generator| generator.one_or_two(Self::toleration)),
             "nodeSelector": self.sometimes(2 * odds, |generator| json!({generator.pick(&["zone", "rack"]): generator.pick(&["a", "b"])})),
             "topologySpreadConstraints": self.sometimes(2, Self::spread_constraints),
+            "volumes": self.sometimes(3, |generator| generator.one_or_two(Self::volume)),
             "affinity": {
                 "nodeAffinity": self.sometimes(odds, |generator| json!({REQUIRED: {"nodeSelectorTerms": generator.one_or_two(Self::node_selector_term)}})),
                 "podAffinity": self.sometimes(odds, Self::pod_affinity),
@@ -132,6 +139,11 @@ impl Generator {
         }
         let restart_policy = if is_init && self.one_in(2) { json!("Always") } else { Value::Null };
         json!({"name": format!("c{}", self.0.u64(..)), "image": "app", "resources": resources, "restartPolicy": restart_policy})
+    }
+
+    fn volume(&mut self) -> Value {
+        let claim = if self.one_in(6) { self.pick(&UNUSABLE) } else { self.pick(&USABLE) };
+        json!({"name": format!("v{}", self.0.u64(..)), "persistentVolumeClaim": {"claimName": claim}})
     }
 
     fn add_host_port(&mut self, spec: &mut Value) {

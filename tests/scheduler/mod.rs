@@ -4,6 +4,7 @@ mod differential;
 mod eviction;
 mod extender;
 mod generate;
+mod storage;
 mod walk_through;
 
 use serde_json::{Value, json};
