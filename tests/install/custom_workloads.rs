@@ -1,6 +1,6 @@
 //! Custom resources on a real API server, through the webhook rules that the server writes.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::{Installation, POOLS};
 use crate::support::claims::with_claims;
@@ -8,19 +8,6 @@ use crate::support::command::WorkDir;
 use crate::support::custom_workloads::*;
 use crate::support::objects::*;
 use crate::support::{assert_mentions, until};
-
-/// A definition that takes any field. The first version is the stored one.
-fn definition(group: &str, kind: &str, scope: &str, versions: &[&str]) -> Value {
-    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
-    let version = |name| json!({"name": name, "served": true, "storage": name == &versions[0], "schema": schema});
-    let plural = format!("{}s", kind.to_lowercase());
-    json!({
-        "apiVersion": "apiextensions.k8s.io/v1",
-        "kind": "CustomResourceDefinition",
-        "metadata": {"name": format!("{plural}.{group}")},
-        "spec": {"group": group, "scope": scope, "names": {"kind": kind, "plural": plural}, "versions": Vec::from_iter(versions.iter().map(version))},
-    })
-}
 
 #[test]
 #[ignore = "needs a control plane"]

@@ -9,7 +9,9 @@ mod condition_limits;
 mod controller;
 mod custom_workloads;
 mod devices;
+mod drafts;
 mod first_install;
+mod installed_policy;
 mod later_webhook;
 mod match_conditions;
 mod policy_changes;
@@ -74,8 +76,13 @@ impl Installation {
     }
 
     fn prepare_in(cluster: LocalCluster) -> Self {
+        cluster.add_nodes(&NODES);
+        Self::around(cluster)
+    }
+
+    /// With only the nodes that the cluster has.
+    fn around(cluster: LocalCluster) -> Self {
         let install = Self { cluster, service: Relay::start(), api_server_relay: Relay::start() };
-        install.cluster.add_nodes(&NODES);
         install.connect_api_server();
         install
     }
