@@ -106,6 +106,22 @@ impl PodVolume {
     }
 }
 
+impl VolumeClaimSpec {
+    pub fn is_for_one_pod(&self) -> bool {
+        self.access_modes.contains(&AccessMode::ReadWriteOncePod)
+    }
+
+    pub fn is_for_one_node(&self) -> bool {
+        self.is_for_one_pod() || self.access_modes == [AccessMode::ReadWriteOnce]
+    }
+}
+
+impl Storage {
+    pub fn claim(&self, namespace: &str, name: &str) -> Option<&PersistentVolumeClaim> {
+        self.claims.as_ref()?.get(&ObjectName::within(namespace, name))
+    }
+}
+
 impl PersistentVolume {
     pub fn is_reachable_from(&self, node: &Node) -> bool {
         allow(&self.node_terms, node)

@@ -8,7 +8,8 @@ use anyhow::{Context, Result};
 use indexmap::IndexMap;
 
 use super::workload_pods::NamedPod;
-use crate::scheduler::{AssignedPod, Cluster, NodeInfo, PendingPod, PodInfo, PodVolumes};
+use crate::api::PodVolume;
+use crate::scheduler::{AssignedPod, Cluster, NodeInfo, PendingPod, PodInfo, PodRef, PodVolumes};
 use crate::snapshot::{ClusterSnapshot, Reference};
 
 /// A cluster of these nodes, holding those of the snapshot's pods for which `stays` is true.
@@ -32,6 +33,12 @@ pub fn cluster<'a>(
         let Some(node_id) = pod.node.as_deref().and_then(|node| cluster.id_of(node)) else {
             continue;
         };
+        for volume in &pod.interned.volumes {
+            if let PodVolume::Claim(claim) = volume {
+                let user = PodRef { namespace: &name.namespace, name: Some(&name.name) };
+                cluster.claims_in_use.insert((user.namespace, claim), user);
+            }
+        }
         let group = replica_groups.entry((&*name.namespace, pod.interned.identity()));
         let (_, assigned_pods) = group.or_insert_with(|| ((name, &pod.interned), Vec::new()));
         assigned_pods.push(AssignedPod {

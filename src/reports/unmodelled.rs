@@ -57,7 +57,7 @@ pub fn of<'a>(
     let others = [
         (
             !claims.is_empty() && !lacks_storage,
-            "Its volumes' attach limits, storage capacity and use by other pods may rule out more nodes.",
+            "Its volumes' attach limits and storage capacity may rule out more nodes.",
         ),
         (
             is_stuck && may_preempt,

@@ -95,6 +95,8 @@ pub struct Cluster<'a> {
     topologies: RefCell<HashMap<String, Rc<Topology>>>,
     lowest_priority: i32,
     pub(super) storage: &'a Storage,
+    /// By namespace and name, the volume claims that assigned pods name, each with one such pod.
+    pub claims_in_use: HashMap<(&'a str, &'a str), PodRef<'a>>,
     /// The volumes that wait for a claim, by the hostname that each is limited to.
     pub(super) available_volumes: HashMap<Option<&'a str>, Vec<&'a PersistentVolume>>,
     /// The `extendedResourceName` of each DeviceClass that has one.
@@ -130,6 +132,7 @@ impl<'a> Cluster<'a> {
             topologies: RefCell::default(),
             lowest_priority: i32::MAX,
             storage,
+            claims_in_use: HashMap::new(),
             available_volumes: by_hostname.into_group_map(),
             device_class_resources,
         }

@@ -24,6 +24,8 @@ pub enum FilterFailure<'a> {
     /// The port, and the pod that holds it.
     HostPortTaken(&'a HostPort<'a>, PodRef<'a>),
     InsufficientResources(Vec<InsufficientResource<'a>>),
+    /// The `ReadWriteOncePod` claim of this name, and the pod that uses it.
+    ClaimInUse(&'a str, PodRef<'a>),
     /// At least one of the two is given.
     VolumeBinding {
         /// A claim whose volume the node cannot reach.
@@ -77,6 +79,7 @@ impl FilterFailure<'_> {
             Self::MaxSkew { .. } | Self::PodAffinity(_) => true,
             Self::NotNamed
             | Self::Cordoned
+            | Self::ClaimInUse(..)
             | Self::UntoleratedTaint(_)
             | Self::NodeAffinity
             | Self::HostPortTaken(..)
@@ -103,6 +106,9 @@ impl FilterFailure<'_> {
                     .filter(|(claim, _)| claim.is_some())
                     .map(|(_, reason)| reason.into())
                     .collect();
+            }
+            Self::ClaimInUse(..) => {
+                "unavailable due to PersistentVolumeClaim with ReadWriteOncePod access mode already in-use by another pod"
             }
             Self::VolumeZone(..) => "had no available volume zone",
             Self::NotNamed => "didn't satisfy plugin(s) [NodeAffinity]",

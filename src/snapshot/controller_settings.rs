@@ -16,7 +16,7 @@ pub struct ControllerSettings {
     pub revision: Option<Box<str>>,
     /// Whether a rollout removes no old pod until a new one runs.
     pub must_surge: bool,
-    /// Whether its update strategy is `OnDelete`, so that pods keep the old template until deleted.
+    /// Whether a new template replaces no pod, or not all: with `OnDelete`, a `partition`, or while paused.
     pub waits_for_deletion: bool,
     /// Whether it is a Job that fails if one more pod is lost.
     pub has_no_retry_left: bool,
@@ -26,6 +26,8 @@ pub struct ControllerSettings {
     pub is_suspended: bool,
     /// The number in the name of a StatefulSet's first pod.
     pub first_ordinal: u32,
+    /// Why the API server refuses its pods, from its `ReplicaFailure` condition.
+    pub replica_failure: Option<Box<str>>,
 }
 
 impl Default for ControllerSettings {
@@ -39,6 +41,7 @@ impl Default for ControllerSettings {
             awaits_selector: false,
             is_suspended: false,
             first_ordinal: 0,
+            replica_failure: None,
         }
     }
 }
@@ -56,6 +59,8 @@ pub(super) struct ControllerFields<'a> {
     pub is_suspended: bool,
     pub first_ordinal: u32,
     pub awaits_selector: bool,
+    pub is_paused: bool,
+    pub replica_failure: Option<&'a str>,
 }
 
 /// What decides that a Job has failed.
@@ -80,6 +85,7 @@ pub(super) struct Strategy<'a> {
 struct RollingUpdate {
     max_surge: Option<IntOrPercent>,
     max_unavailable: Option<IntOrPercent>,
+    partition: Option<u32>,
 }
 
 /// A number of pods, or a percentage of the replicas such as `"25%"`.
@@ -126,7 +132,10 @@ impl ControllerFields<'_> {
                 && may_surge
                 && unavailable.unwrap_or(DEFAULT_MAX_UNAVAILABLE_PERCENT * u64::from(replicas))
                     < 100,
-            waits_for_deletion: *self.strategy.r#type == *"OnDelete",
+            waits_for_deletion: *self.strategy.r#type == *"OnDelete"
+                || self.is_paused
+                || rolling.is_some_and(|rolling| rolling.partition > Some(0)),
+            replica_failure: self.replica_failure.map(Box::from),
             awaits_selector: self.awaits_selector,
             is_suspended: self.is_suspended,
             first_ordinal: self.first_ordinal,

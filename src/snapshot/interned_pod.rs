@@ -28,6 +28,8 @@ pub struct InternedPod {
     pub volumes: Box<[PodVolume]>,
     /// Whether an annotation or its spec puts it in a group of pods that are scheduled together.
     pub names_a_pod_group: bool,
+    /// Whether it mounts a folder of its node.
+    pub has_host_path: bool,
 }
 
 impl InternedPod {
@@ -88,6 +90,7 @@ impl Interner {
         path: &str,
     ) -> Result<InternedPod, ParseError> {
         Ok(InternedPod {
+            has_host_path: spec.volumes.iter().any(|volume| volume.host_path.is_some()),
             volumes: self.claimed_volumes(&mut spec),
             names_a_pod_group: metadata.names_a_pod_group
                 || spec.workload_ref.or(spec.scheduling_group).is_some(),
@@ -104,7 +107,7 @@ impl Interner {
             !templates.iter().any(|template| *template.metadata.name == *volume.name)
         });
         let mut claimed = Vec::new();
-        for Volume { name, persistent_volume_claim, ephemeral } in volumes {
+        for Volume { name, persistent_volume_claim, ephemeral, .. } in volumes {
             claimed.extend(
                 persistent_volume_claim
                     .map(|claim| PodVolume::Claim(self.intern(&claim.claim_name))),
@@ -191,6 +194,7 @@ struct Volume<'a> {
     name: Text<'a>,
     persistent_volume_claim: Option<ClaimSource<'a>>,
     ephemeral: Option<EphemeralSource>,
+    host_path: Option<IgnoredAny>,
 }
 
 #[derive(Deserialize)]

@@ -23,7 +23,7 @@ pub use cluster_snapshot::{ClusterSnapshot, Manifest};
 pub use controller_settings::ControllerSettings;
 pub use interned_pod::InternedPod;
 pub use listing::{Unlisted, answer_to, list};
-pub use namespace_annotations::NamespaceAnnotations;
+pub use namespace_annotations::{NamespaceAnnotations, NamespaceDefaults};
 pub use optional_kinds::OptionalKind;
 pub use optional_listing::{list_custom, list_optional};
 pub use parse::ParseError;

@@ -76,6 +76,7 @@ struct WorkloadSpec<'a> {
     volume_claim_templates: Option<Vec<ClaimTemplate>>,
     ordinals: Option<Ordinals>,
     suspend: Option<bool>,
+    paused: Option<bool>,
     template: PodTemplate<'a>,
 }
 
@@ -98,6 +99,14 @@ impl<'a> RecordStatus<'a> {
             (&*condition.r#type, &*condition.status) == ("PodScheduled", "False")
         })?;
         [message, reason].into_iter().find(|text| !text.is_empty())
+    }
+
+    fn replica_failure(&self) -> Option<&str> {
+        let mut conditions = self.conditions.iter().flatten();
+        let failure = conditions.find(|condition| {
+            (&*condition.r#type, &*condition.status) == ("ReplicaFailure", "True")
+        })?;
+        Some(&failure.message)
     }
 
     /// A pod says so in its phase, and a Job in a condition.
@@ -139,6 +148,8 @@ impl<'a> ParsedWorkload<'a> {
             completions,
             retry_limit,
             strategy,
+            is_paused: spec.paused == Some(true),
+            replica_failure: status.replica_failure(),
             succeeded: status.succeeded.unwrap_or(0),
             failed: status.failed.unwrap_or(0),
             awaits_selector: gets_a_selector_later(workload, json),

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::GPU_POLICY;
 use crate::support::command::{WorkDir, column, host, running};
-use crate::support::distributions::app;
+use crate::support::distributions::{NODE_SELECTOR, annotated, app};
 use crate::support::karpenter::{family, node_pool};
 use crate::support::local_cluster::CommandOutput;
 use crate::support::objects::*;
@@ -203,5 +203,35 @@ fn a_suspended_job_is_said_to_be() {
     assert_mentions(
         &dir(&["worker"], &[job]).run(&format!("{EXPLAIN} job job")).stdout,
         &["It is suspended"],
+    );
+}
+
+#[test]
+fn pods_that_never_reach_the_scheduler_do_not_fit() {
+    let mut refused = workload("Deployment", &pod(&[]));
+    refused["status"] = json!({"conditions": [{"type": "ReplicaFailure", "status": "True", "message": "exceeded quota: compute"}]});
+    let waiting = running(
+        "default/waiting",
+        &["resourceClaims: [{name: gpu, resourceClaimTemplateName: gone}]"],
+    );
+    let dir = dir(&["worker"], &[refused, waiting]);
+    assert_mentions(
+        &dir.run(&format!("{EXPLAIN} deploy/deployment")).exits(1),
+        &["refuses its pods: exceeded quota: compute"],
+    );
+    assert_mentions(
+        &dir.run(&format!("{EXPLAIN} pod/waiting")).exits(1),
+        &["It needs ResourceClaimTemplate \"gone\""],
+    );
+}
+
+#[test]
+fn the_selector_that_a_namespace_adds_counts_and_is_not_the_authors_to_remove() {
+    let dir = dir(&["worker team=b"], &[annotated("default", &[(NODE_SELECTOR, "team=a")])]);
+    let shown = explain(&dir, "", &pod(&[])).exits(1);
+    assert!(shown.contains("annotation adds team=a") && !shown.contains("Remove"), "{shown}");
+    assert_mentions(
+        &explain(&dir, "", &pod(&["nodeSelector: {team: b}"])).exits(1),
+        &["refuses its pods: its nodeSelector has team=b"],
     );
 }

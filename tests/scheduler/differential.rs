@@ -18,7 +18,7 @@ const PODS_PER_CLUSTER: usize = 25;
 
 /// For each kind of failure: words in `explain`'s reason, and text in the JSON of a pod that
 /// could fail that way. The test checks that the generated pods both pass and fail each one.
-const FILTERS: [(&str, &str); 20] = [
+const FILTERS: [(&str, &str); 21] = [
     ("cordoned", "node.kubernetes.io/unschedulable"),
     ("untolerated taint", "\"t1\""),
     ("not among the nodes", "matchFields"),
@@ -39,6 +39,7 @@ const FILTERS: [(&str, &str); 20] = [
     ("which is in", "labelled"),
     ("has StorageClass", "limited"),
     ("no free volume", "small"),
+    ("is ReadWriteOncePod", "claimName"),
 ];
 
 /// The feasible nodes, sorted, or the scheduler's message if there are none.

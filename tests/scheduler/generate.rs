@@ -88,7 +88,10 @@ impl Generator {
         pod["spec"]["nodeName"] = format!("n{}", self.0.usize(..nodes)).into();
         pod["spec"]["tolerations"] = json!([{"operator": "Exists"}]);
         pod["spec"]["runtimeClassName"] = Value::Null;
-        pod["spec"]["volumes"] = Value::Null;
+        pod["spec"]["volumes"] = self.sometimes(
+            4,
+            |_| json!([{"name": "data", "persistentVolumeClaim": {"claimName": "exclusive"}}]),
+        );
         pod
     }
 

@@ -14,7 +14,8 @@ pub const NAMESPACE: &str = "red";
 pub const BETA_ZONE: &str = "failure-domain.beta.kubernetes.io/zone";
 
 /// Claims that some nodes can serve.
-pub const USABLE: [&str; 13] = [
+pub const USABLE: [&str; 14] = [
+    "exclusive",
     "anywhere",
     "zonal",
     "either",
@@ -75,6 +76,7 @@ fn objects() -> Vec<Value> {
             &format!("spec: {{capacity: {{storage: 5Gi}}, {}}}", on_host("n0, n2")),
         ),
         volume_claim("waiting", "any", ""),
+        volume_claim("exclusive", "any", "spec: {accessModes: [ReadWriteOncePod]}"),
         volume_claim("limited", "limited", ""),
         volume_claim("limited-twice", "twice", ""),
         volume_claim(

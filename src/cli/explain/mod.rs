@@ -68,7 +68,7 @@ pub fn run(arguments: &ExplainArguments) -> Result<(OutputBuffer, ExitStatus)> {
     let listed_custom_kinds =
         if is_live_custom { custom_kinds.clone() } else { CustomKinds::default() };
     let mut snapshot = source.read(Wanted {
-        kinds: kinds_to_read(live, policy.is_some()),
+        kinds: kinds_to_read(live),
         optional_kinds: OptionalKind::ALL,
         custom_kinds: listed_custom_kinds,
         finished_pods: false,
@@ -107,12 +107,10 @@ pub fn run(arguments: &ExplainArguments) -> Result<(OutputBuffer, ExitStatus)> {
 }
 
 /// `live` is `None` for a manifest.
-fn kinds_to_read(live: Option<&Target>, has_policy: bool) -> Vec<ObjectKind> {
+fn kinds_to_read(live: Option<&Target>) -> Vec<ObjectKind> {
     let mut kinds =
         vec![ObjectKind::Node, ObjectKind::Namespace, ObjectKind::Pod, ObjectKind::DeviceClass];
-    if has_policy {
-        kinds.extend([ObjectKind::Claim, ObjectKind::ClaimTemplate]);
-    }
+    kinds.extend([ObjectKind::Claim, ObjectKind::ClaimTemplate]);
     // A workload may own its pods through another, which must be listed too.
     let workloads = match (live, live.and_then(Target::workload_kind)) {
         (_, Some(kind @ WorkloadKind::CronJob)) => vec![kind, WorkloadKind::Job],

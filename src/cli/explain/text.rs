@@ -49,7 +49,7 @@ pub fn describe(out: &mut OutputBuffer, report: &Explanation) {
         out.line(DIM, "That differs from what follows, which is from the objects as they are now.")
             .blank_line();
     }
-    if let Some(denial) = &report.later_denial {
+    for denial in report.refusal.iter().chain(&report.later_denial) {
         out.line(BAD, denial).blank_line();
     }
     match &report.replicas {

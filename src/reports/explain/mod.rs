@@ -20,6 +20,7 @@ pub use scheduler_message::SchedulerMessage;
 pub use target::ExplainTarget;
 
 use super::check::{AdmissionResult, Decision};
+use super::formatting::short_list;
 use super::rejected_nodes::{self, Distance, RejectedNodes};
 use super::{scheduler_input, unmodelled};
 use crate::api::RequiredNodeAffinity;
@@ -58,6 +59,8 @@ pub struct Explanation {
     pub replicas: Option<ReplicaFit>,
     /// What the real scheduler says, where that differs.
     pub scheduler_message: Option<SchedulerMessage>,
+    /// Why its pods are not created, or never reach the scheduler.
+    pub refusal: Option<String>,
     /// Why the policy will stop a live pod that has no node yet.
     pub later_denial: Option<String>,
     #[serde(flatten)]
@@ -99,7 +102,10 @@ impl Explanation {
 
     /// Whether every pod is admitted and gets a node, here and by what the real scheduler says.
     pub fn is_schedulable(&self) -> bool {
-        self.fits() && self.scheduler_message.is_none() && self.later_denial.is_none()
+        self.fits()
+            && self.scheduler_message.is_none()
+            && self.later_denial.is_none()
+            && self.refusal.is_none()
     }
 
     /// Whether the simulation places every pod.
@@ -168,6 +174,7 @@ fn schedule(
         first: NodeFit::default(),
         replicas: None,
         scheduler_message: None,
+        refusal: input.refusal(),
         later_denial: None,
         new_nodes: NewNodes::default(),
         is_daemon_set: target.is_daemon_set(),
@@ -213,6 +220,18 @@ fn schedule(
         });
     })?;
     explanation.unmodelled.extend(input.missing_runtime_class());
+    if explanation.new_nodes.can_be_supplied() {
+        explanation.unmodelled.push(
+            "Whether one of that NodePool's machine types suits the pod, and is in stock.".into(),
+        );
+    }
+    let given = input.namespace_defaults().node_selector;
+    if !given.is_empty() && !explanation.fits() {
+        let labels = short_list(given.iter().map(|(key, value)| format!("{key}={value}")));
+        explanation
+            .hints
+            .push(format!("Its namespace's annotation adds {labels} to its nodeSelector."));
+    }
     explanation.admission = admission;
     Ok(explanation)
 }

@@ -16,7 +16,7 @@ use crate::reports::check::AdmissionResult;
 use crate::scheduler::{
     Cluster, FilterFailure, FilterResult, NodeId, PendingPod, PodClaim, SchedulingCycle,
 };
-use crate::snapshot::ClusterSnapshot;
+use crate::snapshot::{ClusterSnapshot, NamespaceDefaults};
 
 /// What all simulations of one target share. The pod is passed separately, since the search for
 /// the smallest change varies it.
@@ -34,8 +34,10 @@ impl SimulationInput<'_, '_> {
         written: &PendingPod<'_>,
         schedule: impl FnOnce(&PendingPod<'_>),
     ) -> Result<Option<AdmissionResult>> {
+        let (defaults, mut written) = (self.namespace_defaults(), written.clone());
+        defaults.add_to(&mut written.spec);
         let PodState::Unsubmitted(source) = self.target.state else {
-            schedule(written);
+            schedule(&written);
             return Ok(None);
         };
         let (mut info, volumes) = (written.info.clone(), written.volumes.clone());
@@ -58,6 +60,36 @@ impl SimulationInput<'_, '_> {
             schedule(&PendingPod { info, spec: dry_run.stored()?.spec, volumes });
         }
         Ok(Some(AdmissionResult::of(context, dry_run)))
+    }
+
+    /// What its namespace's annotations give the pod, or gave it.
+    pub fn namespace_defaults(&self) -> NamespaceDefaults<'_> {
+        let ExplainTarget { written, state, .. } = self.target;
+        let defaults = self.snapshot.namespace_defaults(written.info.namespace);
+        if *state == PodState::Stored { defaults.as_given_to(&written.spec) } else { defaults }
+    }
+
+    /// Why the pod is not created, or never reaches the scheduler.
+    pub fn refusal(&self) -> Option<String> {
+        let ExplainTarget {
+            written: PendingPod { spec, info, .. },
+            replica_failure,
+            waits_for_a_node,
+            ..
+        } = self.target;
+        let store = &self.snapshot.store;
+        let conflict = self.namespace_defaults().node_selector.into_iter().find_map(|(key, given)| {
+            let own = spec.node_selector.get(&*key).filter(|own| ***own != *given)?;
+            Some(format!("The API server refuses its pods: its nodeSelector has {key}={own}, and its namespace's annotation has {key}={given}."))
+        });
+        let missing_template = spec.resource_claims.iter().filter(|_| *waits_for_a_node).find_map(|claim| {
+            let name = claim.resource_claim_template_name.as_ref()?;
+            (!store.claim_templates.contains_key(&ObjectName::within(info.namespace, name)))
+                .then(|| format!("It needs ResourceClaimTemplate \"{name}\", which is not among the objects that were read."))
+        });
+        let reported =
+            replica_failure.map(|message| format!("The API server refuses its pods: {message}"));
+        reported.or(conflict).or(missing_template)
     }
 
     /// Whether the policy would admit a changed copy of a stored pod as it is. True for a pod that

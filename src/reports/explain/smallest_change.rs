@@ -182,6 +182,7 @@ fn changes_for(
     Some(match failure {
         FilterFailure::NotNamed
         | FilterFailure::UnusableClaim(..)
+        | FilterFailure::ClaimInUse(..)
         | FilterFailure::VolumeBinding { .. }
         | FilterFailure::VolumeZone(..) => return None,
         // If the other pod is a replica of this one, relaxing their anti-affinity clears this too.

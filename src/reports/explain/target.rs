@@ -33,6 +33,8 @@ pub struct ExplainTarget<'a> {
     /// The live pods that the scheduler has said something about: that one, or a DaemonSet's.
     pub(super) unscheduled: Vec<NamedPod<'a>>,
     pub(super) is_suspended: bool,
+    /// Why the API server refuses a live workload's pods.
+    pub(super) replica_failure: Option<&'a str>,
     /// Which of a custom workload's templates it is.
     pub(super) template: Option<&'a str>,
     pub(super) unknown_part: Option<UnknownPart>,
@@ -190,6 +192,7 @@ impl<'a> ExplainTarget<'a> {
             target.written.volumes = PodVolumes { volumes: &workload.template.volumes, pod_names };
         }
         target.is_suspended = workload.controller_settings.is_suspended;
+        target.replica_failure = workload.controller_settings.replica_failure.as_deref();
         Ok(Self { reference, wanted: Some(wanted.min(MAX_REPLICAS)), running, ..target })
     }
 
@@ -207,6 +210,7 @@ impl<'a> ExplainTarget<'a> {
             waits_for_a_node: record.node.is_none(),
             unscheduled: Vec::from_iter(record.node.is_none().then_some(pod)),
             is_suspended: false,
+            replica_failure: None,
             template: None,
             unknown_part: None,
             wanted: None,
@@ -248,6 +252,7 @@ impl<'a> ExplainTarget<'a> {
             waits_for_a_node: false,
             unscheduled: Vec::new(),
             is_suspended: false,
+            replica_failure: None,
             state: PodState::Unsubmitted(source),
             template: None,
             unknown_part: None,

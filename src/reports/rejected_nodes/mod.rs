@@ -116,6 +116,10 @@ fn describe(
             let (reasons, details): (Vec<_>, Vec<_>) = reasons.unzip();
             (reasons.join("; "), details.into_iter().flatten().next())
         }
+        FilterFailure::ClaimInUse(name, user) => (
+            format!("volume claim {} is ReadWriteOncePod, and {user} uses it", Text::from(*name)),
+            None,
+        ),
         FilterFailure::VolumeZone(claim, key) => {
             (volumes::in_other_zone(claim, key), Some(describe_label(node, key)))
         }

@@ -11,6 +11,7 @@ mod node_unschedulable;
 mod taint_toleration;
 mod topology_spread;
 mod volume_binding;
+mod volume_restrictions;
 
 use super::cluster::NodeUsage;
 use super::{Cluster, FilterFailure, NodeId, NodeInfo, PendingPod};
@@ -75,6 +76,7 @@ plugins! {
     node_affinity::NodeAffinityFilter,
     node_ports::NodePorts,
     node_resources::NodeResourcesFit,
+    volume_restrictions::VolumeRestrictions,
     volume_binding::VolumeBinding,
     topology_spread::PodTopologySpread,
     inter_pod_affinity::InterPodAffinity,
