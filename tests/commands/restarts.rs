@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::GPU_POLICY;
 use crate::support::assert_mentions;
 use crate::support::command::{WorkDir, host, running};
-use crate::support::distributions::app_on;
+use crate::support::distributions::{NODE_SELECTOR, annotated, app_on};
 use crate::support::karpenter::{family, node_pool};
 use crate::support::objects::{ONE_GPU, tolerate};
 use crate::support::volumes::{ZONE, bound_in_zone, mount};
@@ -52,6 +52,7 @@ fn a_restart_must_not_move_a_workload_somewhere_worse() {
         ("payments:NoSchedule", "", "not one of the nodes tainted payments:NoSchedule"),
         ("", "karpenter.sh/capacity-type=spot", "is a spot node"),
         ("kubernetes.io/arch=amd64", "kubernetes.io/arch=arm64", "is arm64 and not amd64"),
+        ("kubernetes.io/os=linux", "kubernetes.io/os=windows", "is windows and not linux"),
         ("nvidia.com/gpu.product=H100", "nvidia.com/gpu.product=T4", "has T4 and not H100"),
     ] {
         let nodes = [&*format!("{GPU} {gpu}"), &format!("own {own} +nvidia.com/gpu=1")];
@@ -78,4 +79,38 @@ fn a_pod_that_would_not_come_back_is_never_to_be_deleted() {
         let report = audit(&[GPU, "worker"], &pods);
         assert!(report.contains("misplaced") && !report.contains("kubectl"), "{report}");
     }
+}
+
+#[test]
+fn a_restart_must_not_leave_data_behind_or_wait_for_its_own_volume() {
+    let nodes = [&*format!("{GPU} {ZONE}=a"), &format!("desk {ZONE}=a +nvidia.com/gpu=1")];
+    let with = |volumes: &str| app_on("Deployment default/db", &[ONE_GPU, volumes], &["desk"]);
+    assert_left_running(
+        &audit(&nodes, &with("volumes: [{name: data, hostPath: {path: /data}}]")),
+        "hostPath",
+    );
+    assert_left_running(
+        &audit(&nodes, &[&with(&mount("data"))[..], &bound_in_zone("data", "a")].concat()),
+        "Recreate",
+    );
+}
+
+#[test]
+fn a_restart_counts_the_selector_that_the_namespace_adds() {
+    let mut objects = app_on("Deployment default/serve", &[ONE_GPU], &["desk"]);
+    objects.push(annotated("default", &[(NODE_SELECTOR, "tier=std")]));
+    let nodes = [GPU, "desk tier=std +nvidia.com/gpu=1"];
+    assert_mentions(&audit(&nodes, &objects), &[RESTART]);
+    objects[0]["spec"]["nodeSelector"]["tier"] = "std".into();
+    assert_left_running(&audit(&nodes, &objects), "no node suits");
+}
+
+#[test]
+fn a_paused_deployment_has_its_pods_deleted_instead() {
+    let mut objects = app_on("Deployment default/serve", &[ONE_GPU], &["desk"]);
+    objects[1]["spec"]["paused"] = true.into();
+    assert_mentions(
+        &audit(&[GPU, "desk +nvidia.com/gpu=1"], &objects),
+        &["kubectl delete pod --namespace default serve-desk"],
+    );
 }

@@ -39,6 +39,10 @@ pub enum Risk {
     Pending,
     /// What would tell was not read.
     Unknown,
+    /// The old pod keeps a volume that only one node can have, until the new one runs.
+    HeldVolume,
+    /// It mounts a folder of its node.
+    HostPath,
     /// The replacement would land on this node, which is worse in this way.
     Worse(String, String),
 }
@@ -47,7 +51,9 @@ impl fmt::Display for Risk {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Pending => f.write_str("Leave its pods running: no node suits a new one or has room for it. Add such a node, or change its selectors or the route."),
-            Self::Unknown => f.write_str("Leave its pods running until poolguard explain shows that new ones fit. That depends on volumes or devices that were not read."),
+            Self::Unknown => f.write_str("Leave its pods running until you know that new ones fit. That depends on volumes or devices that were not read."),
+            Self::HeldVolume => f.write_str("Leave its pods running until its strategy is Recreate. A rolling update would stall, since the old pod holds a volume that the new one needs."),
+            Self::HostPath => f.write_str("Leave its pods running until you have moved what they keep on their nodes, under hostPath."),
             Self::Worse(node, how) => write!(f, "Leave its pods running: a new one could land on {node}, which {how}. Unless you mean that, change the policy so that it keeps its nodes."),
         }
     }
@@ -63,14 +69,27 @@ impl<'c> Restarts<'c> {
         &self,
         template: &'c InternedPod,
         admitted: &PodSpec<'_>,
+        must_surge: bool,
         leaving: &[LeavingPod<'c>],
     ) -> Option<Risk> {
         let build = || {
-            scheduler_input::cluster(self.snapshot, self.snapshot.hosts.values(), |_| true)
-                .ok()
-                .map(RefCell::new)
+            let mut cluster =
+                scheduler_input::cluster(self.snapshot, self.snapshot.hosts.values(), |_| true)
+                    .ok()?;
+            // Unless it must surge, a pod lets go of its claims before it is replaced.
+            cluster.claims_in_use.clear();
+            Some(RefCell::new(cluster))
         };
         let namespace = &leaving.first()?.pod.name.namespace;
+        let mut claims = template
+            .volumes
+            .iter()
+            .filter_map(|volume| self.snapshot.storage.claim(namespace, &volume.claim_name(None)?));
+        if template.has_host_path {
+            return Some(Risk::HostPath);
+        } else if must_surge && claims.any(|claim| claim.spec.is_for_one_node()) {
+            return Some(Risk::HeldVolume);
+        }
         let (Some(cluster), Ok(labels), Ok(scheduling)) =
             (self.cluster.get_or_init(build), template.labels(), template.scheduling())
         else {
@@ -174,7 +193,9 @@ fn how_worse(
         Some(format!("is not one of the nodes tainted {taint} that it runs on"))
     } else if spot_label(destination).is_some() && spot_label(current).is_none() {
         Some("is a spot node".into())
-    } else if let Some(change) = differing(|node| label(node, ARCH_LABEL)) {
+    } else if let Some(change) = differing(|node| label(node, ARCH_LABEL))
+        .or_else(|| differing(|node| label(node, "kubernetes.io/os")))
+    {
         Some(format!("is {change}"))
     } else {
         differing(accelerator_model)

@@ -57,7 +57,10 @@ impl<'c> WorkloadAuditor<'_, 'c> {
         next: &mut NextPods,
         unused: &mut UnusedRules<'_>,
     ) -> Result<(), ParseError> {
-        let pod = representative.pod.pod()?;
+        let mut pod = representative.pod.pod()?;
+        if representative.source.is_some_and(|source| !source.is_daemon_set()) {
+            self.snapshot.namespace_defaults(self.context.namespace).add_to(&mut pod.spec);
+        }
         unused.remove_matching(self.context, &pod);
         if self.workload.is_bare() {
             return Ok(());
@@ -114,6 +117,7 @@ impl<'c> WorkloadAuditor<'_, 'c> {
         let risk = self.restarts.risk(
             representative.pod,
             &stored.spec,
+            self.workload.workload.is_some_and(|workload| workload.controller_settings.must_surge),
             &leaving(representative, misplaced, &moved),
         );
         if !moved.is_empty() {
