@@ -96,3 +96,36 @@ fn uncommenting_a_withheld_rule_admits_its_workload() {
         &["No findings"],
     );
 }
+
+#[test]
+fn a_tenant_gets_the_control_plane_neither_by_a_daemon_set_nor_by_a_priority_class() {
+    let as_default = |mut app: Value| {
+        app["spec"]["template"]["spec"]["serviceAccountName"] = "default".into();
+        app
+    };
+    let api = as_default(app("Deployment ml/api", &[TOLERATE_ALL]));
+    for (objects, findings, warned) in [
+        (
+            vec![app("DaemonSet ml/prepull", &[TOLERATE_ALL, "nodeSelector: {purpose: batch}"])],
+            1,
+            "DaemonSet ml/prepull",
+        ),
+        (
+            vec![as_default(app("DaemonSet ml/prepull", &[TOLERATE_ALL])), api],
+            2,
+            "Deployment ml/api",
+        ),
+        (
+            vec![as_default(app(
+                "Deployment ml/vip",
+                &[TOLERATE_ALL, "priorityClassName: system-cluster-critical"],
+            ))],
+            1,
+            "Deployment ml/vip",
+        ),
+    ] {
+        let (text, policy) = init(&cluster(objects), &vec!["denied"; findings]);
+        assert!(policy["allow"].is_null() && policy["controlPlane"]["allow"].is_null(), "{text}");
+        assert_mentions(&text, &[&format!("#   {warned}")]);
+    }
+}

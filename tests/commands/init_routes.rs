@@ -92,3 +92,39 @@ fn costly_gpus_are_kept_for_the_namespaces_that_use_them() {
     );
     assert_eq!(pool(&policy, "gpu-l4")["route"], yaml("[{resources: [nvidia.com/gpu]}]"));
 }
+
+#[test]
+fn a_namespace_that_uses_two_gpu_pools_keeps_both() {
+    let gpu = |model| {
+        host(&format!(
+            "{model} karpenter.sh/nodepool={model} nvidia.com/gpu:NoSchedule +nvidia.com/gpu=8"
+        ))
+    };
+    let (nodes, tolerating) = (vec![gpu("h100"), gpu("a10")], tolerate("nvidia.com/gpu"));
+    let serve = app_on("Deployment ml/serve", &[ONE_GPU, &tolerating], &["a10"]);
+    let pinned = app_on(
+        "Deployment ml/llm",
+        &[ONE_GPU, &tolerating, "nodeSelector: {karpenter.sh/nodepool: h100}"],
+        &["h100"],
+    );
+    let (text, policy) = init(&cluster(&[nodes.clone(), serve.clone(), pinned.clone()]), &[]);
+    assert_eq!(
+        column(&policy["pools"], "/nodes/matchLabels/karpenter.sh~1nodepool"),
+        ["a10", "h100", "-"]
+    );
+    assert!(!text.contains("Preferred") && !text.contains("spill"), "{text}");
+
+    let unpinned = app_on("Deployment ml/tune", &[ONE_GPU, &tolerating], &["h100"]);
+    let (text, _) = init(&cluster(&[nodes, serve, pinned, unpinned]), &[]);
+    assert!(text.contains("spill: true") && !text.contains("Preferred"), "{text}");
+}
+
+#[test]
+fn a_rollout_that_a_route_would_stall_is_named() {
+    let large = "containers: [{name: main, image: app, resources: {requests: {cpu: 3}}}]";
+    let (text, _) = init(
+        &cluster(&[app_on("Deployment bank/api", &[large, &tolerate("dedicated")], &["pay-1"])]),
+        &[],
+    );
+    assert_mentions(&text, &["rollouts of these will stall", "#   Deployment bank/api"]);
+}

@@ -3,7 +3,7 @@
 //! Those are the pools that have it and whose taints speak only of hardware, such as `sku=gpu`. One of them
 //! is open to every pod that asks for the accelerator, and so is one that nothing uses today. The others take
 //! the namespaces that use them, and so does a team's own pool that has the accelerator. They come first, so
-//! that those pods stay where they are.
+//! that those pods stay where they are, unless all of those select the pool by themselves.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
@@ -153,6 +153,8 @@ fn routes(
     }
 
     let mut users = vec![BTreeSet::new(); draft.pools.len()];
+    // The pools that some pod uses without selecting them.
+    let mut must_be_first = BTreeSet::new();
     for (workload, sample) in asking.iter().filter(|(workload, _)| workload.role != Role::OneOff) {
         // With no pod to go by, selectors that pick among the accelerator's nodes say where it runs.
         let selected: NodeSet = nodes
@@ -179,6 +181,10 @@ fn routes(
                 && !pool.namespaces.contains_key(&*workload.name.namespace)
             {
                 users.insert(workload.name.namespace.to_string());
+                let selects_others = nodes.selected_by(&sample.pod.spec).any(|position| {
+                    equipped.contains(&position) && !pool.protection.members.contains(&position)
+                });
+                must_be_first.extend(selects_others.then_some(&pool.name));
             }
         }
     }
@@ -198,7 +204,12 @@ fn routes(
     ) {
         (true, _) if Some(position) == default => Some((position, Precedence::Default, None)),
         (true, true) => Some((position, Precedence::Other, None)),
-        (true, false) => Some((position, Precedence::Limited, Some(users))),
+        (true, false)
+            if draft.pools.get(position).is_some_and(|pool| must_be_first.contains(&pool.name)) =>
+        {
+            Some((position, Precedence::Limited, Some(users)))
+        }
+        (true, false) => Some((position, Precedence::Other, Some(users))),
         (false, false) => Some((position, Precedence::Team, Some(users))),
         (false, true) => None,
     };

@@ -18,6 +18,8 @@ pub struct DraftPolicy {
     pub exempt: BTreeMap<String, String>,
     /// The top-level `allow`.
     pub allow: Grants,
+    /// The namespaces and service accounts of ordinary workloads that tolerate the control plane.
+    pub careless_accounts: BTreeSet<(String, String)>,
     pub control_plane: Option<DraftProtection>,
     pub pools: Vec<DraftPool>,
     pub remarks: Vec<String>,

@@ -4,8 +4,8 @@
 use itertools::Itertools;
 
 use super::draft::{DraftPolicy, DraftProtection, Grants};
-use super::nodes::{DraftNodes, NodeSet};
-use super::roles::Role;
+use super::nodes::{DraftNode, DraftNodes, NodeSet};
+use super::roles::{self, Role};
 use super::workloads::{Sample, Workload};
 use crate::admission::{ClusterView, Context, DryRun, Finding, Reason};
 use crate::api::{RequiredNodeAffinity, TolerationOperator};
@@ -21,6 +21,9 @@ const TOLERATES_TOO_MUCH: &str = "these tolerate more than they need, so their n
     Or uncomment their rules above, or set onTrespass: Fence to keep them off by affinity.";
 const ON_CONTROL_PLANE: &str = "these could land on the control plane and are no add-ons, so their next pods will be denied. \
     Narrow their tolerations and selectors, or set onTrespass: Fence under controlPlane.";
+const NOT_EVERYWHERE: &str = "these have rules only for the pools that they select, since a wider rule would open more nodes, or the \
+    control plane, to a tenant. Their templates will be denied, and so will their pods elsewhere. Narrow their tolerations, or give each \
+    a service account of its own and a rule.";
 const ONE_OFF: &str = "nothing is known to create these pods again, so they have no rule. They would be denied or moved.";
 const DENIED: &str = "the next pods of these will be denied, and poolguard audit says why.";
 const MOVED: &str =
@@ -70,8 +73,14 @@ impl Mender<'_, '_> {
             self.admit(context.policy, &next.denials);
             return true;
         }
+        // A pod whose own selectors keep it to its pool gets no patch, and still depends on that route.
+        let spec = &self.sample.pod.spec;
+        let selects =
+            !spec.node_selector.is_empty() || spec.affinity.is_some() || !spec.node_name.is_empty();
         next.dry_run.is_some_and(|dry_run| {
-            self.keep_in_place(&dry_run) || !dry_run.verdict.patch.is_empty()
+            self.keep_in_place(context.policy, &dry_run)
+                || !dry_run.verdict.patch.is_empty()
+                || selects
         })
     }
 
@@ -94,10 +103,11 @@ impl Mender<'_, '_> {
         let (workload, sample, nodes) = (self.workload, self.sample, self.nodes);
         let keeps_off_control_plane =
             policy.control_plane.is_some() && !targets.contains(&CONTROL_PLANE);
-        if matches!(workload.role, Role::DaemonSet | Role::AddOn)
-            && sample.tolerates_any_key()
-            && !keeps_off_control_plane
-        {
+        let is_an_add_on = matches!(workload.role, Role::DaemonSet | Role::AddOn);
+        if is_an_add_on && !self.may_go_everywhere() {
+            return self.let_in_where_it_runs(targets);
+        }
+        if is_an_add_on && sample.tolerates_any_key() && !keeps_off_control_plane {
             self.has_changed |= grant(&mut self.draft.allow, workload, sample);
             return;
         }
@@ -137,6 +147,40 @@ impl Mender<'_, '_> {
         .into_iter()
         .filter(|(applies, _)| *applies)
         .for_each(|(_, warning)| self.warn(warning));
+    }
+
+    /// False for a tenant's DaemonSet that tolerates everything and selects only tainted nodes, and where a rule
+    /// would also open the control plane to an ordinary workload.
+    fn may_go_everywhere(&self) -> bool {
+        let (namespace, spec) = (&*self.workload.name.namespace, &self.sample.pod.spec);
+        let is_untainted = |position| {
+            self.nodes
+                .all
+                .get(position)
+                .is_some_and(|own: &DraftNode<'_>| own.node.taints.is_empty())
+        };
+        let is_confined = || {
+            let selected = self.nodes.selected_by(spec).collect_vec();
+            selected.len() < self.nodes.all.len() && !selected.into_iter().any(is_untainted)
+        };
+        let is_a_tenants =
+            self.workload.role == Role::DaemonSet && !roles::is_add_on_namespace(namespace);
+        let is_too_wide = is_a_tenants && self.sample.tolerates_any_key() && is_confined();
+        !is_too_wide
+            && !self
+                .draft
+                .careless_accounts
+                .contains(&(namespace.to_owned(), spec.service_account().to_owned()))
+    }
+
+    /// Grants the pools whose nodes its selectors leave open, and never the control plane.
+    fn let_in_where_it_runs(&mut self, targets: &[&str]) {
+        for &name in targets {
+            let (sample, nodes) = (self.sample, self.nodes);
+            let is_used =
+                self.draft.pool(name).is_some_and(|pool| sample.may_use(&pool.protection, nodes));
+            if is_used { self.allow(name) } else { self.warn(NOT_EVERYWHERE) }
+        }
     }
 
     /// Whether the workload shows that it is meant for the pool of this name, or for the control plane.
@@ -179,7 +223,7 @@ impl Mender<'_, '_> {
     }
 
     /// Whether some node that it uses is lost to it.
-    fn keep_in_place(&mut self, next: &DryRun<'_>) -> bool {
+    fn keep_in_place(&mut self, policy: &Policy, next: &DryRun<'_>) -> bool {
         let (sample, nodes) = (self.sample, self.nodes);
         let Ok(stored) = next.stored() else { return false };
         let (before, after) =
@@ -205,14 +249,14 @@ impl Mender<'_, '_> {
         let is_a_pod = sample.origin.source.is_none_or(|source| source.is_daemon_set());
         let has_drifted =
             is_a_pod && used().any(|(_, node)| stored.spec.untolerated(node).next().is_some());
-        if !lost.is_empty() && !self.regain(next, &lost) || has_drifted {
+        if !lost.is_empty() && !self.regain(policy, next, &lost) || has_drifted {
             self.warn(if self.workload.role == Role::OneOff { ONE_OFF } else { MOVED });
         }
         !lost.is_empty() || has_drifted
     }
 
     /// Changes the draft so that the workload may have these nodes, if it should.
-    fn regain(&mut self, next: &DryRun<'_>, lost: &NodeSet) -> bool {
+    fn regain(&mut self, policy: &Policy, next: &DryRun<'_>, lost: &NodeSet) -> bool {
         if self.workload.role == Role::OneOff {
             return false;
         }
@@ -242,13 +286,13 @@ impl Mender<'_, '_> {
             format!("{} also runs in a later pool", self.workload.name),
             &*self.workload.name.namespace,
         );
+        // The draft may have changed since the policy was made from it, at the start of this round.
+        let did_spill = policy.pools.iter().any(|pool| pool.name == *first && pool.spills);
         match self.draft.pool(first) {
             Some(pool)
-                if is_a_later_pool
-                    && pool.spill_because.is_none()
-                    && !pool.namespaces.contains_key(namespace) =>
+                if is_a_later_pool && !did_spill && !pool.namespaces.contains_key(namespace) =>
             {
-                pool.spill_because = Some(reason);
+                pool.spill_because.get_or_insert(reason);
                 self.has_changed = true;
                 true
             }

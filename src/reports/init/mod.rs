@@ -14,6 +14,7 @@ mod nodes;
 mod passing_taints;
 mod pools;
 mod roles;
+mod rollouts;
 mod taint_purpose;
 mod workloads;
 mod yaml;
@@ -50,6 +51,7 @@ pub fn init(snapshot: &ClusterSnapshot, install_namespace: &str, now: Timestamp)
 
     let without_routes = compile(&draft, install_namespace)?;
     workloads.retain(|workload| !without_routes.exempts(&workload.name.namespace));
+    draft.careless_accounts = workloads::careless_accounts(&workloads);
     namespace_routes::add(&mut draft, snapshot, &without_routes, &nodes, &workloads);
     accelerator_routes::add(&mut draft, snapshot, &nodes, &workloads);
 
@@ -61,6 +63,7 @@ pub fn init(snapshot: &ClusterSnapshot, install_namespace: &str, now: Timestamp)
     loop {
         let policy = compile(&draft, install_namespace)?;
         if !mending::mend(&mut draft, &policy, &ClusterView::given(&store), &nodes, &mut affected) {
+            rollouts::warn(&mut draft, snapshot, &policy, &ClusterView::given(&store), &affected);
             return Ok(draft.to_string());
         }
     }

@@ -72,10 +72,16 @@ const SPAWNER_VALUES: [(&str, &str); 3] = [
     ("pod", "runner-"),
 ];
 
-pub fn is_add_on(namespace: &str, priority_class: &str) -> bool {
+/// Any tenant can name a priority class, so that counts only with a service account of the workload's own.
+pub fn is_add_on(namespace: &str, priority_class: &str, service_account: &str) -> bool {
+    is_add_on_namespace(namespace)
+        || ADD_ON_PRIORITY_CLASSES.contains(&priority_class) && service_account != "default"
+}
+
+pub fn is_add_on_namespace(namespace: &str) -> bool {
     static NAMESPACES: LazyLock<NamePatterns> =
         LazyLock::new(|| ADD_ON_NAMESPACES.into_iter().collect());
-    NAMESPACES.contains(namespace) || ADD_ON_PRIORITY_CLASSES.contains(&priority_class)
+    NAMESPACES.contains(namespace)
 }
 
 /// Whether a bare pod's labels show that something keeps spawning its like.

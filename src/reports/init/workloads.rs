@@ -1,6 +1,6 @@
 //! Each workload as a draft sees it: what its next pods will be like, and which nodes it uses.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use itertools::Itertools;
 
@@ -8,6 +8,7 @@ use super::draft::DraftProtection;
 use super::nodes::{DraftNodes, NodeSet};
 use super::roles::{self, Role};
 use crate::api::{Pod, Taint, TaintPattern, TemplateSource, Toleration};
+use crate::policy::is_control_plane_key;
 use crate::reports::accelerators::{family_of, is_accelerator};
 use crate::reports::workload_pods::{SamplePod, WorkloadPods};
 use crate::snapshot::{ClusterSnapshot, Reference};
@@ -89,12 +90,34 @@ fn workload<'c>(
     } else if pods.is_bare() && !samples.iter().any(|sample| roles::is_spawned(sample.pod.labels()))
     {
         Role::OneOff
-    } else if roles::is_add_on(&name.namespace, &priority_class) {
+    } else if samples.first().is_some_and(|first| {
+        roles::is_add_on(&name.namespace, &priority_class, first.pod.spec.service_account())
+    }) {
         Role::AddOn
     } else {
         Role::Ordinary
     };
     Workload { name: snapshot.top_owner_of(name), role, samples }
+}
+
+/// The namespaces and service accounts of the ordinary workloads that tolerate the control plane.
+pub fn careless_accounts(workloads: &[Workload<'_>]) -> BTreeSet<(String, String)> {
+    let is_careless = |sample: &&Sample<'_>| {
+        sample.tolerates_any_key()
+            || sample
+                .pod
+                .spec
+                .tolerations
+                .iter()
+                .any(|toleration| is_control_plane_key(&toleration.key))
+    };
+    let ordinary = workloads.iter().filter(|workload| workload.role == Role::Ordinary);
+    let accounts = ordinary.flat_map(|workload| {
+        workload.samples.iter().filter(is_careless).map(|sample| {
+            (workload.name.namespace.to_string(), sample.pod.spec.service_account().to_owned())
+        })
+    });
+    accounts.collect()
 }
 
 impl Workload<'_> {
