@@ -23,7 +23,7 @@ pub fn read_only_baseline(file: &str) {
     let mut snapshot = ClusterSnapshot::new("default");
     let mut on_entry = |_, entry: ManifestEntry<'_>| match entry {
         ManifestEntry::Object(object) => snapshot.add(object).unwrap(),
-        ManifestEntry::Other(object) => snapshot.add_custom(object),
+        ManifestEntry::Other(object) => snapshot.add_other(object).unwrap(),
         ManifestEntry::Broken(cause) => panic!("{cause}"),
     };
     files::read(File::open(file).unwrap(), &mut on_entry).unwrap();

@@ -75,12 +75,12 @@ fn manifests(bytes: &[u8]) {
         ManifestEntry::Object(object) => drop(snapshot.add(object)),
         ManifestEntry::Other(object) => {
             snapshot.propose_custom(object).ok();
-            snapshot.add_custom(object);
+            snapshot.add_other(object).ok();
         }
         ManifestEntry::Broken(_) => {}
     };
     files::read(bytes, &mut take).ok();
-    init(&mut snapshot, "poolguard").ok();
+    init(&snapshot, "poolguard", Default::default()).ok();
     snapshot.index_nodes(&POLICY);
     audit(&POLICY, &snapshot, "poolguard", None);
     for name in snapshot.pods.keys().chain(snapshot.workloads.keys()) {
