@@ -13,8 +13,10 @@ use crate::support::volumes::{ZONE, storage_class, volume, volume_claim};
 pub const NAMESPACE: &str = "red";
 pub const BETA_ZONE: &str = "failure-domain.beta.kubernetes.io/zone";
 
-/// Claims that some nodes can serve.
-pub const USABLE: [&str; 14] = [
+/// Claims that some nodes can serve. The commonest kind is listed thrice.
+pub const USABLE: [&str; 16] = [
+    "zonal",
+    "zonal",
     "exclusive",
     "anywhere",
     "zonal",
@@ -46,7 +48,7 @@ fn objects() -> Vec<Value> {
     let on_host = |name| reachable_from(&[("kubernetes.io/hostname", name)]);
     let bound = [
         ("anywhere", String::new()),
-        ("zonal", format!("spec: {{{}}}", reachable_from(&[("zone", "a")]))),
+        ("zonal", format!("spec: {{{}}}", reachable_from(&[("zone", "a, b")]))),
         ("either", format!("spec: {{{}}}", reachable_from(&[("zone", "c"), ("rack", "b")]))),
         ("local", format!("spec: {{{}}}", on_host("n1"))),
         ("labelled", format!("metadata: {{labels: {{{ZONE}: a__b}}}}")),
