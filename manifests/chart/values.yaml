@@ -1,23 +1,7 @@
-# The placement policy, as text: --set-file policy=policy.yaml. This one is the built-in policy.
-policy: |
-  # Guards the control plane, and gives GPU pods their vendor's usual toleration. Reserves no pool.
-  apiVersion: poolguard.dev/v1alpha1
-  kind: PlacementPolicy
-  pools:
-  - name: nvidia-gpu
-    taints: ["nvidia.com/gpu:NoSchedule"]
-    route:
-    - resources: [nvidia.com/gpu, nvidia.com/gpu.shared, nvidia.com/mig-*]
-    - deviceClasses: [gpu.nvidia.com, mig.nvidia.com]
-    allow:
-    - namespaces: ["*"]
-  - name: amd-gpu
-    taints: ["amd.com/gpu:NoSchedule"]
-    route:
-    - resources: [amd.com/gpu]
-    - deviceClasses: [gpu.amd.com]
-    allow:
-    - namespaces: ["*"]
+# The placement policy, as text: --set-file policy=policy.yaml. With neither this nor policies, it is built-in.yaml.
+policy: null
+# A policy of several files, each under a name without its extension: --set-file policies.teams=teams.yaml.
+policies: {}
 
 # Where poolguard runs, which is exempt from the policy. The default is the release's namespace if
 # "poolguard" is in its name, and otherwise poolguard. The chart makes it unless it is the release's.

@@ -18,9 +18,9 @@ pub const INSTALLED_HEADING: &str = "Installed in a cluster";
 
 #[derive(clap::Args)]
 pub struct ProcessArguments {
-    /// The placement policy, in YAML or JSON [default: the built-in policy]
-    #[arg(long, value_name = "FILE")]
-    policy: Option<PathBuf>,
+    /// The placement policy, as a file or a folder of YAML or JSON; may be repeated [default: the built-in policy]
+    #[arg(long, value_name = "PATH")]
+    policy: Vec<PathBuf>,
 
     /// Where to serve /healthz, /readyz and /metrics, over plain HTTP
     #[arg(long, value_name = "IP:PORT", default_value = "127.0.0.1:8080")]
@@ -38,7 +38,7 @@ pub struct ProcessArguments {
     #[arg(long, value_name = "NAME", value_parser = dns_label)]
     namespace: Option<String>,
 
-    /// Watch the policy in this ConfigMap, under the key policy.yaml
+    /// Watch the policy in this ConfigMap, whose keys are its files
     #[arg(long, value_name = "NAME", value_parser = object_name, conflicts_with = "policy", help_heading = INSTALLED_HEADING)]
     pub policy_configmap: Option<String>,
 }
@@ -82,13 +82,13 @@ impl ProcessArguments {
     }
 
     pub fn policy_location(&self, cluster: &ClusterAccess) -> Result<PolicyLocation> {
-        Ok(match (&self.policy_configmap, &self.policy) {
+        Ok(match (&self.policy_configmap, &self.policy[..]) {
             (Some(name), _) => {
                 let (client, namespace) = cluster.required_by("--policy-configmap")?;
                 PolicyLocation::ConfigMap { client, namespace, name: name.clone() }
             }
-            (None, Some(path)) => PolicyLocation::File(path.clone()),
-            (None, None) => PolicyLocation::BuiltIn,
+            (None, []) => PolicyLocation::BuiltIn,
+            (None, paths) => PolicyLocation::Paths(paths.to_vec()),
         })
     }
 

@@ -4,6 +4,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::de::value::MapAccessDeserializer;
@@ -11,7 +12,7 @@ use serde::de::{self, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_saphyr::Spanned;
 
-use super::{MAX_POLICY_BYTES, Mode, OnTrespass, Problem};
+use super::{Mode, OnTrespass, Problem};
 use crate::api::{LabelOperator, nullable};
 
 /// A name with its line and column.
@@ -28,7 +29,8 @@ pub struct Document {
     #[serde(rename = "kind")]
     _kind: Kind,
     /// How far poolguard acts on what it finds. The default is Enforce.
-    pub mode: Option<Mode>,
+    #[schemars(with = "Option<Mode>")]
+    pub mode: Option<Spanned<Mode>>,
     /// Namespaces that are never looked at; * is a wildcard. kube-system and poolguard's own always are.
     #[serde(default, deserialize_with = "nullable")]
     #[schemars(with = "Option<Vec<String>>")]
@@ -38,7 +40,8 @@ pub struct Document {
     #[schemars(with = "Option<Vec<Rule>>")]
     pub allow: Vec<Spanned<Rule>>,
     /// The built-in pool of control-plane nodes, which nothing is routed to.
-    pub control_plane: Option<ControlPlane>,
+    #[schemars(with = "Option<ControlPlane>")]
+    pub control_plane: Option<Spanned<ControlPlane>>,
     /// Their order decides a pod's affinity when it belongs to several.
     #[serde(default, deserialize_with = "nullable")]
     #[schemars(with = "Option<Vec<Pool>>")]
@@ -246,25 +249,21 @@ pub enum TolerationOperator {
 }
 
 /// Reads the one policy in a file. Empty documents around it are skipped.
-pub fn read(mut bytes: &[u8]) -> Result<Document, Problem> {
-    if bytes.len() > MAX_POLICY_BYTES {
-        return Err(Problem::new(
-            None,
-            "the policy is over the limit of 1 MiB. Use globs or selectors to shorten it",
-        ));
-    }
+pub fn read(file: &Arc<str>, mut bytes: &[u8]) -> Result<Document, Problem> {
+    let unreadable = |error| Problem::of_parser(file, error);
     let options = serde_saphyr::options! { with_snippet: false };
     let mut documents =
         serde_saphyr::read_with_options::<_, Spanned<Document>>(&mut bytes, options);
     let empty = "there is no policy here. Start with \"apiVersion: poolguard.dev/v1alpha1\" and \
                  \"kind: PlacementPolicy\"";
     let first =
-        documents.next().ok_or_else(|| Problem::new(None, empty))?.map_err(Problem::from)?;
-    match documents.next().transpose().map_err(Problem::from)? {
+        documents.next().ok_or_else(|| Problem::new(file, None, empty))?.map_err(unreadable)?;
+    match documents.next().transpose().map_err(unreadable)? {
         None => Ok(first.value),
         Some(second) => Err(Problem::new(
+            file,
             Some(second.referenced),
-            "a second policy starts here, and only one can hold. Move its pools into the first",
+            "a second policy starts here, and a file holds only one. Move its pools into the first, or give it a file of its own",
         )),
     }
 }

@@ -1,35 +1,42 @@
 //! What is wrong with a policy, and where.
 
 use std::fmt;
+use std::sync::Arc;
 
 use serde_saphyr::{Error, Location, MessageFormatter, UserMessageFormatter};
+
+use super::Place;
 
 /// Every problem found in one policy.
 #[derive(Debug, thiserror::Error)]
 pub struct PolicyError {
-    /// The file, or whatever else held the policy.
-    pub origin: String,
     pub problems: Vec<Problem>,
 }
 
 /// One mistake, with its cause and its fix.
 #[derive(Debug)]
 pub struct Problem {
-    pub line: u64,
+    pub place: Place,
     pub column: u64,
     pub message: String,
 }
 
 impl Problem {
     /// A problem with no place of its own is reported at the start of the file.
-    pub(super) fn new(place: Option<Location>, message: impl Into<String>) -> Self {
+    pub(super) fn new(
+        file: &Arc<str>,
+        place: Option<Location>,
+        message: impl Into<String>,
+    ) -> Self {
         let (line, column) = place.map_or((1, 1), |place| (place.line(), place.column()));
-        Self { line: line.max(1), column: column.max(1), message: message.into() }
+        Self {
+            place: Place { file: file.clone(), line: line.max(1) },
+            column: column.max(1),
+            message: message.into(),
+        }
     }
-}
 
-impl From<Error> for Problem {
-    fn from(error: Error) -> Self {
+    pub(super) fn of_parser(file: &Arc<str>, error: Error) -> Self {
         let cause = UserMessageFormatter.format_message(&error);
         let message = match &error {
             Error::Unexpected { expected: "sequence start", .. } => {
@@ -56,15 +63,16 @@ impl From<Error> for Problem {
             _ => cause.into_owned(),
         };
         // The parser quotes the file's own keys and values.
-        Self::new(error.location(), message.replace(char::is_control, "\u{fffd}"))
+        Self::new(file, error.location(), message.replace(char::is_control, "\u{fffd}"))
     }
 }
 
 impl fmt::Display for PolicyError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let lines = self.problems.iter().map(|Problem { line, column, message }| {
-            format!("{}:{line}:{column}: {message}", self.origin)
-        });
+        let lines =
+            self.problems.iter().map(|Problem { place: Place { file, line }, column, message }| {
+                format!("{file}:{line}:{column}: {message}")
+            });
         f.write_str(&itertools::join(lines, "\n"))
     }
 }

@@ -5,6 +5,7 @@ mod conditions;
 mod control_plane;
 mod document;
 mod error;
+mod file;
 mod index;
 mod inverted_index;
 mod membership;
@@ -17,6 +18,7 @@ mod validation;
 pub use conditions::{Condition, ConditionInput};
 pub use control_plane::{ControlPlane, ControlPlaneRole, is_control_plane_key};
 pub use error::{PolicyError, Problem};
+pub use file::{Place, PolicyFile};
 pub use index::{PodAttributes, PoolIndex};
 pub use membership::UnexplainedTaints;
 pub use name_patterns::NamePatterns;
@@ -32,7 +34,7 @@ use schemars::transform::RecursiveTransform;
 
 use crate::api::CustomKinds;
 
-/// The most that a ConfigMap holds. A policy of 500 pools takes about a tenth of it.
+/// For all of a policy's files, and the most that a ConfigMap holds. A policy of 500 pools takes about a tenth of it.
 pub const MAX_POLICY_BYTES: usize = 1 << 20;
 
 /// No policy can bring this namespace under its rules.
@@ -52,6 +54,8 @@ pub struct Policy {
     pub workloads: CustomKinds,
     index: PoolIndex,
     exempt: NamePatterns,
+    /// The entries of `exempt`, as they are written.
+    pub exempt_entries: Vec<(String, Place)>,
     /// The modes in use, strictest first.
     modes: Vec<Mode>,
     /// The `allow` rules' `users` and `groups`, all together.
@@ -64,12 +68,32 @@ pub struct Policy {
 }
 
 impl Policy {
-    /// Reads a policy from YAML or JSON. `origin` names the source in errors.
-    pub fn parse(origin: &str, bytes: &[u8]) -> Result<Self, PolicyError> {
-        document::read(bytes)
-            .map_err(|problem| vec![problem])
-            .and_then(validation::policy)
-            .map_err(|problems| PolicyError { origin: origin.to_owned(), problems })
+    /// Reads a policy from one file of YAML or JSON. `path` names it in errors.
+    pub fn parse(path: &str, bytes: &[u8]) -> Result<Self, PolicyError> {
+        Self::of_files(vec![PolicyFile { path: path.into(), bytes: bytes.into() }])
+    }
+
+    /// Joins the files' lists in the order of their names. One bad file fails them all.
+    pub fn of_files(mut files: Vec<PolicyFile>) -> Result<Self, PolicyError> {
+        files.sort_by_cached_key(PolicyFile::order);
+        let (mut documents, mut problems, mut size) = (Vec::new(), Vec::new(), 0);
+        for PolicyFile { path, bytes } in &files {
+            let file = path.as_str().into();
+            size += bytes.len();
+            if size > MAX_POLICY_BYTES {
+                let message =
+                    "the policy is over the limit of 1 MiB. Use globs or selectors to shorten it";
+                return Err(PolicyError { problems: vec![Problem::new(&file, None, message)] });
+            }
+            match document::read(&file, bytes) {
+                Ok(document) => documents.push((file, document)),
+                Err(problem) => problems.push(problem),
+            }
+        }
+        if !problems.is_empty() {
+            return Err(PolicyError { problems });
+        }
+        validation::policy(&documents).map_err(|problems| PolicyError { problems })
     }
 
     /// The policy in force when none is given.

@@ -1,20 +1,19 @@
 //! One entry of a `route` or `allow` list.
 
-use super::{Condition, ConditionInput, NamePatterns};
+use super::{Condition, ConditionInput, NamePatterns, Place};
 use crate::api::LabelSelector;
 
 /// Matches a pod that meets all of its conditions.
 #[derive(Debug)]
 pub struct Rule {
-    /// Where it is in the policy's file.
-    pub line: u64,
+    pub place: Place,
     conditions: Vec<Condition>,
 }
 
 impl Rule {
-    pub(super) fn new(line: u64, mut conditions: Vec<Condition>) -> Self {
+    pub(super) fn new(place: Place, mut conditions: Vec<Condition>) -> Self {
         conditions.sort_by_key(Condition::needs_lookup);
-        Self { line, conditions }
+        Self { place, conditions }
     }
 
     /// Those that need a look-up come last, so that a pod which fails another one causes none.

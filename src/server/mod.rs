@@ -3,6 +3,7 @@
 pub mod http;
 mod lifecycle;
 mod policy_edit;
+mod policy_files;
 mod policy_loader;
 mod polled_files;
 mod reconcile;
@@ -19,7 +20,8 @@ use anyhow::Result;
 use tokio::signal::unix::SignalKind;
 
 pub use lifecycle::Lifecycle;
-pub use policy_loader::{PolicyLocation, parse_config_map};
+pub use policy_files::{parse_config_map, parse_paths};
+pub use policy_loader::PolicyLocation;
 pub use reconcile::{Install, Webhooks};
 
 use crate::cache::ClusterCache;

@@ -9,7 +9,7 @@ use std::marker::PhantomData;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::ResourceExt;
 
-use super::policy_loader::parse_config_map;
+use super::policy_files::parse_config_map;
 use super::review::{ReviewIdentity, TypedReview};
 use super::version;
 use crate::admission::{Finding, Severity, Verdict};

@@ -9,20 +9,23 @@ use k8s_openapi::api::core::v1::ConfigMap;
 use kube::{Api, Client, ResourceExt};
 
 use super::http::webhook::Endpoint;
+use super::policy_files::{parse_config_map, read_paths};
 use super::polled_files::PolledFiles;
 use crate::admission::Outcome;
 use crate::cache::{ClusterCache, ObjectWatch, PolicyRevision};
 use crate::metrics::{DecisionLabels, METRICS};
-use crate::policy::Policy;
-
-/// The policy's key in its ConfigMap.
-const POLICY_KEY: &str = "policy.yaml";
+use crate::policy::{Policy, PolicyFile};
 
 /// Where to read the policy.
 pub enum PolicyLocation {
     BuiltIn,
-    File(PathBuf),
-    ConfigMap { client: Client, namespace: String, name: String },
+    /// Files and folders.
+    Paths(Vec<PathBuf>),
+    ConfigMap {
+        client: Client,
+        namespace: String,
+        name: String,
+    },
 }
 
 /// A policy, with its revision if it came from a ConfigMap.
@@ -39,7 +42,7 @@ pub struct PolicyLoader {
 /// Where later versions of the policy come from.
 enum PolicyUpdates {
     Never,
-    File { display_path: String, file: PolledFiles<1> },
+    Files(PolledFiles<Vec<PolicyFile>>),
     ConfigMap(Box<ObjectWatch<ConfigMap>>),
 }
 
@@ -49,11 +52,9 @@ impl PolicyLoader {
     pub fn open(location: PolicyLocation, own_namespace: Option<String>) -> Result<Self> {
         let (updates, initial) = match location {
             PolicyLocation::BuiltIn => (PolicyUpdates::Never, Some(Policy::built_in()?)),
-            PolicyLocation::File(path) => {
-                let display_path = path.display().to_string();
-                let (file, [bytes]) = PolledFiles::open([path])?;
-                let policy = Policy::parse(&display_path, &bytes)?;
-                (PolicyUpdates::File { display_path, file }, Some(policy))
+            PolicyLocation::Paths(paths) => {
+                let (polled, files) = PolledFiles::open(paths, read_paths)?;
+                (PolicyUpdates::Files(polled), Some(Policy::of_files(files)?))
             }
             PolicyLocation::ConfigMap { client, namespace, name } => {
                 let scope = move |client| Api::namespaced(client, &namespace);
@@ -120,10 +121,7 @@ impl PolicyLoader {
         }
         match &mut self.updates {
             PolicyUpdates::Never => std::future::pending().await,
-            PolicyUpdates::File { display_path, file } => {
-                let [bytes] = file.changed().await?;
-                Ok((Policy::parse(display_path, &bytes)?, None))
-            }
+            PolicyUpdates::Files(polled) => Ok((Policy::of_files(polled.changed().await?)?, None)),
             PolicyUpdates::ConfigMap(watch) => {
                 watch.changed().await;
                 let config_map = watch
@@ -145,19 +143,6 @@ impl PolicyLoader {
             }
         }
     }
-}
-
-/// The policy that a ConfigMap holds.
-pub fn parse_config_map(config_map: &ConfigMap) -> Result<Policy> {
-    let text = config_map.data.as_ref().and_then(|data| data.get(POLICY_KEY)).map(String::as_bytes);
-    // kubectl files anything that is not UTF-8 under binaryData.
-    let bytes = text.or_else(|| Some(&config_map.binary_data.as_ref()?.get(POLICY_KEY)?.0));
-    Ok(Policy::parse(
-        POLICY_KEY,
-        bytes.with_context(|| {
-            format!("the ConfigMap has no key {POLICY_KEY}. Put the policy under that name")
-        })?,
-    )?)
 }
 
 /// Drops the metrics of a pool that the policy no longer has, so that series do not pile up.

@@ -11,6 +11,7 @@ mod kubeconfig;
 mod manifests;
 mod manual;
 mod pending_pods;
+mod policy_files;
 mod preview;
 mod repository;
 mod restarts;

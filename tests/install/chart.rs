@@ -5,7 +5,6 @@ use std::process::Command;
 use std::time::SystemTime;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use poolguard::policy::Policy;
 use poolguard::server::tls::CertBundle;
 use serde_json::{Value, json};
 
@@ -41,9 +40,10 @@ fn the_chart_has_the_binarys_version_and_its_built_in_policy() {
         yaml(include_str!("../../manifests/chart/Chart.yaml"))["appVersion"],
         env!("CARGO_PKG_VERSION")
     );
-    let values = yaml(include_str!("../../manifests/chart/values.yaml"));
-    let shipped = Policy::parse("values", values["policy"].as_str().unwrap().as_bytes());
-    assert_eq!(format!("{shipped:?}"), format!("{:?}", Policy::built_in()));
+    assert_eq!(
+        include_str!("../../manifests/chart/built-in.yaml"),
+        include_str!("../../src/policy/built-in.yaml")
+    );
 }
 
 #[test]

@@ -17,7 +17,7 @@ fn a_bad_edit_is_refused_and_one_that_gets_through_changes_nothing() {
     install
         .set_policy(TYPO)
         .denied(&["policy.yaml:3:1: unknown field `poolz`", "The policy in force is unchanged"]);
-    install.edit_policy(json!({"data": null})).denied(&["no key policy.yaml"]);
+    install.edit_policy(json!({"data": null})).denied(&["no key that ends in .yaml"]);
     install.admin().run("create configmap another --from-literal policy.yaml=junk").ok();
 
     for upgrade in [

@@ -6,4 +6,14 @@ metadata:
   {{- $annotations := dict "poolguard.dev/image" (include "poolguard.image" . | trimAll "\"") }}
   {{- include "poolguard.metadataWith" (dict "root" . "annotations" $annotations) | nindent 2 }}
 data:
-  {{- dict "policy.yaml" .Values.policy | toYaml | nindent 2 }}
+  {{- $files := dict }}
+  {{- range $name, $text := .Values.policies }}
+  {{- $_ := set $files (printf "%s.yaml" $name) $text }}
+  {{- end }}
+  {{- if and .Values.policy (hasKey $files "policy.yaml") }}
+  {{- fail "policy and policies.policy are the same file. Rename one" }}
+  {{- end }}
+  {{- if or .Values.policy (not $files) }}
+  {{- $_ := set $files "policy.yaml" (.Values.policy | default (.Files.Get "built-in.yaml")) }}
+  {{- end }}
+  {{- toYaml $files | nindent 2 }}

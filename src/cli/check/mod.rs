@@ -21,7 +21,7 @@ use super::input::{
 use super::output::OutputBuffer;
 use crate::admission::{ClusterView, UserInfo};
 use crate::api::ObjectKind;
-use crate::policy::{Policy, PolicyError};
+use crate::policy::{Place, Policy, PolicyError, Problem};
 use crate::reports::check::{CheckedManifest, Decision, check};
 use crate::reports::outage;
 use crate::snapshot::files::ManifestEntry;
@@ -105,24 +105,26 @@ struct CheckSummary {
     skipped: usize,
 }
 
+impl From<Place> for FileLocation {
+    fn from(Place { file, line }: Place) -> Self {
+        Self { file: (*file).into(), line }
+    }
+}
+
 pub fn run(arguments: &CheckArguments) -> Result<(OutputBuffer, ExitStatus)> {
     let mut report = CheckReport::default();
     match (arguments.policy.load(), arguments.paths.is_empty()) {
         (policy, false) => report.check_manifests(arguments, &Arc::new(policy?))?,
         (Ok(policy), true) => {
             ensure!(
-                arguments.policy.policy.is_some(),
+                !arguments.policy.policy.is_empty(),
                 "there is nothing to check. Name manifests, - for standard input, or a --policy"
             );
             report.notes = outage::held_up_pods(&Arc::new(policy));
         }
         (Err(error), true) => {
-            let PolicyError { origin, problems } = error.downcast()?;
-            for problem in problems {
-                report.add_error(
-                    FileLocation { file: origin.as_str().into(), line: problem.line },
-                    problem.message,
-                );
+            for Problem { place, message, .. } in error.downcast::<PolicyError>()?.problems {
+                report.add_error(FileLocation::from(place), message);
             }
         }
     }

@@ -1,24 +1,22 @@
 //! Which policy a command uses: the one that it is given, the installed one, or the built-in one.
 
 use std::fmt;
-use std::fs::File;
-use std::io::Read;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Result, anyhow, bail};
 use serde::Serialize;
 
 use super::cluster::ClusterSource;
 use super::dns_label;
 use super::installed::{INSTALLED_NAME, Installation};
-use crate::policy::{MAX_POLICY_BYTES, Policy};
-use crate::server::parse_config_map;
+use crate::policy::Policy;
+use crate::server::{parse_config_map, parse_paths};
 
 #[derive(clap::Args)]
 pub struct PolicyArguments {
-    /// The placement policy, in YAML or JSON [default: on a live cluster, the installed one; otherwise check and audit use the built-in one]
-    #[arg(long, value_name = "FILE")]
-    pub policy: Option<PathBuf>,
+    /// The placement policy, as a file or a folder of YAML or JSON; may be repeated [default: on a live cluster, the installed one; otherwise check and audit use the built-in one]
+    #[arg(long, value_name = "PATH")]
+    pub policy: Vec<PathBuf>,
 
     #[command(flatten)]
     pub install_namespace: InstallNamespace,
@@ -42,8 +40,8 @@ pub struct ChosenPolicy {
 #[derive(Serialize)]
 #[serde(tag = "source", rename_all = "kebab-case", rename_all_fields = "camelCase")]
 pub enum PolicyOrigin {
-    File {
-        path: String,
+    Files {
+        paths: Vec<String>,
     },
     Installed {
         namespace: String,
@@ -75,7 +73,7 @@ impl InstallNamespace {
 impl PolicyArguments {
     /// With no cluster: the built-in policy if no file is named. A bad one is a [`crate::policy::PolicyError`].
     pub fn load(&self) -> Result<Policy> {
-        let mut policy = self.read_file()?.map_or_else(Policy::built_in, Ok)?;
+        let mut policy = self.read_files()?.map_or_else(Policy::built_in, Ok)?;
         policy.exempt(
             self.install_namespace.poolguard_namespace.as_deref().unwrap_or(INSTALLED_NAME),
         );
@@ -87,15 +85,17 @@ impl PolicyArguments {
         &self,
         cluster: &'c super::ClusterArguments,
     ) -> Result<(ChosenPolicy, ClusterSource<'c>)> {
-        let (from_file, source) = (self.read_file()?, cluster.open()?);
+        let (from_file, source) = (self.read_files()?, cluster.open()?);
         let named = self.install_namespace.poolguard_namespace.as_deref();
-        let mut chosen = match (&self.policy, source.installation(named)) {
-            (None, Some(installation)) => installed(installation),
-            (path, installation) => ChosenPolicy {
+        let mut chosen = match (&self.policy[..], source.installation(named)) {
+            ([], Some(installation)) => installed(installation),
+            (paths, installation) => ChosenPolicy {
                 policy: from_file,
-                origin: match path {
-                    Some(path) => PolicyOrigin::File { path: path.display().to_string() },
-                    None => PolicyOrigin::NotGiven,
+                origin: match paths {
+                    [] => PolicyOrigin::NotGiven,
+                    _ => PolicyOrigin::Files {
+                        paths: paths.iter().map(|path| path.display().to_string()).collect(),
+                    },
                 },
                 install_namespace: installation
                     .map_or(named.unwrap_or(INSTALLED_NAME).into(), |found| found.namespace),
@@ -105,13 +105,8 @@ impl PolicyArguments {
         Ok((chosen, source))
     }
 
-    fn read_file(&self) -> Result<Option<Policy>> {
-        let Some(path) = &self.policy else { return Ok(None) };
-        let mut bytes = Vec::new();
-        File::open(path)
-            .and_then(|file| file.take(MAX_POLICY_BYTES as u64 + 1).read_to_end(&mut bytes))
-            .with_context(|| format!("cannot read {}", path.display()))?;
-        Ok(Some(Policy::parse(&path.display().to_string(), &bytes)?))
+    fn read_files(&self) -> Result<Option<Policy>> {
+        (!self.policy.is_empty()).then(|| parse_paths(&self.policy)).transpose()
     }
 }
 
@@ -170,7 +165,7 @@ impl ChosenPolicy {
 impl fmt::Display for PolicyOrigin {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::File { path } => write!(f, "Policy: {path}."),
+            Self::Files { paths } => write!(f, "Policy: {}.", paths.join(", ")),
             Self::Installed { namespace, is_switched_off } => {
                 let state = if *is_switched_off { " poolguard is switched off." } else { "" };
                 write!(

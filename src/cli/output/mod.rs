@@ -46,7 +46,7 @@ impl OutputArguments {
         let mut out = OutputBuffer::default();
         describe(&mut out, report);
         match policy {
-            PolicyOrigin::File { .. } | PolicyOrigin::NotGiven => &mut out,
+            PolicyOrigin::Files { .. } | PolicyOrigin::NotGiven => &mut out,
             PolicyOrigin::Unreadable { .. } => out.blank_line().line(CAUTION, policy),
             _ => out.blank_line().line(DIM, policy),
         };

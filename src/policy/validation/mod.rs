@@ -1,4 +1,4 @@
-//! Turns a document into a policy, and refuses one that would not do what its author meant.
+//! Turns documents into a policy, and refuses one that would not do what its author meant.
 
 mod pool;
 mod rule;
@@ -7,47 +7,94 @@ mod taint;
 mod workload;
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use serde_saphyr::Spanned;
 
-use super::document::Document;
+use super::document::{self, Document};
 use super::{
-    Condition, ControlPlane, NamePatterns, Placement, Policy, Pool, PoolIndex, Problem, Protection,
-    Rule,
+    Condition, ControlPlane, Mode, NamePatterns, Place, Placement, Policy, Pool, PoolIndex,
+    Problem, Protection, Rule,
 };
 
 /// The problems found so far. Each check carries on after one, so that all are reported together.
 #[derive(Default)]
-struct Problems(Vec<Problem>);
+struct Problems {
+    /// The file that is being checked.
+    file: Arc<str>,
+    found: Vec<Problem>,
+}
 
 impl Problems {
     fn report<T>(&mut self, place: &Spanned<T>, message: impl Into<String>) {
-        self.0.push(Problem::new(Some(place.referenced), message));
+        self.found.push(Problem::new(&self.file, Some(place.referenced), message));
+    }
+
+    fn place_of<T>(&self, written: &Spanned<T>) -> Place {
+        Place { file: self.file.clone(), line: written.referenced.line() }
     }
 }
 
-pub fn policy(document: Document) -> Result<Policy, Vec<Problem>> {
-    let mut problems = Problems::default();
-    let mode = document.mode.unwrap_or_default();
+/// Each file's name, with what it holds.
+type Documents = [(Arc<str>, Document)];
 
-    let mut exempt = rule::names(&document.exempt, &rule::NAMESPACES, &mut problems);
-    exempt.insert(super::ALWAYS_EXEMPT);
-
-    let allow = rule::allow(&document.allow, &mut problems);
-    let written = document.control_plane.unwrap_or_default();
-    let protection = Protection {
-        mode: written.mode.unwrap_or(mode),
-        on_trespass: written.on_trespass.unwrap_or_default(),
-        taints: taint::taints(&written.taints, &mut problems),
-        allow: rule::allow(&written.allow, &mut problems),
+/// Checks each file's part of a list, and joins the results.
+fn joined<'d, T, List: IntoIterator<Item = T>>(
+    documents: &'d Documents,
+    problems: &mut Problems,
+    mut check: impl FnMut(&'d Document, &mut Problems) -> List,
+) -> Vec<T> {
+    let of_file = |(file, document): &'d (Arc<str>, Document)| {
+        problems.file = file.clone();
+        check(document, problems)
     };
-    let control_plane = (written.enabled != Some(false)).then(|| ControlPlane::new(protection));
-    let pools = pool::pools(&document.pools, mode, &mut problems);
-    let workloads = workload::workloads(&document.workloads, &mut problems);
+    documents.iter().flat_map(of_file).collect()
+}
 
-    if !problems.0.is_empty() {
-        problems.0.sort_by_key(|problem| (problem.line, problem.column));
-        return Err(problems.0);
+/// A setting that only one file may have.
+fn only<'d, T>(
+    what: &str,
+    documents: &'d Documents,
+    problems: &mut Problems,
+    find: impl Fn(&'d Document) -> Option<&'d Spanned<T>>,
+) -> Option<&'d T> {
+    let mut first = None;
+    let found = joined(documents, problems, |document, problems| {
+        let written = find(document)?;
+        match &first {
+            Some(place) => problems.report(
+                written,
+                format!("{what} may stand in one file only, and {place} has that too. Remove one"),
+            ),
+            None => first = Some(problems.place_of(written)),
+        }
+        Some(&written.value)
+    });
+    found.first().copied()
+}
+
+pub fn policy(documents: &Documents) -> Result<Policy, Vec<Problem>> {
+    let problems = &mut Problems::default();
+    let mode = only("mode", documents, problems, |document| document.mode.as_ref())
+        .copied()
+        .unwrap_or_default();
+    let exempt_entries = joined(documents, problems, |document, problems| {
+        rule::names(&document.exempt, &rule::NAMESPACES, problems);
+        Vec::from_iter(
+            document.exempt.iter().map(|entry| (entry.value.clone(), problems.place_of(entry))),
+        )
+    });
+    let exempt =
+        exempt_entries.iter().map(|(name, _)| &**name).chain([super::ALWAYS_EXEMPT]).collect();
+    let allow =
+        joined(documents, problems, |document, problems| rule::allow(&document.allow, problems));
+    let control_plane = control_plane(documents, mode, problems);
+    let pools = pool::pools(documents, mode, problems);
+    let workloads = workload::workloads(documents, problems);
+
+    if !problems.found.is_empty() {
+        problems.found.sort_by_key(|problem| (problem.place.clone(), problem.column));
+        return Err(std::mem::take(&mut problems.found));
     }
     let protections = pools
         .iter()
@@ -86,7 +133,42 @@ pub fn policy(document: Document) -> Result<Policy, Vec<Problem>> {
         index: PoolIndex::new(&pools),
         pools,
         exempt,
+        exempt_entries,
         workloads,
         modes: modes.into_iter().rev().collect(),
     })
+}
+
+/// `None` if it is not enabled.
+fn control_plane(
+    documents: &Documents,
+    mode: Mode,
+    problems: &mut Problems,
+) -> Option<ControlPlane> {
+    let has_settings = |written: &&Spanned<document::ControlPlane>| {
+        written.value.enabled.is_some()
+            || written.value.mode.is_some()
+            || written.value.on_trespass.is_some()
+    };
+    let what = "controlPlane's enabled, mode and onTrespass";
+    let settings = only(what, documents, problems, |document| {
+        document.control_plane.as_ref().filter(has_settings)
+    });
+    let mut taints = Vec::new();
+    let allow = joined(documents, problems, |document, problems| {
+        let Some(Spanned { value: written, .. }) = &document.control_plane else {
+            return Vec::new();
+        };
+        taint::add(&mut taints, &written.taints, problems);
+        rule::allow(&written.allow, problems)
+    });
+    let protection = Protection {
+        mode: settings.and_then(|written| written.mode).unwrap_or(mode),
+        on_trespass: settings.and_then(|written| written.on_trespass).unwrap_or_default(),
+        taints,
+        allow,
+    };
+    settings
+        .is_none_or(|written| written.enabled != Some(false))
+        .then(|| ControlPlane::new(protection))
 }

@@ -1,44 +1,53 @@
 //! Checks the entries of `pools`.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 
-use super::{Problems, rule, selector, taint};
+use super::{Documents, Problems, joined, rule, selector, taint};
 use crate::api::{Text, Toleration, names};
-use crate::policy::{Mode, Placement, Pool, PoolTaint, ProtectedNodes, Protection, Rule, document};
+use crate::policy::{
+    Mode, Place, Placement, Pool, PoolTaint, ProtectedNodes, Protection, Rule, document,
+};
 
 const WEIGHTS: std::ops::RangeInclusive<i32> = 1..=100;
 
-pub fn pools(written: &[document::Pool], mode: Mode, problems: &mut Problems) -> Vec<Pool> {
-    let mut taken = HashSet::new();
-    for document::Pool { name, .. } in written {
-        let shown = Text::from(&*name.value);
-        if name.value.is_empty() || !names::is_label_value(&name.value) {
-            problems.report(
-                name,
-                format!(
-                    "\"{shown}\" is not a pool name. Use up to 63 letters, digits, '-', '_' and '.'"
-                ),
-            );
-        } else if name.value == ProtectedNodes::CONTROL_PLANE {
-            problems.report(
-                name,
-                "controlPlane is built in. Set it with the top-level key, or rename this pool",
-            );
-        } else if !taken.insert(&name.value) {
-            problems.report(
-                name,
-                format!("two pools are named \"{shown}\". Rename one, or merge them"),
-            );
-        }
-    }
-    written.iter().enumerate().map(|(index, entry)| pool(index, entry, mode, problems)).collect()
+pub fn pools(documents: &Documents, mode: Mode, problems: &mut Problems) -> Vec<Pool> {
+    let (mut taken, mut positions) = (HashMap::new(), 0..);
+    joined(documents, problems, |document, problems| {
+        let check = |(written, index)| {
+            check_name(written, &mut taken, problems);
+            pool(index, written, mode, problems)
+        };
+        Vec::from_iter(document.pools.iter().zip(positions.by_ref()).map(check))
+    })
+}
+
+fn check_name<'d>(
+    document::Pool { name, .. }: &'d document::Pool,
+    taken: &mut HashMap<&'d str, Place>,
+    problems: &mut Problems,
+) {
+    let shown = Text::from(&*name.value);
+    let problem = if name.value.is_empty() || !names::is_label_value(&name.value) {
+        format!("\"{shown}\" is not a pool name. Use up to 63 letters, digits, '-', '_' and '.'")
+    } else if name.value == ProtectedNodes::CONTROL_PLANE {
+        "controlPlane is built in. Set it with the top-level key, or rename this pool".into()
+    } else if let Some(other) = taken.insert(&name.value, problems.place_of(name)) {
+        format!(
+            "two pools are named \"{shown}\". Rename this one, or merge it with the one on {other}"
+        )
+    } else {
+        return;
+    };
+    problems.report(name, problem);
 }
 
 fn pool(index: usize, written: &document::Pool, mode: Mode, problems: &mut Problems) -> Pool {
+    let mut taints = Vec::new();
+    taint::add(&mut taints, &written.taints, problems);
     let protection = Protection {
         mode: written.mode.unwrap_or(mode),
         on_trespass: written.on_trespass.unwrap_or_default(),
-        taints: taint::taints(&written.taints, problems),
+        taints,
         allow: rule::allow(&written.allow, problems),
     };
     let route = rule::route(&written.route, problems);

@@ -135,7 +135,7 @@ fn rule(place: &Spanned<document::Rule>, problems: &mut Problems) -> Rule {
         list(resources, &RESOURCES, problems).map(Condition::Resources),
         list(device_classes, &DEVICE_CLASSES, problems).map(Condition::DeviceClasses),
     ];
-    let rule = Rule::new(place.referenced.line(), conditions.into_iter().flatten().collect());
+    let rule = Rule::new(problems.place_of(place), conditions.into_iter().flatten().collect());
     if rule.conditions().is_empty() {
         problems.report(place, "this rule is empty, so it would match every pod. Remove it, or write namespaces: [\"*\"] to mean it");
     }

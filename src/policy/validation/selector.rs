@@ -7,7 +7,7 @@ use crate::api::{LabelOperator, LabelSelector, Text, names};
 use crate::policy::document;
 
 pub fn selector(written: &Spanned<document::Selector>, problems: &mut Problems) -> LabelSelector {
-    let before = problems.0.len();
+    let before = problems.found.len();
     let mut selector = LabelSelector::default();
     for (key, place) in &written.value.match_labels {
         check_key(key, place, problems);
@@ -36,7 +36,7 @@ pub fn selector(written: &Spanned<document::Selector>, problems: &mut Problems) 
     }
     if selector.requirements().is_empty() {
         problems.report(written, "this selector is empty, so it would match everything. Add matchLabels or matchExpressions");
-    } else if problems.0.len() == before && !selector.is_satisfiable() {
+    } else if problems.found.len() == before && !selector.is_satisfiable() {
         problems.report(written, "nothing can match this selector, since all its parts must hold. To mean \"or\", use one In with several values");
     }
     selector

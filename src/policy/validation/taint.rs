@@ -8,15 +8,17 @@ use crate::api::{
 };
 use crate::policy::{PoolTaint, document};
 
-pub fn taints(written: &[Spanned<document::Taint>], problems: &mut Problems) -> Vec<PoolTaint> {
-    let mut taints: Vec<PoolTaint> = Vec::new();
+pub fn add(
+    taints: &mut Vec<PoolTaint>,
+    written: &[Spanned<document::Taint>],
+    problems: &mut Problems,
+) {
     for place in written {
-        match taint(&place.value, &taints) {
+        match taint(&place.value, taints) {
             Ok(taint) => taints.push(PoolTaint::new(taint)),
             Err(message) => problems.report(place, message),
         }
     }
-    taints
 }
 
 fn taint(written: &document::Taint, earlier: &[PoolTaint]) -> Result<Taint, String> {

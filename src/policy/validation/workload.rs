@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::Problems;
+use super::{Documents, Problems, joined};
 use crate::api::{CustomKind, CustomKinds, Text, is_custom_group, names};
 use crate::policy::document::Workload;
 
@@ -12,21 +12,22 @@ const MAX_KINDS: usize = 200;
 const MAX_PATHS: usize = 32;
 
 /// The policy's own kinds, with the built-in ones.
-pub fn workloads(written: &[Workload], problems: &mut Problems) -> CustomKinds {
-    if let Some(surplus) = written.get(MAX_KINDS) {
-        problems.report(&surplus.kind, format!("workloads is over the limit of {MAX_KINDS} kinds"));
-    }
+pub fn workloads(documents: &Documents, problems: &mut Problems) -> CustomKinds {
     let mut taken = HashSet::new();
-    for Workload { group, kind, .. } in written {
-        if !taken.insert((&group.value, &kind.value)) {
-            let shown = Text::from(&*kind.value);
-            problems.report(
-                kind,
-                format!("{shown} is listed twice. Put all its templates in one entry"),
-            );
+    CustomKinds::with_own(joined(documents, problems, |document, problems| {
+        for Workload { group, kind, .. } in &document.workloads {
+            if !taken.insert((&group.value, &kind.value)) {
+                let shown = Text::from(&*kind.value);
+                problems.report(
+                    kind,
+                    format!("{shown} is listed twice. Put all its templates in one entry"),
+                );
+            } else if taken.len() == MAX_KINDS + 1 {
+                problems.report(kind, format!("workloads is over the limit of {MAX_KINDS} kinds"));
+            }
         }
-    }
-    CustomKinds::with_own(written.iter().map(|entry| workload(entry, problems)).collect())
+        Vec::from_iter(document.workloads.iter().map(|entry| workload(entry, problems)))
+    }))
 }
 
 fn workload(

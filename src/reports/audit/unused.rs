@@ -51,8 +51,8 @@ impl<'p> UnusedRules<'p> {
         let unused_allow = |(target, rule): (Option<ProtectedNodes<'_>>, &Rule)| {
             let nodes = target.map_or("all nodes".into(), |target| target.to_string());
             let message = format!(
-                "The allow rule on line {}, for {nodes}, matches no pod or workload that is judged.",
-                rule.line
+                "The allow rule on {}, for {nodes}, matches no pod or workload that is judged.",
+                rule.place
             );
             let written = itertools::join(rule.conditions().iter().map(abridged), ", ");
             let fix =

@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use super::{KeyPair, ServingTls};
 use crate::critical_tasks;
 use crate::metrics::METRICS;
-use crate::server::polled_files::PolledFiles;
+use crate::server::polled_files::{PolledFiles, read_each};
 
 /// Where a certificate chain and its key are.
 #[derive(Clone, Debug)]
@@ -53,7 +53,7 @@ fn apply_on_change<const N: usize>(
     error_context: String,
     apply: fn(&ServingTls, [Vec<u8>; N]) -> Result<()>,
 ) -> Result<()> {
-    let (mut files, first) = PolledFiles::open(paths)?;
+    let (mut files, first) = PolledFiles::open(paths.into(), read_each::<N>)?;
     apply(tls, first).context(error_context.clone())?;
     let tls = tls.clone();
     critical_tasks::spawn("the certificate files", async move {

@@ -158,8 +158,8 @@ impl<'c> WorkloadAuditor<'_, 'c> {
         });
         rule.map(|rule| {
             format!(
-                " The rule on line {} may have, but this pod does not say who created it.",
-                rule.line
+                " The rule on {} may have, but this pod does not say who created it.",
+                rule.place
             )
         })
         .unwrap_or_default()
