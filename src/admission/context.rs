@@ -250,6 +250,7 @@ impl<'a> PodContext<'a> {
             }),
             Condition::Groups(names) => user
                 .is_some_and(|user| user.groups.iter().any(|group| self.is_listed(names, group))),
+            Condition::Expires(moment) => self.cluster.now() < *moment,
         })
     }
 

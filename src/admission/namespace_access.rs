@@ -59,6 +59,7 @@ impl<'a> Context<'a> {
                     .namespace_labels(self.namespace)
                     .is_ok_and(|labels| selector.matches(labels)),
             ),
+            Condition::Expires(moment) => Some(self.cluster.now() < *moment),
             _ => None,
         }
     }

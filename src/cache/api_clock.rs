@@ -1,5 +1,5 @@
 //! The API server's clock, read from the `Date` of its answers. It is the API server that accepts or
-//! refuses a certificate, so replicas go by its clock, and agree even if one of theirs is wrong.
+//! refuses a certificate, so replicas go by its clock, and agree on that and on when a rule expires, even if one of theirs is wrong.
 
 use std::time::{Instant, SystemTime};
 

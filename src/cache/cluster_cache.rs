@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use tokio::sync::{Notify, SetOnce};
 
 use super::lookup::ReviewLookups;
-use super::{WatchStatus, slow_reviews, watch};
+use super::{WatchStatus, api_clock, slow_reviews, watch};
 use crate::admission::match_conditions::MatchConditions;
 use crate::admission::{ClusterView, ObjectStore};
 use crate::api::ObjectKind;
@@ -151,6 +151,11 @@ impl ClusterCache {
                     Some(_) => ClusterView::new(&stores, &lookups.unanswered).without_stale(&stale),
                     None => ClusterView::default(),
                 };
+                if state.policy.has_expiring_rules
+                    && let Ok(now) = api_clock::now().try_into()
+                {
+                    cluster = cluster.at(now);
+                }
                 if !is_slow {
                     cluster.work.lower_limit_to(slow_reviews::QUICK_WORK);
                 }

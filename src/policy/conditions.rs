@@ -3,11 +3,13 @@
 //! Whatever gives a condition its meaning matches on [`Condition`] with no wildcard arm, so a new
 //! variant does not compile until validation, matching, the index and the match conditions handle it.
 
+use k8s_openapi::jiff::Timestamp;
+
 use super::NamePatterns;
 use crate::api::LabelSelector;
 
 /// One field of a rule.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum Condition {
     Namespaces(NamePatterns),
     NamespaceSelector(LabelSelector),
@@ -17,6 +19,8 @@ pub enum Condition {
     DeviceClasses(NamePatterns),
     Users(NamePatterns),
     Groups(NamePatterns),
+    /// It holds before this moment.
+    Expires(Timestamp),
 }
 
 /// Where the value that a condition tests comes from. That decides who can forge it, and so in
@@ -33,6 +37,8 @@ pub enum ConditionInput {
     ResourceRequest,
     /// Whoever sends the pod. `admission::admitted_for` records that on the pod.
     User,
+    /// The time of the request.
+    Clock,
 }
 
 impl Condition {
@@ -47,6 +53,7 @@ impl Condition {
             Self::DeviceClasses(_) => "deviceClasses",
             Self::Users(_) => "users",
             Self::Groups(_) => "groups",
+            Self::Expires(_) => "expires",
         }
     }
 
@@ -57,6 +64,7 @@ impl Condition {
             Self::PodSelector(_) => ConditionInput::PodField,
             Self::Resources(_) | Self::DeviceClasses(_) => ConditionInput::ResourceRequest,
             Self::Users(_) | Self::Groups(_) => ConditionInput::User,
+            Self::Expires(_) => ConditionInput::Clock,
         }
     }
 
@@ -69,7 +77,8 @@ impl Condition {
             | Self::PodSelector(_)
             | Self::Resources(_)
             | Self::Users(_)
-            | Self::Groups(_) => false,
+            | Self::Groups(_)
+            | Self::Expires(_) => false,
         }
     }
 }

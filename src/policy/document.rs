@@ -6,10 +6,11 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
-use schemars::JsonSchema;
+use schemars::{JsonSchema, Schema};
 use serde::de::value::MapAccessDeserializer;
 use serde::de::{self, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
+use serde_json::Value;
 use serde_saphyr::Spanned;
 
 use super::{Mode, OnTrespass, Problem};
@@ -37,7 +38,7 @@ pub struct Document {
     pub exempt: Vec<SpannedName>,
     /// The pods that may come by their own tolerations to every pool, and to the control plane.
     #[serde(default, deserialize_with = "nullable")]
-    #[schemars(with = "Option<Vec<Rule>>")]
+    #[schemars(with = "Option<Vec<AllowRule>>")]
     pub allow: Vec<Spanned<Rule>>,
     /// The built-in pool of control-plane nodes, which nothing is routed to.
     #[schemars(with = "Option<ControlPlane>")]
@@ -96,7 +97,7 @@ pub struct ControlPlane {
     pub taints: Vec<Spanned<Taint>>,
     /// The pods that may come by their own tolerations.
     #[serde(deserialize_with = "nullable")]
-    #[schemars(with = "Option<Vec<Rule>>")]
+    #[schemars(with = "Option<Vec<AllowRule>>")]
     pub allow: Vec<Spanned<Rule>>,
 }
 
@@ -116,11 +117,11 @@ pub struct Pool {
     pub taints: Vec<Spanned<Taint>>,
     /// The pods that are sent here: they get the tolerations and the node affinity.
     #[serde(default, deserialize_with = "nullable")]
-    #[schemars(with = "Option<Vec<Rule>>")]
+    #[schemars(with = "Option<Vec<RouteRule>>")]
     pub route: Vec<Spanned<Rule>>,
     /// The pods that may come by their own tolerations.
     #[serde(default, deserialize_with = "nullable")]
-    #[schemars(with = "Option<Vec<Rule>>")]
+    #[schemars(with = "Option<Vec<AllowRule>>")]
     pub allow: Vec<Spanned<Rule>>,
     /// How firmly routed pods are held here. The default is Required.
     #[schemars(with = "Option<Placement>")]
@@ -169,26 +170,65 @@ pub struct Rule {
     #[serde(deserialize_with = "written")]
     #[schemars(with = "Vec<String>")]
     pub service_accounts: Option<SpannedNames>,
-    /// In route only: the pod's labels. Needs namespaces or namespaceSelector.
+    /// The pod's labels. Needs namespaces or namespaceSelector.
     #[serde(deserialize_with = "written")]
     #[schemars(with = "Selector")]
     pub pod_selector: Option<Spanned<Selector>>,
-    /// In route only: a resource that any container asks for, such as nvidia.com/gpu.
+    /// A resource that any container asks for, such as nvidia.com/gpu.
     #[serde(deserialize_with = "written")]
     #[schemars(with = "Vec<String>")]
     pub resources: Option<SpannedNames>,
-    /// In route only: a device class in one of the pod's claims, such as gpu.nvidia.com.
+    /// A device class in one of the pod's claims, such as gpu.nvidia.com.
     #[serde(deserialize_with = "written")]
     #[schemars(with = "Vec<String>")]
     pub device_classes: Option<SpannedNames>,
-    /// In allow only: whoever sends the pod. Controllers send a workload's pods.
+    /// Whoever sends the pod. Controllers send a workload's pods.
     #[serde(deserialize_with = "written")]
     #[schemars(with = "Vec<String>")]
     pub users: Option<SpannedNames>,
-    /// In allow only: a group of whoever sends the pod.
+    /// A group of whoever sends the pod.
     #[serde(deserialize_with = "written")]
     #[schemars(with = "Vec<String>")]
     pub groups: Option<SpannedNames>,
+    /// When the rule stops matching: a date such as 2027-03-01, which means its start in UTC, or a time with its offset.
+    #[serde(deserialize_with = "written")]
+    #[schemars(with = "String", pattern(r"^\d{4}-\d{2}-\d{2}"))]
+    pub expires: Option<SpannedName>,
+    /// Why the rule is there. check, audit and diff show it.
+    #[schemars(with = "String")]
+    pub reason: Option<SpannedName>,
+}
+
+/// In the schema, a rule with only the fields that a route may have.
+#[derive(JsonSchema)]
+#[schemars(transform = without(&["users", "groups", "expires", "reason"]))]
+#[schemars(
+    description = "Sends a pod here if all of its fields match. In names, * stands for any text."
+)]
+#[serde(deny_unknown_fields)]
+struct RouteRule {
+    #[serde(flatten)]
+    _fields: Rule,
+}
+
+/// The same for `allow`.
+#[derive(JsonSchema)]
+#[schemars(transform = without(&["podSelector", "resources", "deviceClasses"]))]
+#[schemars(
+    description = "Lets a pod come by its own tolerations if all of its fields match. In names, * stands for any text."
+)]
+#[serde(deny_unknown_fields)]
+struct AllowRule {
+    #[serde(flatten)]
+    _fields: Rule,
+}
+
+fn without(fields: &'static [&'static str]) -> impl FnMut(&mut Schema) {
+    |schema| {
+        if let Some(Value::Object(properties)) = schema.get_mut("properties") {
+            properties.retain(|name, _| !fields.contains(&&**name));
+        }
+    }
 }
 
 /// A Kubernetes label selector. All of its parts must hold.

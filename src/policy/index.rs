@@ -149,7 +149,10 @@ fn keys_of(condition: &Condition) -> Vec<Keys> {
         Condition::Resources(names) => name_keys(IndexField::Resource, names),
         // A claim's class takes a look-up, so all that the index asks is that there be a claim.
         Condition::DeviceClasses(_) => vec![(IndexField::Claim, vec![Key::pair("", None)])],
-        Condition::ServiceAccounts(_) | Condition::Users(_) | Condition::Groups(_) => Vec::new(),
+        Condition::ServiceAccounts(_)
+        | Condition::Users(_)
+        | Condition::Groups(_)
+        | Condition::Expires(_) => Vec::new(),
     }
 }
 

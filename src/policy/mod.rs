@@ -65,6 +65,8 @@ pub struct Policy {
     pub routing_label_keys: BTreeSet<String>,
     /// Whether any pod can have a `Required` pool.
     pub confines_pods: bool,
+    /// Whether a verdict can depend on the time.
+    pub has_expiring_rules: bool,
 }
 
 impl Policy {
@@ -164,6 +166,14 @@ impl Policy {
         target: ProtectedNodes<'p>,
     ) -> impl Iterator<Item = &'p Rule> {
         target.protection().allow.iter().chain(&self.allow)
+    }
+
+    /// Every `allow` rule, with its pool unless it is a top-level one.
+    pub fn all_allow_rules(&self) -> impl Iterator<Item = (Option<ProtectedNodes<'_>>, &Rule)> {
+        let own = self.control_plane_and_pools().flat_map(|target| {
+            target.protection().allow.iter().map(move |rule| (Some(target), rule))
+        });
+        self.allow.iter().map(|rule| (None, rule)).chain(own)
     }
 
     /// The pools that `find` looks up in the index, each once and in the policy's order.

@@ -10,7 +10,7 @@ use crate::api::WorkMeter;
 type Glob = WildMatchPattern<'*', '\0'>;
 
 /// Names, some of which may be globs.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct NamePatterns {
     exact: BTreeSet<String>,
     globs: Vec<Glob>,

@@ -1,19 +1,29 @@
 //! One entry of a `route` or `allow` list.
 
+use std::sync::Arc;
+
+use k8s_openapi::jiff::Timestamp;
+
 use super::{Condition, ConditionInput, NamePatterns, Place};
 use crate::api::LabelSelector;
 
 /// Matches a pod that meets all of its conditions.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Rule {
     pub place: Place,
-    conditions: Vec<Condition>,
+    /// Why an `allow` rule is there, in its author's words.
+    pub reason: Option<Arc<str>>,
+    conditions: Arc<[Condition]>,
 }
 
 impl Rule {
-    pub(super) fn new(place: Place, mut conditions: Vec<Condition>) -> Self {
+    pub(super) fn new(
+        place: Place,
+        reason: Option<Arc<str>>,
+        mut conditions: Vec<Condition>,
+    ) -> Self {
         conditions.sort_by_key(Condition::needs_lookup);
-        Self { place, conditions }
+        Self { place, reason, conditions: conditions.into() }
     }
 
     /// Those that need a look-up come last, so that a pod which fails another one causes none.
@@ -42,6 +52,14 @@ impl Rule {
         })
     }
 
+    /// The moment from which it matches nothing.
+    pub fn expires(&self) -> Option<Timestamp> {
+        self.conditions.iter().find_map(|condition| match condition {
+            Condition::Expires(moment) => Some(*moment),
+            _ => None,
+        })
+    }
+
     /// Whether it leaves the namespace open, by saying nothing of it or by `namespaces: ["*"]`.
     pub fn applies_in_every_namespace(&self) -> bool {
         self.namespace_selector().is_none()
@@ -52,9 +70,10 @@ impl Rule {
     pub fn dedicates_a_namespace(&self) -> bool {
         let is_identity = |condition: &Condition| match condition.input() {
             ConditionInput::Namespace | ConditionInput::ServiceAccount => true,
-            ConditionInput::PodField | ConditionInput::ResourceRequest | ConditionInput::User => {
-                false
-            }
+            ConditionInput::PodField
+            | ConditionInput::ResourceRequest
+            | ConditionInput::User
+            | ConditionInput::Clock => false,
         };
         !self.applies_in_every_namespace() && self.conditions.iter().all(is_identity)
     }

@@ -3,6 +3,7 @@
 mod accelerators;
 pub mod audit;
 pub mod check;
+mod expiry;
 pub mod explain;
 pub mod formatting;
 pub mod init;

@@ -4,10 +4,11 @@
 mod node_index;
 mod object_store;
 
-use std::cell::RefCell;
+use std::cell::{OnceCell, RefCell};
 use std::collections::BTreeSet;
 use std::fmt;
 
+use k8s_openapi::jiff::Timestamp;
 pub use node_index::{ControlPlaneNode, NodeIndex};
 pub use object_store::{ExtendedResourceNames, ObjectStore};
 
@@ -91,6 +92,7 @@ pub struct ClusterView<'a> {
     /// Counts the steps of the current verdict.
     pub work: WorkMeter,
     misses: RefCell<BTreeSet<Lookup>>,
+    now: OnceCell<Timestamp>,
 }
 
 #[derive(Debug, Default)]
@@ -119,6 +121,16 @@ impl<'a> ClusterView<'a> {
     /// The same view, without the first store's objects of these kinds.
     pub fn without_stale(self, stale: &'a [ObjectKind]) -> Self {
         Self { stale, ..self }
+    }
+
+    /// The same view, at this moment in place of this machine's time.
+    pub fn at(self, now: Timestamp) -> Self {
+        Self { now: now.into(), ..self }
+    }
+
+    /// It stays the same, so that a rule does not end halfway through a verdict.
+    pub fn now(&self) -> Timestamp {
+        *self.now.get_or_init(Timestamp::now)
     }
 
     /// What was asked for and not found.

@@ -48,6 +48,7 @@ impl<'p> RuleTests<'p> {
                 }
                 // A webhook entry's own namespaceSelector narrows this down.
                 Condition::NamespaceSelector(_) => {}
+                Condition::Expires(_) => {}
                 Condition::DeviceClasses(classes) => wanted_classes = Some(classes),
             }
         }
@@ -79,6 +80,8 @@ impl<'p> RuleTests<'p> {
                 | Condition::PodSelector(_)
                 | Condition::Resources(_)
                 | Condition::DeviceClasses(_) => return None,
+                // CEL has no clock. Sending these pods ends the rule on time, even if no replica is up by then.
+                Condition::Expires(_) => return None,
             }
         }
         Some(tests)
@@ -96,7 +99,8 @@ impl<'p> RuleTests<'p> {
             | Condition::Resources(_)
             | Condition::DeviceClasses(_)
             | Condition::Users(_)
-            | Condition::Groups(_) => None,
+            | Condition::Groups(_)
+            | Condition::Expires(_) => None,
         })?;
         let keys = selector.requirements().iter().map(|requirement| &*requirement.key).collect();
         let mut tests = Self::of_field(CelField::ChangedLabelKey, keys);

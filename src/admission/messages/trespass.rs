@@ -14,7 +14,7 @@ use crate::admission::violation::{Trespass, TrespassCause};
 use crate::api::{
     FenceError, MAX_SELECTOR_ENTRIES, MAX_TERMS, TaintEffect, Text, Toleration, TolerationOperator,
 };
-use crate::policy::ProtectedNodes;
+use crate::policy::{Condition, ProtectedNodes, Rule};
 
 /// What trespasses must have in common to share a finding.
 #[derive(PartialEq, Eq, Hash)]
@@ -127,7 +127,8 @@ pub fn describe(
     Some((
         sentences,
         format!(
-            "{}{}",
+            "{}{}{}",
+            ended_exception(context, main.target).unwrap_or_default(),
             usable_pools(context, trespasses),
             request_to_an_admin(context, trespasses)
         ),
@@ -159,6 +160,17 @@ fn exclusion(trespasses: &[&Trespass<'_>]) -> String {
         }
     }
     format!("({text})")
+}
+
+/// Says so if a rule that has expired would have let the pod in. The sentence ends in a space.
+fn ended_exception(context: &PodContext<'_>, target: ProtectedNodes<'_>) -> Option<String> {
+    let is_expiry = |condition: &Condition| matches!(condition, Condition::Expires(_));
+    let rules = context.policy.allow_rules_of(target).filter(|rule| rule.expires().is_some());
+    let ended = rules
+        .filter(|rule| context.matches_ignoring(rule, is_expiry) == Ok(true))
+        .filter_map(Rule::expires)
+        .max()?;
+    Some(format!("Its exception ended at {ended}. "))
 }
 
 /// Which pools the namespace may use, and which of those this pod does not qualify for. Each sentence

@@ -95,6 +95,7 @@ fn is_open(context: &PodContext<'_>, changes: OperatorChanges, condition: &Condi
         | Condition::NamespaceSelector(_)
         | Condition::Resources(_)
         | Condition::DeviceClasses(_) => changes == OperatorChanges::Anything,
+        Condition::Expires(_) => false,
     }
 }
 

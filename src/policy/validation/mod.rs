@@ -104,6 +104,7 @@ pub fn policy(documents: &Documents) -> Result<Policy, Vec<Problem>> {
         protections.clone().map(|protection| protection.mode).chain([mode]).collect();
     let (mut named_users, mut named_groups) = (NamePatterns::default(), NamePatterns::default());
     let allow_rules = protections.flat_map(|protection| &protection.allow).chain(&allow);
+    let has_expiring_rules = allow_rules.clone().any(|rule| rule.expires().is_some());
     for condition in allow_rules.flat_map(Rule::conditions) {
         match condition {
             Condition::Users(names) => named_users.extend(names),
@@ -123,6 +124,7 @@ pub fn policy(documents: &Documents) -> Result<Policy, Vec<Problem>> {
         pool.placement == Placement::Required && pool.nodes.is_some() && !pool.route.is_empty()
     };
     Ok(Policy {
+        has_expiring_rules,
         named_users,
         named_groups,
         routing_label_keys,

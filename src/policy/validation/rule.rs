@@ -1,5 +1,6 @@
 //! Checks `route` and `allow` rules.
 
+use k8s_openapi::jiff::Timestamp;
 use serde_saphyr::Spanned;
 
 use super::{Problems, selector};
@@ -59,12 +60,16 @@ pub fn route(written: &[Spanned<document::Rule>], problems: &mut Problems) -> Ve
         for users in [&place.value.users, &place.value.groups].into_iter().flatten() {
             problems.report(users, "a route cannot match users or groups, since controllers create most pods. Route by namespace, or move this to allow");
         }
+        for field in [&place.value.expires, &place.value.reason].into_iter().flatten() {
+            problems.report(field, "only an allow rule takes expires and reason. Remove this, or move the rule to allow");
+        }
         let rule = rule(place, problems);
         let is_free_to_meet = |condition: &Condition| match condition.input() {
             ConditionInput::PodField | ConditionInput::ServiceAccount => true,
-            ConditionInput::Namespace | ConditionInput::ResourceRequest | ConditionInput::User => {
-                false
-            }
+            ConditionInput::Namespace
+            | ConditionInput::ResourceRequest
+            | ConditionInput::User
+            | ConditionInput::Clock => false,
         };
         if !rule.reads(ConditionInput::Namespace) && rule.conditions().iter().any(is_free_to_meet) {
             problems.report(place, "any tenant can choose a pod's labels and service account, so this route is open to all. Add namespaces or namespaceSelector; write namespaces: [\"*\"] to mean it");
@@ -81,9 +86,10 @@ pub fn allow(written: &[Spanned<document::Rule>], problems: &mut Problems) -> Ve
         let rule = rule(place, problems);
         let can_be_forged = |condition: &Condition| match condition.input() {
             ConditionInput::PodField | ConditionInput::ResourceRequest => true,
-            ConditionInput::Namespace | ConditionInput::ServiceAccount | ConditionInput::User => {
-                false
-            }
+            ConditionInput::Namespace
+            | ConditionInput::ServiceAccount
+            | ConditionInput::User
+            | ConditionInput::Clock => false,
         };
         if rule.conditions().iter().any(can_be_forged) {
             problems.report(place, "allow takes only what a tenant cannot forge, so no podSelector, resources or deviceClasses. Move this rule to a pool's route");
@@ -124,6 +130,8 @@ fn rule(place: &Spanned<document::Rule>, problems: &mut Problems) -> Rule {
         device_classes,
         users,
         groups,
+        expires,
+        reason,
     } = &place.value;
     let conditions = [
         list(namespaces, &NAMESPACES, problems).map(Condition::Namespaces),
@@ -135,11 +143,29 @@ fn rule(place: &Spanned<document::Rule>, problems: &mut Problems) -> Rule {
         list(resources, &RESOURCES, problems).map(Condition::Resources),
         list(device_classes, &DEVICE_CLASSES, problems).map(Condition::DeviceClasses),
     ];
-    let rule = Rule::new(problems.place_of(place), conditions.into_iter().flatten().collect());
-    if rule.conditions().is_empty() {
+    let mut conditions: Vec<_> = conditions.into_iter().flatten().collect();
+    if conditions.is_empty() {
         problems.report(place, "this rule is empty, so it would match every pod. Remove it, or write namespaces: [\"*\"] to mean it");
     }
-    rule
+    conditions.extend(
+        expires.as_ref().and_then(|written| moment(written, problems)).map(Condition::Expires),
+    );
+    Rule::new(
+        problems.place_of(place),
+        reason.as_ref().map(|reason| reason.value.as_str().into()),
+        conditions,
+    )
+}
+
+/// A time of day with no offset is refused, since replicas and people may be in any zone.
+fn moment(written: &SpannedName, problems: &mut Problems) -> Option<Timestamp> {
+    let text = &written.value;
+    let moment = text.parse().or_else(|_| format!("{text}T00:00:00Z").parse()).ok();
+    if moment.is_none() {
+        let shown = Text::from(&**text);
+        problems.report(written, format!("\"{shown}\" is not a date. Write 2027-03-01, or a time with its offset, such as 2027-03-01T09:00:00Z"));
+    }
+    moment
 }
 
 fn labels(

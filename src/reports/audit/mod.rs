@@ -14,10 +14,11 @@ use serde::Serialize;
 
 pub use table::{AcceleratorUsage, PoolRow};
 
+use super::expiry::{self, ExpiryNotice};
 use super::formatting::unlisted_notes;
 use super::workload_pods;
 use crate::admission::{ClusterView, Context};
-use crate::policy::Policy;
+use crate::policy::{Policy, ProtectedNodes};
 use crate::snapshot::{ClusterSnapshot, Reference};
 use restarts::Restarts;
 use unused::UnusedRules;
@@ -63,6 +64,9 @@ pub enum FindingKind {
     MissingLabel,
     OpenControlPlane,
     EmptyPool,
+    /// An `allow` rule expires within a week.
+    ExpiringAllow,
+    ExpiredAllow,
     UnusedAllow,
     UnusedExempt,
 }
@@ -116,7 +120,7 @@ pub fn audit(
     only_namespace: Option<&str>,
 ) -> AuditReport {
     let cluster = ClusterView::given(&snapshot.store);
-    let (mut unused, mut by_workload) = (UnusedRules::in_policy(policy), Vec::new());
+    let (mut unused, mut by_workload) = (UnusedRules::in_policy(policy, cluster.now()), Vec::new());
     let (workloads, mut by_top) = (workload_pods::of(snapshot), BTreeMap::<_, Vec<_>>::new());
     for (name, workload) in &workloads {
         if !policy.exempts(&name.namespace)
@@ -133,6 +137,7 @@ pub fn audit(
     }
     by_workload.sort_by_key(|found| found.first().map(|worst| worst.kind));
     let mut other_findings = nodes::findings(policy, snapshot);
+    other_findings.extend(expiry::notices(policy, cluster.now()).map(expiry_finding));
     if only_namespace.is_none() {
         let finished = snapshot.finished.iter().flat_map(|finished| &finished.pods);
         for (name, record) in
@@ -149,4 +154,20 @@ pub fn audit(
         pools: table::rows(policy, snapshot),
         findings: by_workload.into_iter().flatten().chain(other_findings).collect(),
     }
+}
+
+fn expiry_finding(notice: ExpiryNotice<'_>) -> AuditFinding {
+    let (kind, action) = match notice.has_expired {
+        true => (FindingKind::ExpiredAllow, "Remove it, since it matches nothing."),
+        false => {
+            (FindingKind::ExpiringAllow, "Move its pods before then, or give it a later date.")
+        }
+    };
+    let message = format!("The allow rule on {} {notice}.", notice.rule.place);
+    AuditFinding::new(
+        kind,
+        notice.target.map(ProtectedNodes::name),
+        message,
+        vec![Fix::manual(action)],
+    )
 }

@@ -3,6 +3,8 @@
 
 use std::collections::BTreeSet;
 
+use k8s_openapi::jiff::Timestamp;
+
 use super::{AuditFinding, FindingKind, Fix, FixMethod};
 use crate::admission::{Context, RunningPodCheck};
 use crate::api::Pod;
@@ -17,17 +19,14 @@ pub struct UnusedRules<'p>(Vec<(Option<ProtectedNodes<'p>>, &'p Rule)>);
 
 impl<'p> UnusedRules<'p> {
     /// Leaves out rules for users or groups, since a snapshot does not say who created a pod.
-    pub fn in_policy(policy: &'p Policy) -> Self {
-        let protected_nodes = policy.control_plane_and_pools();
-        let rules = protected_nodes.flat_map(|target| {
-            target.protection().allow.iter().map(move |rule| (Some(target), rule))
-        });
-        let rules = policy.allow.iter().map(|rule| (None, rule)).chain(rules);
-        Self(
-            rules
-                .filter(|(_, rule)| !rule.reads(ConditionInput::User) && !rule.matches_every_pod())
-                .collect(),
-        )
+    /// One that has expired gets a finding of its own.
+    pub fn in_policy(policy: &'p Policy, now: Timestamp) -> Self {
+        let can_be_told = |rule: &Rule| {
+            !rule.reads(ConditionInput::User)
+                && !rule.matches_every_pod()
+                && rule.expires().is_none_or(|moment| now < moment)
+        };
+        Self(policy.all_allow_rules().filter(|(_, rule)| can_be_told(rule)).collect())
     }
 
     /// Forgets the rules that this pod matches.
