@@ -7,7 +7,7 @@ use super::context::{Context, Origin, PodContext};
 use super::{
     Severity, TemplateSource, UserInfo, Verdict, defaults, messages, modes, mutate, validate,
 };
-use crate::api::{OperatorChanges, Pod};
+use crate::api::{Labels, OperatorChanges, Pod};
 
 /// What would become of a pod, or of a workload and each of its pods.
 pub struct DryRun<'a> {
@@ -16,6 +16,8 @@ pub struct DryRun<'a> {
     pub created: Pod<'a>,
     /// `None` if the patch is empty.
     patched: Option<Value>,
+    /// The selector of the RuntimeClass that the patch names.
+    class_selector: Labels<'static>,
 }
 
 impl<'a> DryRun<'a> {
@@ -27,7 +29,12 @@ impl<'a> DryRun<'a> {
         written: &Pod<'a>,
     ) -> serde_json::Result<Self> {
         let (created, error) = defaults::as_created(context.cluster, source, written);
-        let mut dry_run = Self { verdict: Verdict::default(), created, patched: None };
+        let mut dry_run = Self {
+            verdict: Verdict::default(),
+            created,
+            patched: None,
+            class_selector: Labels::new(),
+        };
         let is_partial =
             source.and_then(TemplateSource::operator_changes) == Some(OperatorChanges::Anything);
         let conflict = defaults::runtime_class_conflict(
@@ -43,16 +50,20 @@ impl<'a> DryRun<'a> {
         let origin = source.map_or(Origin::Pod(user), Origin::Template);
         let work = &context.cluster.work;
         work.restart();
-        let mutated = PodContext::new(context, &dry_run.created, origin)
-            .map(|context| mutate::route_and_fence(&context).0);
-        dry_run.verdict = mutated.ok().filter(|_| !work.has_run_out()).unwrap_or_default();
+        let mutated = PodContext::new(context, &dry_run.created, origin).map(|context| {
+            let (verdict, placement) = mutate::route_and_fence(&context);
+            let class = placement.added_runtime_class().and_then(|given| given.class.as_ref().ok());
+            (verdict, class.map(|class| class.node_selector.clone()).unwrap_or_default())
+        });
+        (dry_run.verdict, dry_run.class_selector) =
+            mutated.ok().filter(|_| !work.has_run_out()).unwrap_or_default();
         work.restart();
         if !dry_run.verdict.patch.is_empty() {
             let mut patched = dry_run.before();
             dry_run.verdict.patch.apply(&mut patched)?;
             dry_run.patched = Some(patched);
         }
-        let findings = match source {
+        let findings: Vec<_> = match source {
             Some(source) => validate::workload::template(context, source, written),
             None => {
                 let severity = modes::strictest_severity(context.policy);
@@ -64,6 +75,7 @@ impl<'a> DryRun<'a> {
                     .collect()
             }
         };
+        dry_run.verdict.findings.retain(|of_mutation| !findings.contains(of_mutation));
         dry_run.verdict.findings.extend(conflict.into_iter().chain(findings));
         Ok(dry_run)
     }
@@ -77,6 +89,10 @@ impl<'a> DryRun<'a> {
             let field = |path| patched.pointer(path).unwrap_or(&Value::Null);
             pod.spec.tolerations = Vec::deserialize(field("/spec/tolerations"))?;
             pod.spec.affinity = Option::deserialize(field("/spec/affinity"))?;
+            if let Some(name) = field("/spec/runtimeClassName").as_str() {
+                pod.spec.runtime_class_name = name.into();
+                pod.spec.node_selector.extend(self.class_selector.clone());
+            }
         }
         Ok(pod)
     }

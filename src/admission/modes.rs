@@ -50,6 +50,9 @@ pub fn findings_where<'a>(
         let mut placement = MutatedPlacement::of(context);
         if pending.is_due(mode, Mode::Warn) {
             routing::route(context, &mut placement, mode);
+            found.extend(
+                messages::pool_runtime_class(&placement).filter(|new| !found.contains(new)),
+            );
         }
         if pending.is_due(mode, Mode::Enforce) {
             // These fences are only a precaution, so withholding them draws no finding.

@@ -111,7 +111,10 @@ pub(super) fn route_and_fence<'a>(context: &PodContext<'a>) -> (Verdict, Mutated
         patch: patch::between(spec, &placement),
         routed: routed.into_iter().map(|pool| pool.name.clone()).collect(),
         fenced: fenced.into_iter().map(|target| target.name().to_owned()).collect(),
-        findings: audited.map(messages::would_route).collect(),
+        findings: audited
+            .map(messages::would_route)
+            .chain(messages::pool_runtime_class(&placement))
+            .collect(),
     };
     (verdict, placement)
 }

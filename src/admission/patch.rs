@@ -42,6 +42,7 @@ pub fn between(spec: &PodSpec<'_>, placement: &MutatedPlacement<'_>) -> Patch {
     let mut patch = Patch::default();
     patch.tolerations(spec, placement);
     patch.affinity(spec, placement);
+    placement.added_runtime_class().inspect(|class| patch.add(&["runtimeClassName"], class.name));
     patch
 }
 
@@ -50,6 +51,7 @@ pub fn adds_anything(spec: &PodSpec<'_>, placement: &MutatedPlacement<'_>) -> bo
     placement.tolerations.len() > spec.tolerations.len()
         || !placement.retimed.is_empty()
         || !placement.preferences.is_empty()
+        || placement.added_runtime_class().is_some()
         || narrows(placement)
 }
 

@@ -1,6 +1,7 @@
 //! The tolerations and affinity that a pod would have after mutation. The checks work on this, and
 //! the patch is the difference between it and the pod, which is never changed.
 
+use super::checks::runtime_class::PoolRuntimeClass;
 use super::context::{Origin, PodContext};
 use crate::api::{
     Node, PreferredSchedulingTerm, RequiredNodeAffinity, TaintPattern, Toleration, WorkMeter,
@@ -18,6 +19,7 @@ pub struct MutatedPlacement<'a> {
     pub affinity: RequiredNodeAffinity<'a>,
     /// The terms that are added for a `Preferred` pool, or to rank several `Required` ones.
     pub preferences: Vec<PreferredSchedulingTerm<'a>>,
+    pub runtime_class: Option<PoolRuntimeClass<'a>>,
     pub pin: Option<NodePin<'a>>,
     pub work: &'a WorkMeter,
 }
@@ -55,9 +57,15 @@ impl<'a> MutatedPlacement<'a> {
             retimed: Vec::new(),
             affinity,
             preferences: Vec::new(),
+            runtime_class: None,
             pin,
             work: &context.cluster.work,
         }
+    }
+
+    /// The class that the pod is given.
+    pub fn added_runtime_class(&self) -> Option<&PoolRuntimeClass<'a>> {
+        self.runtime_class.as_ref().filter(|class| class.is_usable())
     }
 
     pub fn tolerates(&self, taint: TaintPattern<'_>) -> bool {

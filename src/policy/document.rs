@@ -136,6 +136,9 @@ pub struct Pool {
     #[serde(default, deserialize_with = "nullable")]
     #[schemars(with = "Option<Vec<Toleration>>")]
     pub tolerations: Vec<Spanned<Toleration>>,
+    /// The RuntimeClass of routed pods that name none.
+    #[schemars(with = "Option<String>")]
+    pub runtime_class_name: Option<SpannedName>,
     /// Overrides the top-level mode.
     pub mode: Option<Mode>,
     /// What happens to an outsider that could land here. The default is Deny.

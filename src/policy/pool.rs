@@ -28,6 +28,8 @@ pub struct Pool {
     /// For the `NoSchedule` taints that the controller adds where a `NoExecute` one would evict.
     pub substitute_tolerations: Vec<Toleration<'static>>,
     pub extra_tolerations: Vec<Toleration<'static>>,
+    /// For routed pods that name none.
+    pub runtime_class_name: Option<String>,
     /// Whether one of its rules matches every pod.
     pub is_open: bool,
 }

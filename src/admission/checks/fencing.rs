@@ -11,6 +11,7 @@
 use itertools::Itertools;
 
 use super::reach::{self, AccessPath, Reach, ReachedNodes};
+use super::runtime_class;
 use crate::admission::cluster_view::LookupError;
 use crate::admission::context::PodContext;
 use crate::admission::placement::{MutatedPlacement, NodePin};
@@ -168,7 +169,9 @@ pub fn is_tolerated_automatically(context: &PodContext<'_>, taint: TaintPattern<
         .copied()
         .flat_map(Pool::tolerations)
         .take_while(|_| context.cluster.work.spend(2));
-    routed.any(|toleration| toleration.tolerates(taint)) || is_for_extended_resource(context, taint)
+    routed.any(|toleration| toleration.tolerates(taint))
+        || is_for_extended_resource(context, taint)
+        || runtime_class::tolerates(context, taint)
 }
 
 /// The ExtendedResourceToleration plugin tolerates each such name, even for a quantity of zero.

@@ -1,5 +1,5 @@
 //! The rules of placement, one to a file, with no I/O. `trespass` and `confinement` find violations,
-//! `routing` and `fencing` change a placement, and the rest answer questions for those four.
+//! `routing`, `runtime_class` and `fencing` change a placement, and the rest answer questions for those.
 //!
 //! A function that takes a `mode` treats the pools in that mode or a stricter one as enforced.
 //! `admission::modes` says why.
@@ -11,6 +11,7 @@ pub mod fencing;
 pub mod input_limits;
 pub mod reach;
 pub mod routing;
+pub mod runtime_class;
 pub mod trespass;
 
 use super::context::PodContext;

@@ -4,7 +4,7 @@
 //! Reads `tolerations`, `nodeSelector`, node affinity and `schedulingGates`.
 
 use super::candidates::{self, CandidatePool};
-use super::existing_nodes;
+use super::{existing_nodes, runtime_class};
 use crate::admission::context::PodContext;
 use crate::admission::defaults::is_default;
 use crate::admission::placement::{MutatedPlacement, NodePin};
@@ -25,11 +25,16 @@ pub fn route<'a>(
         }
         placement.tolerate(extra);
     }
-    let chosen = add_affinity(context, placement, mode);
-    if chosen.is_empty() {
-        return context.routing_pools(mode).collect();
+    let mut routed: Vec<_> = add_affinity(context, placement, mode)
+        .into_iter()
+        .map(|candidate| candidate.pool)
+        .collect();
+    if routed.is_empty() {
+        routed.extend(context.routing_pools(mode));
     }
-    chosen.into_iter().map(|candidate| candidate.pool).collect()
+    let without_labels = context.routing_pools(mode).filter(|pool| pool.nodes.is_none());
+    runtime_class::add(context, placement, routed.iter().copied().chain(without_labels));
+    routed
 }
 
 /// Adds the tolerations for the pools' taints alone.

@@ -9,6 +9,7 @@ use serde_json::json;
 
 use super::checks::candidates::CandidatePool;
 use super::checks::input_limits::ExceededLimit;
+use super::checks::runtime_class::PoolRuntimeClass;
 use super::cluster_view::{Lookup, LookupError, LookupFailure};
 use super::context::{Origin, PodContext};
 use super::placement::MutatedPlacement;
@@ -93,6 +94,45 @@ pub fn runtime_class_lookup_failed(
     Finding {
         reason: Reason::MissingFact,
         ..finding(severity, None, (problem, lookup_advice(error)))
+    }
+}
+
+/// What is wrong with the class that the pod's pool gives it, or unknown to a command.
+pub fn pool_runtime_class(placement: &MutatedPlacement<'_>) -> Option<Finding> {
+    let given @ PoolRuntimeClass { pool, name, class, .. } = placement.runtime_class.as_ref()?;
+    let (severity, target) =
+        (Severity::from(pool.protection.mode), Some(ProtectedNodes::Pool(pool)));
+    let start = format!("Pool \"{}\" gives this pod", pool.name);
+    let fix = "Ask a cluster admin to create it, or to correct the pool's runtimeClassName.";
+    match class {
+        Err(error) if error.cause == LookupFailure::NotGiven => {
+            let problem = format!(
+                "{start} {}, so its selector and tolerations were not checked.",
+                missing(error)
+            );
+            Some(Finding {
+                reason: Reason::MissingFact,
+                ..finding(severity.min(Severity::Warn), target, (problem, lookup_advice(error)))
+            })
+        }
+        _ if given.is_usable() => None,
+        Err(error) => {
+            Some(denial(severity, target, (format!("{start} {}.", missing(error)), fix.into())))
+        }
+        Ok(_) => {
+            let problem = format!(
+                "{start} RuntimeClass \"{name}\", whose nodeSelector conflicts with the pod's selectors or the pool's labels."
+            );
+            Some(denial(
+                severity,
+                target,
+                (
+                    problem,
+                    "Remove the selector that conflicts, or ask a cluster admin to mend the class."
+                        .into(),
+                ),
+            ))
+        }
     }
 }
 

@@ -82,6 +82,7 @@ fn pool(index: usize, written: &document::Pool, mode: Mode, problems: &mut Probl
             .map(|taint| Toleration::of(&taint))
             .collect(),
         extra_tolerations: taint::tolerations(&written.tolerations, &protection.taints, problems),
+        runtime_class_name: runtime_class_name(written, problems),
         protection,
         route,
         is_open,
@@ -124,4 +125,14 @@ fn spills(written: &document::Pool, placement: Placement, problems: &mut Problem
         );
     }
     true
+}
+
+fn runtime_class_name(written: &document::Pool, problems: &mut Problems) -> Option<String> {
+    let name = written.runtime_class_name.as_ref()?;
+    if !names::is_dns_subdomain(&name.value) {
+        problems.report(name, format!("\"{}\" is not a RuntimeClass name. Write it as kubectl get runtimeclasses shows it", Text::from(&*name.value)));
+    } else if written.route.is_empty() {
+        problems.report(name, "runtimeClassName is for routed pods, and this pool has no route. Add one, or remove this");
+    }
+    Some(name.value.clone())
 }

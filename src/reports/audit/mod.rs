@@ -60,6 +60,7 @@ pub enum FindingKind {
     NoPods,
     /// Its next pod would be steered away from the nodes that its pods run on.
     Moved,
+    MissingRuntimeClass,
     MissingTaint,
     MissingLabel,
     OpenControlPlane,

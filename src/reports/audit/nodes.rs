@@ -6,7 +6,7 @@ use itertools::Itertools;
 
 use super::{AuditFinding, FindingKind, Fix, FixMethod};
 use crate::admission::NodeIndex;
-use crate::api::{LabelSelector, Node, Operator, TaintEffect, TaintPattern, Text};
+use crate::api::{LabelSelector, Node, ObjectName, Operator, TaintEffect, TaintPattern, Text};
 use crate::policy::{ControlPlane, Policy, Pool, ProtectedNodes};
 use crate::reports::formatting::{count, kubectl, short_list, yaml, yaml_list};
 use crate::snapshot::ClusterSnapshot;
@@ -21,6 +21,7 @@ pub fn findings(policy: &Policy, snapshot: &ClusterSnapshot) -> Vec<AuditFinding
             .as_ref()
             .and_then(|control_plane| open_control_plane(control_plane, node_index)),
     );
+    found.extend(policy.pools.iter().filter_map(|pool| missing_runtime_class(pool, snapshot)));
     for pool in &policy.pools {
         let Some(labels) = &pool.nodes else { continue };
         found.extend(missing_taint(pool, node_index));
@@ -165,6 +166,22 @@ fn open_control_plane(
     let fence = FixMethod::Policy("controlPlane:\n  onTrespass: Fence".into());
     finding.fixes.push(Fix::by("Give every other pod affinity away from them.", fence));
     Some(finding)
+}
+
+fn missing_runtime_class(pool: &Pool, snapshot: &ClusterSnapshot) -> Option<AuditFinding> {
+    let name = pool
+        .runtime_class_name
+        .as_ref()
+        .filter(|name| !snapshot.store.runtime_classes.contains_key(&ObjectName::global(name)))?;
+    let message = format!(
+        "Pool \"{}\" gives its pods RuntimeClass \"{name}\", which was not found. Without it they are denied.",
+        pool.name
+    );
+    let fix = Fix::by(
+        "Create it, or correct the name.",
+        FixMethod::Command("kubectl get runtimeclasses".into()),
+    );
+    Some(AuditFinding::new(FindingKind::MissingRuntimeClass, Some(&pool.name), message, vec![fix]))
 }
 
 fn empty_pool(pool: &Pool, labels: &LabelSelector) -> AuditFinding {

@@ -40,24 +40,27 @@ impl SimulationInput<'_, '_> {
             schedule(&written);
             return Ok(None);
         };
-        let (mut info, volumes) = (written.info.clone(), written.volumes.clone());
-        if let Some(class) = self
-            .snapshot
-            .store
-            .runtime_classes
-            .get(&ObjectName::global(&written.spec.runtime_class_name))
-        {
-            Rc::make_mut(&mut info.scheduling).add_overhead(&class.overhead);
-        }
+        let schedule = |spec: PodSpec<'_>| {
+            let mut info = written.info.clone();
+            if let Some(class) = self
+                .snapshot
+                .store
+                .runtime_classes
+                .get(&ObjectName::global(&spec.runtime_class_name))
+            {
+                Rc::make_mut(&mut info.scheduling).add_overhead(&class.overhead);
+            }
+            schedule(&PendingPod { info, spec, volumes: written.volumes.clone() });
+        };
         let (pod, view) = (written.pod(), ClusterView::given(&self.snapshot.store));
         let Some(policy) = self.policy else {
-            schedule(&PendingPod { info, spec: as_created(&view, source, &pod).0.spec, volumes });
+            schedule(as_created(&view, source, &pod).0.spec);
             return Ok(None);
         };
-        let context = Context { policy, cluster: &view, namespace: info.namespace };
+        let context = Context { policy, cluster: &view, namespace: written.info.namespace };
         let dry_run = DryRun::of(context, &UserInfo::default(), source, &pod)?;
         if dry_run.verdict.is_allowed() {
-            schedule(&PendingPod { info, spec: dry_run.stored()?.spec, volumes });
+            schedule(dry_run.stored()?.spec);
         }
         Ok(Some(AdmissionResult::of(context, dry_run)))
     }
