@@ -119,12 +119,17 @@ impl<'a> PodContext<'a> {
         };
         for pool in candidates {
             match context.matches_any(&pool.route) {
-                Ok(true) => context.pools.push(pool),
+                Ok(true) => context.pools.extend(context.shared().own_pool(pool)),
                 Ok(false) => {}
                 Err(error) => context.undecided.push((pool, error)),
             }
         }
         Ok(context)
+    }
+
+    /// What it has in common with every pod of its namespace.
+    pub fn shared(&self) -> Context<'a> {
+        Context { policy: self.policy, cluster: self.cluster, namespace: self.namespace }
     }
 
     /// The same pod as no `users` or `groups` rule matches it. Routes read neither.
@@ -160,7 +165,14 @@ impl<'a> PodContext<'a> {
 
     /// Whether the pod is routed there.
     pub fn belongs_to(&self, target: ProtectedNodes<'_>) -> bool {
-        matches!(target, ProtectedNodes::Pool(pool) if self.pools.binary_search_by_key(&pool.index, |routed| routed.index).is_ok())
+        matches!(target, ProtectedNodes::Pool(pool) if self.pool_from(pool.index) == Some(pool))
+    }
+
+    /// The pod's pool that is, or is made from, the entry at this position.
+    pub fn pool_from(&self, index: usize) -> Option<&'a Pool> {
+        self.pools
+            .get(self.pools.binary_search_by_key(&index, |routed| routed.index).ok()?)
+            .copied()
     }
 
     /// Whether a `route` or an `allow` rule lets the pod in.
@@ -170,7 +182,7 @@ impl<'a> PodContext<'a> {
         }
         self.cluster.work.spend(2 * self.undecided.len());
         let undecided =
-            self.undecided.iter().filter(|(pool, _)| ProtectedNodes::Pool(pool) == target);
+            self.undecided.iter().filter(|(pool, _)| target.identity().0 == Some(pool.index));
         let own = once_with(|| self.matches_any(&target.protection().allow));
         let top_level = once_with(|| {
             self.is_allowed_everywhere.get_or_init(|| self.matches_any(&self.policy.allow)).clone()

@@ -27,9 +27,9 @@ pub use cluster_view::{ClusterView, ExtendedResourceNames, Lookup, NodeIndex, Ob
 pub use context::Context;
 pub use defaults::as_created;
 pub use dry_run::DryRun;
-pub use mutate::{mutate, record_user};
+pub use mutate::{mutate, mutate_or_pass, record_user};
 pub use patch::Patch;
 pub use request::{Binding, CustomWorkload, Request, RequestObject, UserInfo, Workload};
 pub use running_pod::{Misplacement, RunningPodCheck};
-pub use validate::{validate, validate_scheduler_binding};
+pub use validate::{validate, validate_default_pool, validate_scheduler_binding};
 pub use verdict::{Finding, Outcome, Reason, Severity, Verdict};

@@ -17,6 +17,17 @@ pub fn mutate(policy: &Policy, cluster: &ClusterView<'_>, request: &Request<'_>)
     judge(policy, cluster, request, created)
 }
 
+/// For the entry that fails open. A pod that cannot be routed passes, as it would if no replica answered.
+pub fn mutate_or_pass(
+    policy: &Policy,
+    cluster: &ClusterView<'_>,
+    request: &Request<'_>,
+) -> Verdict {
+    let mut verdict = mutate(policy, cluster, request);
+    verdict.findings.retain(|finding| finding.reason != Reason::MissingFact);
+    verdict
+}
+
 /// Writes only the record of whom the pod is admitted for. A `users` or `groups` rule must work
 /// while facts cannot be looked up, so this denies nothing. It then writes nothing either, since a
 /// pod with a record is sent on to validation.
@@ -60,6 +71,9 @@ fn recorded(context: &PodContext<'_>) -> Option<Verdict> {
 }
 
 fn created(context: &PodContext<'_>) -> Option<Verdict> {
+    if context.shared().lacks_a_label() {
+        context.cluster.confirm_namespace(context.namespace);
+    }
     if !confinement::check_routes(context, Mode::Enforce).is_empty() {
         let findings = modes::findings(context, PendingMutation::All);
         return Some(Verdict { findings, ..Verdict::default() });
@@ -104,7 +118,12 @@ pub(super) fn route_and_fence<'a>(context: &PodContext<'a>) -> (Verdict, Mutated
         None => fencing::fence_all(context, &mut placement, Mode::Enforce, FenceScope::PerPolicy),
         Some(_) => fencing::fence_pinned(context, &mut placement, Mode::Enforce),
     };
-    let has_audited_pool = context.pools.iter().any(|pool| pool.protection.mode == Mode::Audit);
+    let has_audited_pool = context
+        .pools
+        .iter()
+        .copied()
+        .chain(context.policy.default_pool())
+        .any(|pool| pool.protection.mode == Mode::Audit);
     let would_route = if has_audited_pool { routed_in(Mode::Audit).0 } else { Vec::new() };
     let audited = would_route.into_iter().filter(|pool| pool.protection.mode == Mode::Audit);
     let verdict = Verdict {

@@ -5,6 +5,18 @@ use crate::api::WorkMeter;
 use crate::policy::{Condition, ConditionInput, Mode, Placement, Pool, ProtectedNodes, Rule};
 
 impl<'a> Context<'a> {
+    /// For an entry with `perNamespaceLabel`, its pool for the namespace's value, if that has one. Any other is its own.
+    pub(super) fn own_pool(self, entry: &'a Pool) -> Option<&'a Pool> {
+        let Some(label) = entry.per_label() else { return Some(entry) };
+        let value = label.value_of(self.cluster.namespace_labels(self.namespace).ok()?)?;
+        Some(self.cluster.label_pools.for_value(entry, value))
+    }
+
+    /// Whether the namespace lacks a `perNamespaceLabel`, which it may have been given an instant ago.
+    pub(super) fn lacks_a_label(self) -> bool {
+        self.policy.pools_per_label().any(|(entry, _)| self.own_pool(entry).is_none())
+    }
+
     /// Whether a rule lets in every pod of the namespace, so that none need be read.
     pub(super) fn allows_every_pod(self, target: ProtectedNodes<'_>) -> bool {
         target.rules().chain(&self.policy.allow).any(|rule| self.matches_every_pod(rule))
@@ -31,7 +43,7 @@ impl<'a> Context<'a> {
                 && pool.route.iter().any(|rule| self.matches_every_pod(rule))
         };
         let holder = pools.iter().copied().find(takes_all);
-        pools.into_iter().filter(move |pool| match holder {
+        let open = pools.into_iter().filter(move |pool| match holder {
             None => is_allowed_everywhere || ProtectedNodes::Pool(pool).rules().any(may_match),
             Some(holder) => {
                 let is_past_the_hold = |rule: &&Rule| {
@@ -42,7 +54,8 @@ impl<'a> Context<'a> {
                 pool.placement == Placement::Required
                     && pool.route.iter().filter(is_past_the_hold).any(may_match)
             }
-        })
+        });
+        open.map(move |entry| self.own_pool(entry).unwrap_or(entry))
     }
 
     fn matches_every_pod(self, rule: &Rule) -> bool {

@@ -4,9 +4,10 @@
 use super::checks::runtime_class::PoolRuntimeClass;
 use super::context::{Origin, PodContext};
 use crate::api::{
-    Node, PreferredSchedulingTerm, RequiredNodeAffinity, TaintPattern, Toleration, WorkMeter,
+    Node, PreferredSchedulingTerm, RequiredNodeAffinity, TaintPattern, Toleration,
+    TolerationOperator, WorkMeter,
 };
-use crate::policy::Protection;
+use crate::policy::{Protection, VALUE};
 
 /// A pod's own placement fields, and what has been added to them.
 #[derive(Clone)]
@@ -69,8 +70,14 @@ impl<'a> MutatedPlacement<'a> {
     }
 
     pub fn tolerates(&self, taint: TaintPattern<'_>) -> bool {
-        self.work.spend(self.tolerations.len() + 1)
-            && self.tolerations.iter().any(|toleration| toleration.may_tolerate(taint))
+        let matches = |toleration: &&Toleration<'_>| match taint.value {
+            Some(VALUE) => {
+                toleration.operator != TolerationOperator::Equal
+                    && toleration.may_tolerate(TaintPattern { value: None, ..taint })
+            }
+            _ => toleration.may_tolerate(taint),
+        };
+        self.work.spend(self.tolerations.len() + 1) && self.tolerations.iter().any(matches)
     }
 
     /// Whether the scheduler could choose the node, once its passing taints have lifted.

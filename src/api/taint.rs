@@ -87,6 +87,15 @@ impl Taint {
         Ok(Self { key, value, effect: effect.parse()? })
     }
 
+    /// The key, value and effect in `key=value:Effect`, unchecked.
+    pub fn parts_of(text: &str) -> Result<(&str, &str, &str), TaintSyntaxError> {
+        let (pair, effect) = text
+            .rsplit_once(':')
+            .ok_or_else(|| TaintSyntaxError::NoEffect(text.to_owned().into()))?;
+        let (key, value) = pair.split_once('=').unwrap_or((pair, ""));
+        Ok((key, value, effect))
+    }
+
     /// The pattern that stands for this taint alone.
     pub fn exactly(&self) -> TaintPattern<'_> {
         TaintPattern { key: &self.key, value: Some(&self.value), effect: Some(self.effect) }
@@ -98,10 +107,7 @@ impl FromStr for Taint {
     type Err = TaintSyntaxError;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let (pair, effect) = text
-            .rsplit_once(':')
-            .ok_or_else(|| TaintSyntaxError::NoEffect(text.to_owned().into()))?;
-        let (key, value) = pair.split_once('=').unwrap_or((pair, ""));
+        let (key, value, effect) = Self::parts_of(text)?;
         Self::new(key, value, effect)
     }
 }

@@ -1,12 +1,14 @@
 //! Which taints a node should be given.
 
 use crate::api::{Node, Taint};
-use crate::policy::{Mode, Policy, PoolTaint};
+use crate::policy::{LabelPools, Mode, Policy, PoolTaint};
 
 /// A blocking taint of a pool whose labels the node has.
 #[derive(Clone, Debug, PartialEq)]
 pub struct MissingTaint {
     pub pool: String,
+    /// The pool's name in the policy, which is another for a `perNamespaceLabel`.
+    pub entry: String,
     pub taint: Taint,
     /// What to add if `taint` would evict a pod.
     pub substitute: Option<Taint>,
@@ -15,9 +17,12 @@ pub struct MissingTaint {
 /// The taints that the node lacks and can take. A node holds one taint for each key and effect, so
 /// one with another value stays in the way.
 pub fn of(policy: &Policy, node: &Node) -> Vec<MissingTaint> {
-    let pools = policy.pools_found(|index, found| index.by_node(node, found));
-    let kept = pools.into_iter().filter(|pool| {
-        pool.keeps_taints && pool.protection.mode == Mode::Enforce && pool.selects(node)
+    let made = LabelPools::default();
+    let kept = policy.pools_near(node, &made).into_iter().filter(|pool| {
+        pool.keeps_taints
+            && pool.per_label().is_none()
+            && pool.protection.mode == Mode::Enforce
+            && pool.selects(node)
     });
     let mut missing = Vec::new();
     for pool in kept {
@@ -29,6 +34,7 @@ pub fn of(policy: &Policy, node: &Node) -> Vec<MissingTaint> {
         missing.extend(pool.protection.taints.iter().filter(is_wanted).map(|listed| {
             MissingTaint {
                 pool: pool.name.clone(),
+                entry: pool.entry_name().into(),
                 taint: listed.taint.clone(),
                 substitute: listed.substitute(),
             }

@@ -103,7 +103,7 @@ impl NodeWriter {
             format!("{taint} for pool \"{}\"{instead}", missing.pool)
         };
         for (missing, taint) in &added {
-            METRICS.taints_added.get_or_create(&[("pool", missing.pool.clone())]).inc();
+            METRICS.taints_added.get_or_create(&[("pool", missing.entry.clone())]).inc();
             tracing::info!(node = node.name, pool = missing.pool, %taint, "tainted the node");
         }
         let note = format!("Added {}.", added.iter().map(describe).join("; "));

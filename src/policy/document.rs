@@ -107,6 +107,9 @@ pub struct Pool {
     /// Appears in denials, logs and metrics.
     #[schemars(with = "String")]
     pub name: SpannedName,
+    /// Makes one pool for each value of this label on namespaces. $(value) stands for it in nodes, taints and tolerations.
+    #[schemars(with = "Option<String>")]
+    pub per_namespace_label: Option<SpannedName>,
     /// The labels of its nodes. Only a pool that allows every namespace may leave this out.
     #[serde(default, deserialize_with = "written")]
     #[schemars(with = "Selector")]
@@ -132,6 +135,9 @@ pub struct Pool {
     /// Routed pods prefer this pool, and may use their later Required pools when it is full.
     #[schemars(with = "Option<bool>")]
     pub spill: Option<Spanned<bool>>,
+    /// Takes each pod that has no Required pool, except those of DaemonSets and those that name their nodes.
+    #[schemars(with = "Option<bool>")]
+    pub default: Option<Spanned<bool>>,
     /// More tolerations for routed pods.
     #[serde(default, deserialize_with = "nullable")]
     #[schemars(with = "Option<Vec<Toleration>>")]

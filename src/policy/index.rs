@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 
 use super::inverted_index::{IndexField, InvertedIndex, Key, Keys, Positions};
-use super::{Condition, ConditionInput, NamePatterns, Pool, ProtectedNodes};
+use super::{Condition, ConditionInput, NamePatterns, Pool, ProtectedNodes, VALUE};
 use crate::api::{LabelSelector, Labels, Node, Operator, Toleration, TolerationOperator};
 
 /// The policy's pools, by their routes, their blocking taints and their nodes' labels.
@@ -38,7 +38,12 @@ impl PoolIndex {
             (
                 pool.index,
                 taints
-                    .map(|taint| (IndexField::Taint, vec![Key::pair(taint.key, taint.value)]))
+                    .map(|taint| {
+                        (
+                            IndexField::Taint,
+                            vec![Key::pair(taint.key, taint.value.filter(|value| *value != VALUE))],
+                        )
+                    })
                     .collect(),
             )
         });

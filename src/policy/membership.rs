@@ -9,7 +9,8 @@
 //! | Taints that no pool's labels explain | an unlabelled node | no | yes |
 
 use super::{
-    ControlPlane, OnTrespass, Policy, Pool, PoolTaint, ProtectedNodes, is_control_plane_key,
+    ControlPlane, LabelPools, OnTrespass, Policy, Pool, PoolTaint, ProtectedNodes,
+    is_control_plane_key,
 };
 use crate::api::{Node, Taint, is_node_state_key};
 
@@ -17,18 +18,32 @@ use crate::api::{Node, Taint, is_node_state_key};
 pub struct UnexplainedTaints<'n>(Vec<&'n Taint>);
 
 impl Policy {
+    /// The pools whose labels the node may have, and the reserved ones whose taints it may.
+    pub fn pools_near<'p>(&'p self, node: &Node, made: &'p LabelPools) -> Vec<&'p Pool> {
+        let entries = self.pools_found(|index, found| index.by_node(node, found));
+        if entries.iter().all(|entry| entry.scope.is_none()) {
+            return entries;
+        }
+        entries.into_iter().flat_map(|entry| made.on_node(entry, node)).collect()
+    }
+
     /// Pools may share a taint. A pod that `is_allowed` in one of them may use a node that has only
     /// that taint, so for that pod the taint counts as explained.
     pub fn unexplained_taints<'n>(
         &self,
         node: &'n Node,
+        made: &LabelPools,
         is_allowed: impl Fn(&Pool) -> bool,
     ) -> UnexplainedTaints<'n> {
-        let near = self.pools_found(|index, found| index.by_node(node, found));
+        let near = self.pools_near(node, made);
         let by_labels =
             |taint| near.iter().any(|pool| pool.is_blocked_by(taint) && pool.selects(node));
-        let by_rule =
-            |taint| self.pools.iter().any(|pool| pool.is_blocked_by(taint) && is_allowed(pool));
+        let by_rule = |taint| {
+            self.pools
+                .iter()
+                .chain(near.iter().copied())
+                .any(|pool| pool.is_blocked_by(taint) && is_allowed(pool))
+        };
         let listable = node
             .taints
             .iter()
@@ -38,13 +53,14 @@ impl Policy {
 
     /// The reserved pools and the control plane that keep outsiders off the node. `is_allowed` is as
     /// for [`Self::unexplained_taints`].
-    pub fn protecting(
-        &self,
+    pub fn protecting<'p>(
+        &'p self,
         node: &Node,
+        made: &'p LabelPools,
         is_allowed: impl Fn(&Pool) -> bool,
-    ) -> impl Iterator<Item = ProtectedNodes<'_>> {
-        let unexplained = self.unexplained_taints(node, is_allowed);
-        let near = self.pools_found(|index, found| index.by_node(node, found));
+    ) -> impl Iterator<Item = ProtectedNodes<'p>> {
+        let unexplained = self.unexplained_taints(node, made, is_allowed);
+        let near = self.pools_near(node, made);
         let pools = near
             .into_iter()
             .filter(move |pool| pool.is_reserved() && pool.protects(node, &unexplained));

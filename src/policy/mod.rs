@@ -10,6 +10,7 @@ mod index;
 mod inverted_index;
 mod membership;
 mod name_patterns;
+mod per_namespace_label;
 mod pool;
 mod protection;
 mod rule;
@@ -22,6 +23,7 @@ pub use file::{Place, PolicyFile};
 pub use index::{PodAttributes, PoolIndex};
 pub use membership::UnexplainedTaints;
 pub use name_patterns::NamePatterns;
+pub use per_namespace_label::{LabelPools, LabelScope, PerNamespaceLabel, VALUE};
 pub use pool::{Placement, Pool};
 pub use protection::{Mode, OnTrespass, PoolTaint, ProtectedNodes, Protection};
 pub use rule::Rule;
@@ -53,6 +55,13 @@ pub struct Policy {
     /// The custom kinds that are judged: the built-in ones, and the policy's own.
     pub workloads: CustomKinds,
     index: PoolIndex,
+    default_pool: Option<usize>,
+    /// The positions of the entries with `perNamespaceLabel`.
+    per_label: Vec<usize>,
+    /// Those of its entries, and that of the control plane.
+    names: BTreeSet<String>,
+    /// The positions of the pools that reserve nothing, and that a rule of their own lets pods into.
+    open_to_visitors: Vec<usize>,
     exempt: NamePatterns,
     /// The entries of `exempt`, as they are written.
     pub exempt_entries: Vec<(String, Place)>,
@@ -142,6 +151,16 @@ impl Policy {
     /// The modes that the policy or any of its pools is in, strictest first.
     pub fn modes(&self) -> &[Mode] {
         &self.modes
+    }
+
+    /// The pool that takes the pods which have no `Required` one.
+    pub fn default_pool(&self) -> Option<&Pool> {
+        self.pools.get(self.default_pool?)
+    }
+
+    /// The pools that reserve nothing, and have an `allow` rule.
+    pub fn unreserved_pools_with_visitors(&self) -> impl Iterator<Item = &Pool> {
+        self.open_to_visitors.iter().filter_map(|position| self.pools.get(*position))
     }
 
     /// The control plane, then every pool, reserved or not.

@@ -1,6 +1,6 @@
 //! A pool: some nodes, the pods that are sent to them, and those that may come.
 
-use super::{OnTrespass, Protection, Rule};
+use super::{LabelScope, OnTrespass, Protection, Rule};
 use crate::api::{LabelSelector, Toleration};
 
 /// How firmly routed pods are held to their pool.
@@ -10,12 +10,14 @@ pub enum Placement {
     Preferred { weight: i32 },
 }
 
-/// One entry of `pools`.
-#[derive(Debug)]
+/// One entry of `pools`, or a pool that is made from one with `perNamespaceLabel`.
+#[derive(Clone, Debug)]
 pub struct Pool {
     /// Its position in the policy.
     pub index: usize,
     pub name: String,
+    /// `None` without `perNamespaceLabel`.
+    pub scope: Option<LabelScope>,
     /// `None` for a pool that is open to all and only adds tolerations.
     pub nodes: Option<LabelSelector>,
     pub protection: Protection,
@@ -23,6 +25,8 @@ pub struct Pool {
     pub placement: Placement,
     /// Whether its pods may also use their later `Required` pools.
     pub spills: bool,
+    /// Whether it takes the pods that have no `Required` pool.
+    pub is_default: bool,
     /// Whether the controller adds its missing taints to its nodes.
     pub keeps_taints: bool,
     /// For the `NoSchedule` taints that the controller adds where a `NoExecute` one would evict.
@@ -55,6 +59,6 @@ impl Pool {
 
 impl PartialEq for Pool {
     fn eq(&self, other: &Self) -> bool {
-        self.index == other.index
+        self.index == other.index && self.name == other.name
     }
 }

@@ -31,7 +31,7 @@ pub enum OnTrespass {
 }
 
 /// A taint that the policy lists. With no value it stands for any value.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct PoolTaint {
     pub taint: Taint,
     /// The narrowest toleration that matches whatever the taint stands for.
@@ -64,7 +64,7 @@ impl PoolTaint {
 }
 
 /// How a set of nodes keeps outsiders away.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Protection {
     pub mode: Mode,
     pub on_trespass: OnTrespass,
@@ -99,12 +99,17 @@ impl<'p> ProtectedNodes<'p> {
     /// The name that the control plane goes by, which no pool may take.
     pub const CONTROL_PLANE: &'static str = "controlPlane";
 
-    /// The name in the policy.
+    /// As verdicts name it.
     pub fn name(self) -> &'p str {
         match self {
             Self::ControlPlane(_) => Self::CONTROL_PLANE,
             Self::Pool(pool) => &pool.name,
         }
+    }
+
+    /// A name alone would not do, since a pool for a label's value may get that of another entry.
+    pub fn identity(self) -> (Option<usize>, &'p str) {
+        (if let Self::Pool(pool) = self { Some(pool.index) } else { None }, self.name())
     }
 
     /// The rules that let pods in: its routes, and then its `allow` list.
@@ -124,7 +129,7 @@ impl<'p> ProtectedNodes<'p> {
 
 impl PartialEq for ProtectedNodes<'_> {
     fn eq(&self, other: &Self) -> bool {
-        self.name() == other.name()
+        self.identity() == other.identity()
     }
 }
 

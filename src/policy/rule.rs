@@ -5,7 +5,7 @@ use std::sync::Arc;
 use k8s_openapi::jiff::Timestamp;
 
 use super::{Condition, ConditionInput, NamePatterns, Place};
-use crate::api::LabelSelector;
+use crate::api::{LabelOperator, LabelSelector};
 
 /// Matches a pod that meets all of its conditions.
 #[derive(Clone, Debug)]
@@ -24,6 +24,26 @@ impl Rule {
     ) -> Self {
         conditions.sort_by_key(Condition::needs_lookup);
         Self { place, reason, conditions: conditions.into() }
+    }
+
+    /// The same rule, with one more requirement in its `namespaceSelector`.
+    pub(super) fn in_namespaces_with(
+        &self,
+        key: &str,
+        operator: LabelOperator,
+        values: &[&str],
+    ) -> Self {
+        let mut selector = self.namespace_selector().cloned().unwrap_or_default();
+        selector.require(key, operator, values);
+        let others = self
+            .conditions
+            .iter()
+            .filter(|condition| !matches!(condition, Condition::NamespaceSelector(_)));
+        Self::new(
+            self.place.clone(),
+            self.reason.clone(),
+            others.cloned().chain([Condition::NamespaceSelector(selector)]).collect(),
+        )
     }
 
     /// Those that need a look-up come last, so that a pod which fails another one causes none.

@@ -48,6 +48,12 @@ pub fn held_up_pods(policy: &Arc<Policy>) -> Vec<String> {
     }
     if notes.is_empty() {
         notes.push(some_pods(policy));
+        notes.extend(policy.default_pool().map(|pool| {
+            format!(
+                "Other pods would be created without the affinity of the default pool, \"{}\".",
+                pool.name
+            )
+        }));
         if conditions.lacks_label_entries {
             notes.push(format!(
                 "It would hold up pods like those in other namespaces too, since {label_entries}."

@@ -1,4 +1,4 @@
-//! The rules of placement, one to a file, with no I/O. `trespass` and `confinement` find violations,
+//! The rules of placement, one to a file, with no I/O. `trespass`, `confinement` and `default_pool` find violations,
 //! `routing`, `runtime_class` and `fencing` change a placement, and the rest answer questions for those.
 //!
 //! A function that takes a `mode` treats the pools in that mode or a stricter one as enforced.
@@ -6,6 +6,7 @@
 
 pub mod candidates;
 pub mod confinement;
+pub mod default_pool;
 pub mod existing_nodes;
 pub mod fencing;
 pub mod input_limits;
@@ -28,5 +29,6 @@ pub fn violations<'a>(
     let mut found = confinement::check_routes(context, mode);
     found.extend(trespass::check(context, placement, mode));
     found.extend(confinement::check(context, placement, mode));
+    found.extend(default_pool::check(context, placement, mode));
     found
 }

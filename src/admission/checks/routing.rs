@@ -4,7 +4,7 @@
 //! Reads `tolerations`, `nodeSelector`, node affinity and `schedulingGates`.
 
 use super::candidates::{self, CandidatePool};
-use super::{existing_nodes, runtime_class};
+use super::{default_pool, existing_nodes, runtime_class};
 use crate::admission::context::PodContext;
 use crate::admission::defaults::is_default;
 use crate::admission::placement::{MutatedPlacement, NodePin};
@@ -19,7 +19,12 @@ pub fn route<'a>(
     mode: Mode,
 ) -> Vec<&'a Pool> {
     tolerate_taints(context, placement, mode);
-    for extra in context.routing_pools(mode).flat_map(|pool| &pool.extra_tolerations) {
+    let default = default_pool::taking(context, placement, mode.min(Mode::Warn));
+    for extra in context
+        .routing_pools(mode)
+        .chain(default.map(|default| default.pool))
+        .flat_map(|pool| &pool.extra_tolerations)
+    {
         if placement.work.spend(4 * context.pod.spec.tolerations.len()) {
             retime_defaults(context, placement, extra);
         }
@@ -29,6 +34,11 @@ pub fn route<'a>(
         .into_iter()
         .map(|candidate| candidate.pool)
         .collect();
+    routed.extend(
+        default
+            .filter(|default| default_pool::confine(context, placement, *default))
+            .map(|default| default.pool),
+    );
     if routed.is_empty() {
         routed.extend(context.routing_pools(mode));
     }

@@ -58,7 +58,12 @@ pub fn add<'a>(
 /// Whether the pod has, or will get, one of its pools' classes, and that tolerates the taint.
 pub fn tolerates(context: &PodContext<'_>, taint: TaintPattern<'_>) -> bool {
     let own = &context.pod.spec.runtime_class_name;
-    let names = context.pools.iter().filter_map(|pool| pool.runtime_class_name.as_deref());
+    let names = context
+        .pools
+        .iter()
+        .copied()
+        .chain(context.policy.default_pool())
+        .filter_map(|pool| pool.runtime_class_name.as_deref());
     let classes = names
         .filter(|name| own.is_empty() || **own == **name)
         .filter_map(|name| context.cluster.runtime_class(name).ok());

@@ -15,6 +15,7 @@ pub use object_store::{ExtendedResourceNames, ObjectStore};
 use crate::api::{
     DeviceClasses, Labels, Node, ObjectKind, ObjectName, RuntimeClass, Text, WorkMeter,
 };
+use crate::policy::LabelPools;
 
 /// An object, or the list of nodes, that a verdict asks for.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -93,6 +94,8 @@ pub struct ClusterView<'a> {
     pub work: WorkMeter,
     misses: RefCell<BTreeSet<Lookup>>,
     now: OnceCell<Timestamp>,
+    /// The pools that verdicts have made for values of a `perNamespaceLabel`.
+    pub(super) label_pools: LabelPools,
 }
 
 #[derive(Debug, Default)]
@@ -107,7 +110,7 @@ enum Backing<'a> {
 }
 
 impl<'a> ClusterView<'a> {
-    /// The first store that has an object wins. One that none has does not exist, unless it is
+    /// The last store that has an object wins. One that none has does not exist, unless it is
     /// `unanswered`.
     pub fn new(stores: &'a [&'a ObjectStore], unanswered: &'a BTreeSet<Lookup>) -> Self {
         Self { backing: Backing::Cluster { stores, unanswered }, ..Self::default() }
@@ -176,6 +179,13 @@ impl<'a> ClusterView<'a> {
         })
     }
 
+    /// Has the server read the namespace from the API server and judge the request again, since its watch may be behind.
+    pub(super) fn confirm_namespace(&self, name: &str) {
+        if let Backing::Cluster { .. } = self.backing {
+            self.misses.borrow_mut().insert(Lookup::Namespace(ObjectName::global(name)));
+        }
+    }
+
     pub(super) fn runtime_class(&self, name: &str) -> Result<&'a RuntimeClass, LookupError> {
         self.find(Lookup::RuntimeClass, ObjectName::global(name), |known, name| {
             known.runtime_classes.get(name)
@@ -205,12 +215,12 @@ impl<'a> ClusterView<'a> {
     ) -> Result<&'a T, LookupError> {
         self.work.spend(10 * WorkMeter::LOOKUP);
         let kind = lookup(ObjectName::global("")).kind();
-        let found = self.current(kind).find_map(|store| get(store, &name));
+        let found = self.current(kind).rev().find_map(|store| get(store, &name));
         found.ok_or_else(|| self.miss(lookup(name)))
     }
 
     /// The stores whose objects of this kind are up to date.
-    fn current(&self, kind: ObjectKind) -> impl Iterator<Item = &'a ObjectStore> {
+    fn current(&self, kind: ObjectKind) -> impl DoubleEndedIterator<Item = &'a ObjectStore> {
         self.stores().iter().copied().skip(usize::from(self.stale.contains(&kind)))
     }
 

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use imbl::OrdMap;
 
 use crate::api::{LabelOperator, LabelSelector, Node};
-use crate::policy::{Policy, Pool};
+use crate::policy::{LabelPools, Policy, Pool};
 
 type Nodes = OrdMap<Arc<str>, Arc<Node>>;
 
@@ -19,6 +19,8 @@ pub struct NodeIndex {
     control_plane: OrdMap<Arc<str>, ControlPlaneNode>,
     /// In the order of the policy's pools.
     pools: Vec<PoolNodes>,
+    /// For the pools of one value of a `perNamespaceLabel`, by position and value.
+    by_value: OrdMap<(usize, String), PoolNodes>,
     /// The positions of the pools that have a mistainted node.
     with_mistainted_nodes: BTreeSet<usize>,
 }
@@ -28,6 +30,23 @@ struct PoolNodes {
     members: Nodes,
     mistainted_nodes: Nodes,
     unlabelled_nodes: Nodes,
+}
+
+impl PoolNodes {
+    fn insert(&mut self, pool: &Pool, name: &Arc<str>, node: &Arc<Node>) {
+        let is_member = pool.selects(node);
+        if is_member { &mut self.members } else { &mut self.unlabelled_nodes }
+            .insert(name.clone(), node.clone());
+        if is_member && pool.is_mistainted_node(node) {
+            self.mistainted_nodes.insert(name.clone(), node.clone());
+        }
+    }
+
+    fn remove(&mut self, name: &str) {
+        self.members.remove(name);
+        self.mistainted_nodes.remove(name);
+        self.unlabelled_nodes.remove(name);
+    }
 }
 
 /// A node with a control-plane label or taint.
@@ -47,6 +66,7 @@ impl NodeIndex {
             by_name: Nodes::new(),
             control_plane: OrdMap::new(),
             pools,
+            by_value: OrdMap::new(),
             with_mistainted_nodes: BTreeSet::new(),
         }
     }
@@ -60,16 +80,20 @@ impl NodeIndex {
         }
         self.remove(&node.name);
         let name = Arc::<str>::from(&*node.name);
-        let unexplained = self.policy.unexplained_taints(&node, |_| false);
-        for (pool, nodes) in self.policy.pools.iter().zip(&mut self.pools) {
-            if pool.selects(&node) {
-                nodes.members.insert(name.clone(), node.clone());
-                if pool.is_mistainted_node(&node) {
-                    nodes.mistainted_nodes.insert(name.clone(), node.clone());
-                    self.with_mistainted_nodes.insert(pool.index);
+        let made = LabelPools::default();
+        let unexplained = self.policy.unexplained_taints(&node, &made, |_| false);
+        for (entry, nodes) in self.policy.pools.iter().zip(&mut self.pools) {
+            for pool in made.on_node(entry, &node).filter(|pool| pool.protects(&node, &unexplained))
+            {
+                nodes.insert(pool, &name, &node);
+                if let Some(value) = pool.value() {
+                    self.by_value
+                        .entry((pool.index, value.to_owned()))
+                        .or_default()
+                        .insert(pool, &name, &node);
                 }
-            } else if pool.is_unlabelled_node(&node, &unexplained) {
-                nodes.unlabelled_nodes.insert(name.clone(), node.clone());
+                self.with_mistainted_nodes
+                    .extend(pool.is_mistainted_node(&node).then_some(pool.index));
             }
         }
         if let Some(control_plane) =
@@ -97,14 +121,18 @@ impl NodeIndex {
 
     /// Forgets a node.
     pub fn remove(&mut self, name: &str) {
-        if self.by_name.remove(name).is_none() {
-            return;
-        }
+        let Some(node) = self.by_name.remove(name) else { return };
         self.control_plane.remove(name);
-        for nodes in &mut self.pools {
-            nodes.members.remove(name);
-            nodes.mistainted_nodes.remove(name);
-            nodes.unlabelled_nodes.remove(name);
+        self.pools.iter_mut().for_each(|nodes| nodes.remove(name));
+        let made = LabelPools::default();
+        for pool in self.policy.pools_per_label().flat_map(|(entry, _)| made.on_node(entry, &node))
+        {
+            let key = (pool.index, pool.value().unwrap_or_default().to_owned());
+            let Some(nodes) = self.by_value.get_mut(&key) else { continue };
+            nodes.remove(name);
+            if nodes.members.is_empty() && nodes.unlabelled_nodes.is_empty() {
+                self.by_value.remove(&key);
+            }
         }
         self.with_mistainted_nodes.retain(|index| {
             self.pools.get(*index).is_some_and(|nodes| !nodes.mistainted_nodes.is_empty())
@@ -143,7 +171,19 @@ impl NodeIndex {
         self.of(pool, |nodes| &nodes.unlabelled_nodes)
     }
 
+    /// The values of an entry's `perNamespaceLabel` that nodes have, in their labels or taints.
+    pub(crate) fn values(&self, entry: &Pool) -> impl Iterator<Item = &str> {
+        let all =
+            self.by_value.range((entry.index, String::new())..(entry.index + 1, String::new()));
+        all.map(|((_, value), _)| &**value)
+    }
+
+    /// A pool for several values has the nodes of all values here, even of one that it leaves out.
     fn of(&self, pool: &Pool, pick: fn(&PoolNodes) -> &Nodes) -> impl Iterator<Item = &Node> {
-        self.pools.get(pool.index).map(pick).into_iter().flat_map(Nodes::values).map(Arc::as_ref)
+        let nodes = match pool.value() {
+            Some(value) => self.by_value.get(&(pool.index, value.to_owned())),
+            None => self.pools.get(pool.index),
+        };
+        nodes.map(pick).into_iter().flat_map(Nodes::values).map(Arc::as_ref)
     }
 }

@@ -9,7 +9,7 @@
 //! 2. It reaches protected nodes where it is not allowed. `reach` over-approximates what it
 //!    reaches, and takes away only what `allow` rules surely cover.
 //!
-//! Besides, a pod that brings or changes the annotation `poolguard.dev/admitted-for` is always sent.
+//! The default pool takes what is left, through entries that fail open. Besides, a pod that brings or changes the annotation `poolguard.dev/admitted-for` is always sent.
 //! An entry, below, is one item of a configuration's `webhooks`.
 //!
 //! Whatever CEL cannot see, or `budget` has no room for, is replaced by a test that calls for more
@@ -29,8 +29,8 @@ pub use by_namespace_label::MAX_LABEL_ENTRIES;
 pub use cel::Cel;
 
 use super::{ExtendedResourceNames, NodeIndex};
-use crate::api::{ADMITTED_FOR_ANNOTATION, CustomKinds, Requirement};
-use crate::policy::{Mode, Policy};
+use crate::api::{ADMITTED_FOR_ANNOTATION, CustomKinds, Operator, Requirement};
+use crate::policy::{Mode, PerNamespaceLabel, Placement, Policy, Pool};
 use budget::{Part, Shrinkable};
 use by_namespace_label::RoutesByEntry;
 use cel::Approximation;
@@ -52,6 +52,8 @@ pub struct MatchConditions {
     pub pods: PodConditions,
     /// Further pods, in namespaces whose labels meet a requirement. CEL cannot see those labels.
     pub pods_by_namespace_label: Vec<(Requirement<'static>, PodConditions)>,
+    /// The new pods that the main entry skips, where the policy may yet route them. These entries fail open.
+    pub other_pods: OtherPods,
     /// Pods that may need a record of whom they were admitted for. This entry fails open, since a
     /// `users` or `groups` rule must work in an outage.
     pub admitted_for: Cel,
@@ -80,6 +82,13 @@ pub struct PodConditions {
     pub validate: Cel,
 }
 
+#[derive(Debug)]
+pub struct OtherPods {
+    /// They are sent only from namespaces that meet all of these.
+    pub namespaces: Vec<Requirement<'static>>,
+    pub conditions: PodConditions,
+}
+
 /// True outside the exempt namespaces. Shrinking it leaves some of them out.
 struct NotExempt<'p>(NameSet<'p>);
 
@@ -92,8 +101,13 @@ impl MatchConditions {
     ) -> Self {
         let RoutesByEntry { main, labelled, lacks_entries } =
             RoutesByEntry::new(policy, device_classes);
-        let mut routed = Part::new(main, POD_ENTRIES);
-        let mut trespass = Part::new(MayTrespassTest::new(policy, node_index), POD_ENTRIES);
+        // The entries for other pods hold the main entry's test too, negated.
+        let has_other_pods =
+            policy.default_pool().is_some() || policy.pools_per_label().next().is_some();
+        let extra_copies = if has_other_pods { POD_ENTRIES } else { 0 };
+        let mut routed = Part::new(main, POD_ENTRIES + extra_copies);
+        let mut trespass =
+            Part::new(MayTrespassTest::new(policy, node_index), POD_ENTRIES + extra_copies);
         let mut labelled: Vec<_> =
             labelled.into_iter().map(|routes| Part::new(routes, POD_ENTRIES)).collect();
         let routes = policy.pools.iter().flat_map(|pool| &pool.route);
@@ -104,7 +118,7 @@ impl MatchConditions {
             .then(|| Part::new(MayTrespassTest::ignoring_allow_rules(policy, node_index), 1));
         // The many entries by label get a part of their own, so that they shrink no other's list.
         let [mut not_exempt, mut not_exempt_by_label] =
-            [ENTRIES_THAT_SKIP_EXEMPT, POD_ENTRIES * labelled.len()]
+            [ENTRIES_THAT_SKIP_EXEMPT + extra_copies, POD_ENTRIES * labelled.len()]
                 .map(|copies| Part::new(NotExempt(policy.exempt_namespaces().into()), copies));
 
         let mut parts: Vec<&mut Part<dyn Shrinkable>> = vec![
@@ -135,7 +149,9 @@ impl MatchConditions {
             let mutate = Cel::all([not_exempt_by_label.cel.clone(), part.cel, sent_by_main.not()]);
             (part.test.requirement, PodConditions::by_label(mutate))
         });
+        let is_skipped = Cel::all([not_exempt.cel.clone(), may_be_affected.clone().not()]);
         Self {
+            other_pods: OtherPods::new(policy, is_skipped),
             pods_by_namespace_label: by_label.collect(),
             pods: PodConditions::new(&not_exempt.cel, may_be_affected, relabelled.cel),
             admitted_for: Cel::all([
@@ -176,6 +192,38 @@ impl MatchConditions {
     /// Writes to the object of this name.
     pub fn object_named(name: &str) -> Cel {
         Cel::is_one_of("request.?name.orValue('')", [name])
+    }
+}
+
+impl OtherPods {
+    /// A pod may come so soon after its namespace's label that the API server has yet to see that. So with
+    /// `perNamespaceLabel`, the pods of namespaces that seem to lack it are sent too.
+    fn new(policy: &Policy, is_skipped: Cel) -> Self {
+        let has_default = policy.default_pool().is_some();
+        let sent_if = |is_needed| Cel::all([Cel::Constant(is_needed), is_skipped.clone()]);
+        let takes_every_pod = |pool: &Pool| {
+            pool.placement == Placement::Required
+                && pool.route.iter().any(|rule| {
+                    rule.conditions().len() == 1
+                        && rule
+                            .namespace_selector()
+                            .is_some_and(|selector| selector.requirements().len() == 1)
+                })
+        };
+        let labels =
+            policy.pools_per_label().filter(|(pool, _)| !has_default || takes_every_pod(pool));
+        let lacks = |(_, label): (_, &PerNamespaceLabel)| Requirement {
+            key: label.key.clone().into(),
+            operator: Operator::DoesNotExist,
+            values: Default::default(),
+        };
+        Self {
+            namespaces: labels.map(lacks).collect(),
+            conditions: PodConditions {
+                mutate: sent_if(has_default || policy.pools_per_label().next().is_some()),
+                validate: sent_if(has_default),
+            },
+        }
     }
 }
 

@@ -9,7 +9,7 @@ use super::{
 };
 use crate::admission::checks::fencing::FenceObstacle;
 use crate::admission::cluster_view::Lookup;
-use crate::admission::context::{Context, Origin, PodContext};
+use crate::admission::context::{Origin, PodContext};
 use crate::admission::violation::{Trespass, TrespassCause};
 use crate::api::{
     FenceError, MAX_SELECTOR_ENTRIES, MAX_TERMS, TaintEffect, Text, Toleration, TolerationOperator,
@@ -176,8 +176,8 @@ fn ended_exception(context: &PodContext<'_>, target: ProtectedNodes<'_>) -> Opti
 /// Which pools the namespace may use, and which of those this pod does not qualify for. Each sentence
 /// ends in a space.
 fn usable_pools(context: &PodContext<'_>, trespasses: &[&Trespass<'_>]) -> String {
-    let PodContext { policy, cluster, namespace, .. } = *context;
-    let mut usable = Context { policy, cluster, namespace }.pools_open_to_some_pod();
+    let PodContext { policy, namespace, .. } = *context;
+    let mut usable = context.shared().pools_open_to_some_pod();
     let is_denied = |name: &&str| trespasses.iter().any(|trespass| trespass.target.name() == *name);
     let (for_other_pods, for_this_one): (Vec<_>, Vec<_>) =
         usable.by_ref().take(MAX_ITEMS_SHOWN).map(|pool| &*pool.name).partition(is_denied);
@@ -205,7 +205,9 @@ fn request_to_an_admin(context: &PodContext<'_>, trespasses: &[&Trespass<'_>]) -
         [Trespass { target: ProtectedNodes::ControlPlane(_), .. }] => {
             "controlPlane.allow".to_owned()
         }
-        [Trespass { target, .. }] => format!("the allow list of pool \"{}\"", target.name()),
+        [Trespass { target: ProtectedNodes::Pool(pool), .. }] => {
+            format!("the allow list of pool \"{}\"", pool.entry_name())
+        }
         _ => "their allow lists".to_owned(),
     };
     let rule = match context.origin.sender().filter(|user| user.is_a_person()) {

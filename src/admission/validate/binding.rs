@@ -78,9 +78,9 @@ fn judge<'a>(
 
 /// Whether every pod of the namespace may use the node, as it may one that nothing protects.
 fn is_open_to_namespace(context: Context<'_>, node: &Node) -> bool {
-    let mut protecting = context
-        .policy
-        .protecting(node, |pool| context.allows_every_pod(ProtectedNodes::Pool(pool)));
+    let mut protecting = context.policy.protecting(node, &context.cluster.label_pools, |pool| {
+        context.allows_every_pod(ProtectedNodes::Pool(pool))
+    });
     protecting.all(|target| context.allows_every_pod(target))
 }
 

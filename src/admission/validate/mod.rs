@@ -11,7 +11,7 @@ use binding::BindingSender;
 use super::checks::{existing_nodes, input_limits};
 use super::context::{Context, Origin, PodContext};
 use super::modes::strictest_severity;
-use super::{ClusterView, Finding, Request, RequestObject, Severity, Verdict, messages};
+use super::{ClusterView, Finding, Reason, Request, RequestObject, Severity, Verdict, messages};
 use crate::api::Pod;
 use crate::policy::Policy;
 
@@ -29,7 +29,30 @@ pub fn validate(policy: &Policy, cluster: &ClusterView<'_>, request: &Request<'_
         RequestObject::Binding(binding) => binding::created(context, binding, BindingSender::Other),
         RequestObject::Other => Vec::new(),
     };
+    // Another replica may have routed the pod by a label that this one has yet to see.
+    if !findings.is_empty()
+        && policy.pools_per_label().next().is_some()
+        && !request.namespace.is_empty()
+    {
+        cluster.confirm_namespace(&request.namespace);
+    }
     Verdict { findings, ..Verdict::default() }
+}
+
+/// For the entry that fails open, which judges only what the default pool asks of a pod.
+pub fn validate_default_pool(
+    policy: &Policy,
+    cluster: &ClusterView<'_>,
+    request: &Request<'_>,
+) -> Verdict {
+    let (mut verdict, default) =
+        (validate(policy, cluster, request), policy.default_pool().map(|pool| &pool.name));
+    verdict.findings.retain(|finding| {
+        default.is_some()
+            && finding.pool.as_ref() == default
+            && finding.reason != Reason::MissingFact
+    });
+    verdict
 }
 
 /// Judges a binding that a trusted scheduler sends. Anything else is judged as by [`validate`].

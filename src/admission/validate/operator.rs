@@ -36,7 +36,12 @@ pub fn may_be_admitted(context: &mut PodContext<'_>, changes: OperatorChanges) -
                 || written.binary_search_by_key(&pool.index, |routed| routed.index).is_ok();
             if open.contains(pool) { chosen.contains(&pool) } else { is_written() }
         };
-        context.pools = policy.pools.iter().filter(takes_it).collect();
+        context.pools = policy
+            .pools
+            .iter()
+            .filter(takes_it)
+            .filter_map(|entry| context.shared().own_pool(entry))
+            .collect();
         let found = modes::findings(context, PendingMutation::All);
         let mut denials = found.iter().filter(|finding| finding.severity == Severity::Deny);
         denials.all(|denial| may_be_allowed(context, changes, denial))
@@ -56,7 +61,8 @@ pub fn leave_to_the_pod(finding: &mut Finding) {
 fn may_be_allowed(context: &PodContext<'_>, changes: OperatorChanges, denial: &Finding) -> bool {
     let may_allow = |name: &str| {
         context.cluster.work.spend(2 * context.policy.pools.len());
-        let named = context.policy.protected_nodes().filter(|target| target.name() == name);
+        let entry = context.policy.entry_name(name);
+        let named = context.policy.protected_nodes().filter(|target| Some(target.name()) == entry);
         named
             .flat_map(|target| context.policy.allow_rules_of(target))
             .any(|rule| may_match(context, changes, rule))

@@ -1,5 +1,6 @@
 //! Turns documents into a policy, and refuses one that would not do what its author meant.
 
+mod per_namespace_label;
 mod pool;
 mod rule;
 mod selector;
@@ -9,12 +10,13 @@ mod workload;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use itertools::Itertools;
 use serde_saphyr::Spanned;
 
 use super::document::{self, Document};
 use super::{
     Condition, ControlPlane, Mode, NamePatterns, Place, Placement, Policy, Pool, PoolIndex,
-    Problem, Protection, Rule,
+    Problem, ProtectedNodes, Protection, Rule,
 };
 
 /// The problems found so far. Each check carries on after one, so that all are reported together.
@@ -132,6 +134,17 @@ pub fn policy(documents: &Documents) -> Result<Policy, Vec<Problem>> {
         mode,
         allow,
         control_plane,
+        per_label: pools.iter().positions(|pool| pool.scope.is_some()).collect(),
+        names: pools
+            .iter()
+            .map(|pool| pool.name.clone())
+            .chain([ProtectedNodes::CONTROL_PLANE.into()])
+            .collect(),
+        default_pool: pools.iter().position(|pool| pool.is_default),
+        open_to_visitors: pools
+            .iter()
+            .positions(|pool| !pool.is_reserved() && !pool.protection.allow.is_empty())
+            .collect(),
         index: PoolIndex::new(&pools),
         pools,
         exempt,
@@ -161,7 +174,7 @@ fn control_plane(
         let Some(Spanned { value: written, .. }) = &document.control_plane else {
             return Vec::new();
         };
-        taint::add(&mut taints, &written.taints, problems);
+        taint::add(&mut taints, &written.taints, false, problems);
         rule::allow(&written.allow, problems)
     });
     let protection = Protection {

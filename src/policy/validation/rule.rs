@@ -4,7 +4,7 @@ use k8s_openapi::jiff::Timestamp;
 use serde_saphyr::Spanned;
 
 use super::{Problems, selector};
-use crate::api::{LabelSelector, Text, names};
+use crate::api::{LabelOperator, LabelSelector, Text, names};
 use crate::policy::document::{self, SpannedName, SpannedNames};
 use crate::policy::{Condition, ConditionInput, NamePatterns, Rule};
 
@@ -55,7 +55,12 @@ const CONTROLLER_USERS: [&str; 6] = [
 const CONTROLLER_GROUPS: [&str; 3] =
     ["system:authenticated", "system:serviceaccounts", "system:serviceaccounts:kube-system"];
 
-pub fn route(written: &[Spanned<document::Rule>], problems: &mut Problems) -> Vec<Rule> {
+/// With `label`, each rule holds only in namespaces that have it.
+pub fn route(
+    written: &[Spanned<document::Rule>],
+    label: Option<&str>,
+    problems: &mut Problems,
+) -> Vec<Rule> {
     let check = |place: &Spanned<document::Rule>| {
         for users in [&place.value.users, &place.value.groups].into_iter().flatten() {
             problems.report(users, "a route cannot match users or groups, since controllers create most pods. Route by namespace, or move this to allow");
@@ -63,7 +68,10 @@ pub fn route(written: &[Spanned<document::Rule>], problems: &mut Problems) -> Ve
         for field in [&place.value.expires, &place.value.reason].into_iter().flatten() {
             problems.report(field, "only an allow rule takes expires and reason. Remove this, or move the rule to allow");
         }
-        let rule = rule(place, problems);
+        let mut rule = rule(place, problems);
+        if let Some(label) = label {
+            rule = rule.in_namespaces_with(label, LabelOperator::Exists, &[]);
+        }
         let is_free_to_meet = |condition: &Condition| match condition.input() {
             ConditionInput::PodField | ConditionInput::ServiceAccount => true,
             ConditionInput::Namespace

@@ -2,16 +2,27 @@
 
 use serde_saphyr::Spanned;
 
-use super::Problems;
+use super::{Problems, per_namespace_label};
 use crate::api::{LabelOperator, LabelSelector, Text, names};
 use crate::policy::document;
 
 pub fn selector(written: &Spanned<document::Selector>, problems: &mut Problems) -> LabelSelector {
+    without(written, None, problems)
+}
+
+/// Leaves out the label of `matchLabels` that holds `$(value)`.
+pub fn without(
+    written: &Spanned<document::Selector>,
+    value_key: Option<&String>,
+    problems: &mut Problems,
+) -> LabelSelector {
     let before = problems.found.len();
     let mut selector = LabelSelector::default();
     for (key, place) in &written.value.match_labels {
         check_key(key, place, problems);
-        if place.value.is_none() {
+        if value_key == Some(key) {
+            continue;
+        } else if place.value.is_none() {
             problems.report(place, "this label has no value. Write \"\" for an empty one, or use operator Exists for any");
         }
         let value = place.value.as_deref().unwrap_or_default();
@@ -34,7 +45,7 @@ pub fn selector(written: &Spanned<document::Selector>, problems: &mut Problems) 
         let values: Vec<_> = values.iter().map(|value| &*value.value).collect();
         selector.require(&key.value, *operator, &values);
     }
-    if selector.requirements().is_empty() {
+    if selector.requirements().is_empty() && value_key.is_none() {
         problems.report(written, "this selector is empty, so it would match everything. Add matchLabels or matchExpressions");
     } else if problems.found.len() == before && !selector.is_satisfiable() {
         problems.report(written, "nothing can match this selector, since all its parts must hold. To mean \"or\", use one In with several values");
@@ -42,7 +53,7 @@ pub fn selector(written: &Spanned<document::Selector>, problems: &mut Problems) 
     selector
 }
 
-fn check_key<T>(key: &str, place: &Spanned<T>, problems: &mut Problems) {
+pub fn check_key<T>(key: &str, place: &Spanned<T>, problems: &mut Problems) {
     if !names::is_qualified_name(key) {
         let key = Text::from(key);
         problems.report(
@@ -55,7 +66,9 @@ fn check_key<T>(key: &str, place: &Spanned<T>, problems: &mut Problems) {
 }
 
 fn check_value<T>(value: &str, place: &Spanned<T>, problems: &mut Problems) {
-    if !names::is_label_value(value) {
+    if let Some(message) = per_namespace_label::misplaced(value) {
+        problems.report(place, message);
+    } else if !names::is_label_value(value) {
         let value = Text::from(value);
         problems.report(place, format!("\"{value}\" is not a label value. Use up to 63 letters, digits, '-', '_' and '.', with no globs"));
     }

@@ -2,33 +2,45 @@
 
 use serde_saphyr::Spanned;
 
-use super::Problems;
+use super::{Problems, per_namespace_label};
 use crate::api::{
     Taint, TaintEffect, TaintSyntaxError, Toleration, TolerationOperator, is_node_state_key, names,
 };
-use crate::policy::{PoolTaint, document};
+use crate::policy::{PoolTaint, VALUE, document};
 
+/// `takes_value` says whether one may hold `$(value)`.
 pub fn add(
     taints: &mut Vec<PoolTaint>,
     written: &[Spanned<document::Taint>],
+    takes_value: bool,
     problems: &mut Problems,
 ) {
     for place in written {
-        match taint(&place.value, taints) {
+        match taint(&place.value, taints, takes_value) {
             Ok(taint) => taints.push(PoolTaint::new(taint)),
             Err(message) => problems.report(place, message),
         }
     }
 }
 
-fn taint(written: &document::Taint, earlier: &[PoolTaint]) -> Result<Taint, String> {
-    let taint = match written {
-        document::Taint::Kubectl(text) => text.parse(),
-        document::Taint::Fields(fields) => {
-            Taint::new(&fields.key, fields.value.as_deref().unwrap_or_default(), &fields.effect)
+fn taint(
+    written: &document::Taint,
+    earlier: &[PoolTaint],
+    takes_value: bool,
+) -> Result<Taint, String> {
+    let (key, value, effect) = match written {
+        document::Taint::Kubectl(text) => {
+            Taint::parts_of(text).map_err(|error| error.to_string())?
         }
-    }
-    .map_err(|error| error.to_string())?;
+        document::Taint::Fields(fields) => {
+            (&*fields.key, fields.value.as_deref().unwrap_or_default(), &*fields.effect)
+        }
+    };
+    let literal = literal_value(value, takes_value)?;
+    let taint = Taint {
+        value: value.into(),
+        ..Taint::new(key, literal, effect).map_err(|error| error.to_string())?
+    };
     let key = &taint.key;
     if is_node_state_key(key) {
         return Err(format!(
@@ -43,13 +55,25 @@ fn taint(written: &document::Taint, earlier: &[PoolTaint]) -> Result<Taint, Stri
     Ok(taint)
 }
 
+/// The value to check, which is none for `$(value)`.
+fn literal_value(value: &str, takes_value: bool) -> Result<&str, String> {
+    match per_namespace_label::misplaced(value) {
+        _ if takes_value && value == VALUE => Ok(""),
+        Some(message) => Err(message),
+        None => Ok(value),
+    }
+}
+
 pub fn tolerations(
     written: &[Spanned<document::Toleration>],
     own_taints: &[PoolTaint],
+    takes_value: bool,
     problems: &mut Problems,
 ) -> Vec<Toleration<'static>> {
     let check = |place: &Spanned<document::Toleration>| {
-        toleration(&place.value, own_taints).map_err(|message| problems.report(place, message)).ok()
+        toleration(&place.value, own_taints, takes_value)
+            .map_err(|message| problems.report(place, message))
+            .ok()
     };
     written.iter().filter_map(check).collect()
 }
@@ -58,6 +82,7 @@ pub fn tolerations(
 fn toleration(
     written: &document::Toleration,
     own_taints: &[PoolTaint],
+    takes_value: bool,
 ) -> Result<Toleration<'static>, String> {
     let exists = written.operator == Some(document::TolerationOperator::Exists);
     let effect = written.effect.as_deref().filter(|effect| !effect.is_empty());
@@ -77,7 +102,7 @@ fn toleration(
             .into())
     } else if !names::is_qualified_name(&toleration.key) {
         Err(TaintSyntaxError::Key(toleration.key).to_string())
-    } else if !names::is_label_value(&toleration.value) {
+    } else if !names::is_label_value(literal_value(&toleration.value, takes_value)?) {
         Err(TaintSyntaxError::Value(toleration.value).to_string())
     } else if exists && !toleration.value.is_empty() {
         Err("Exists takes no value. Remove the value, or use Equal".into())

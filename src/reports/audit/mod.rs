@@ -16,9 +16,9 @@ pub use table::{AcceleratorUsage, PoolRow};
 
 use super::expiry::{self, ExpiryNotice};
 use super::formatting::unlisted_notes;
-use super::workload_pods;
+use super::{present_pools, workload_pods};
 use crate::admission::{ClusterView, Context};
-use crate::policy::{Policy, ProtectedNodes};
+use crate::policy::{LabelPools, Policy, ProtectedNodes};
 use crate::snapshot::{ClusterSnapshot, Reference};
 use restarts::Restarts;
 use unused::UnusedRules;
@@ -137,7 +137,9 @@ pub fn audit(
         by_workload.extend(Some(found).filter(|found| !found.is_empty()));
     }
     by_workload.sort_by_key(|found| found.first().map(|worst| worst.kind));
-    let mut other_findings = nodes::findings(policy, snapshot);
+    let made = LabelPools::default();
+    let pools = present_pools::of(policy, snapshot, &made);
+    let mut other_findings = nodes::findings(policy, &pools, snapshot);
     other_findings.extend(expiry::notices(policy, cluster.now()).map(expiry_finding));
     if only_namespace.is_none() {
         let finished = snapshot.finished.iter().flat_map(|finished| &finished.pods);
@@ -152,7 +154,7 @@ pub fn audit(
     other_findings.sort_by_key(|finding| finding.kind);
     AuditReport {
         notes: unlisted_notes(snapshot),
-        pools: table::rows(policy, snapshot),
+        pools: table::rows(policy, &pools, snapshot),
         findings: by_workload.into_iter().flatten().chain(other_findings).collect(),
     }
 }

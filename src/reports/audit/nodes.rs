@@ -13,7 +13,7 @@ use crate::snapshot::ClusterSnapshot;
 
 const CONTROL_PLANE_TAINT: &str = "node-role.kubernetes.io/control-plane:NoSchedule";
 
-pub fn findings(policy: &Policy, snapshot: &ClusterSnapshot) -> Vec<AuditFinding> {
+pub fn findings(policy: &Policy, pools: &[&Pool], snapshot: &ClusterSnapshot) -> Vec<AuditFinding> {
     let Some(node_index) = &snapshot.store.node_index else { return Vec::new() };
     let mut found = Vec::from_iter(
         policy
@@ -22,7 +22,7 @@ pub fn findings(policy: &Policy, snapshot: &ClusterSnapshot) -> Vec<AuditFinding
             .and_then(|control_plane| open_control_plane(control_plane, node_index)),
     );
     found.extend(policy.pools.iter().filter_map(|pool| missing_runtime_class(pool, snapshot)));
-    for pool in &policy.pools {
+    for pool in pools {
         let Some(labels) = &pool.nodes else { continue };
         found.extend(missing_taint(pool, node_index));
         found.extend(substitute_taint(pool, node_index));
@@ -71,7 +71,9 @@ fn missing_taint(pool: &Pool, node_index: &NodeIndex) -> Option<AuditFinding> {
     let fix = Fix::by(action, node_command("taint nodes --overwrite", &nodes, missing));
     let mut finding = node_finding(FindingKind::MissingTaint, &pool.name, &nodes, &problem, fix)?;
     // Where most nodes have the policy's taint, the policy is right.
-    if let Some(taint) = near_miss.filter(|_| 2 * nodes.len() >= node_index.members(pool).count()) {
+    if let Some(taint) = near_miss
+        .filter(|_| pool.scope.is_none() && 2 * nodes.len() >= node_index.members(pool).count())
+    {
         let snippet = format!(
             "pools:\n- name: {}\n  taints: {}",
             yaml(&pool.name),

@@ -1,6 +1,6 @@
 //! Each pool's nodes, pods and accelerators.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use serde::Serialize;
 
@@ -33,28 +33,34 @@ struct NodeRequests<'c> {
     used: ResourceList<'c>,
 }
 
-pub fn rows(policy: &Policy, snapshot: &ClusterSnapshot) -> Vec<PoolRow> {
-    let by_node = requests_by_node(snapshot);
-    let protected_nodes = policy.control_plane_and_pools();
-    let mut rows: Vec<_> = protected_nodes
-        .map(|target| (target, PoolRow { name: Some(target.name().into()), ..PoolRow::default() }))
-        .collect();
-    let mut in_no_pool = PoolRow::default();
-    for (name, node_info) in &snapshot.hosts {
-        let (requested, mut is_in_a_pool) = (by_node.get(&**name), false);
-        for (target, row) in rows.iter_mut().filter(|(target, _)| target.counts(&node_info.node)) {
-            row.add(
-                node_info,
-                requested,
-                |resource| matches!(*target, ProtectedNodes::Pool(pool) if routes_resource(pool, resource)),
-            );
-            is_in_a_pool = true;
+pub fn rows(policy: &Policy, pools: &[&Pool], snapshot: &ClusterSnapshot) -> Vec<PoolRow> {
+    let (by_node, mut in_a_pool) = (requests_by_node(snapshot), HashSet::new());
+    let targets = policy
+        .control_plane
+        .iter()
+        .map(ProtectedNodes::ControlPlane)
+        .chain(pools.iter().copied().map(ProtectedNodes::Pool));
+    let row = |target: ProtectedNodes<'_>| {
+        let mut row = PoolRow { name: Some(target.name().into()), ..PoolRow::default() };
+        let members: Vec<_> = match (target, &snapshot.store.node_index) {
+            (ProtectedNodes::Pool(pool), Some(index)) if pool.nodes.is_some() => {
+                index.members(pool).filter_map(|node| snapshot.hosts.get(&node.name)).collect()
+            }
+            _ => snapshot.hosts.values().filter(|info| target.counts(&info.node)).collect(),
+        };
+        for info in members {
+            let is_routed = |resource: &str| matches!(target, ProtectedNodes::Pool(pool) if routes_resource(pool, resource));
+            row.add(info, by_node.get(&*info.node.name), is_routed);
+            in_a_pool.insert(&info.node.name);
         }
-        if !is_in_a_pool {
-            in_no_pool.add(node_info, requested, |_| false);
-        }
+        row
+    };
+    let (mut rows, mut in_no_pool) = (Vec::from_iter(targets.map(row)), PoolRow::default());
+    for (name, info) in snapshot.hosts.iter().filter(|(name, _)| !in_a_pool.contains(name)) {
+        in_no_pool.add(info, by_node.get(&**name), |_| false);
     }
-    rows.into_iter().map(|(_, row)| row).chain([in_no_pool]).collect()
+    rows.push(in_no_pool);
+    rows
 }
 
 impl PoolRow {

@@ -6,7 +6,9 @@ use itertools::Itertools;
 
 use super::simulation::SimulationInput;
 use crate::api::{PodSpec, RequiredNodeAffinity, Taint, TaintPattern, Toleration};
+use crate::policy::LabelPools;
 use crate::reports::formatting::short_list;
+use crate::reports::present_pools;
 
 /// By taint, the toleration that was probably meant for it.
 #[derive(Default)]
@@ -27,10 +29,11 @@ impl<'a> NearMisses<'a> {
         let node_pools = input.snapshot.node_pools.values().flat_map(|node_pool| &node_pool.taints);
         let on_nodes: BTreeSet<_> =
             nodes().flat_map(|node| &node.taints).chain(node_pools).collect();
+        let made = LabelPools::default();
         let listed = input
             .policy
             .into_iter()
-            .flat_map(|policy| &policy.pools)
+            .flat_map(|policy| present_pools::of(policy, input.snapshot, &made))
             .flat_map(|pool| &pool.protection.taints);
         let known = on_nodes
             .iter()

@@ -5,8 +5,10 @@ use serde::Serialize;
 
 use super::simulation::SimulationInput;
 use crate::api::{NODE_POOL_LABEL, NodePool, RequiredNodeAffinity, Text};
+use crate::policy::LabelPools;
 use crate::reports::formatting::short_list;
 use crate::reports::node_supply::{self, Obstacle};
+use crate::reports::present_pools;
 use crate::scheduler::{ClaimState, PendingPod, PodClaim};
 
 /// Past this many, the NodePools that cannot supply a node are named only in JSON.
@@ -43,7 +45,11 @@ impl NewNodes {
             return Self::default();
         }
         let nodes = || input.cluster.nodes().map(|(_, info)| &*info.node);
-        let pools = input.policy.into_iter().flat_map(|policy| &policy.pools);
+        let made = LabelPools::default();
+        let pools = input
+            .policy
+            .into_iter()
+            .flat_map(|policy| present_pools::of(policy, input.snapshot, &made));
         let (pools, selectors): (Vec<_>, Vec<_>) =
             pools.filter_map(|pool| Some((pool, pool.nodes.as_ref()?))).unzip();
         let enclosing =

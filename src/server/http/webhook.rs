@@ -24,15 +24,19 @@ use crate::server::review::{self, Review, ReviewError, ReviewIdentity};
 #[derive(Clone, Copy)]
 pub enum Endpoint {
     Mutate,
+    MutateOrPass,
     RecordUser,
     Validate,
+    ValidateDefaultPool,
     ValidateSchedulerBinding,
     ValidatePolicy,
 }
 
 impl Endpoint {
-    pub const ALL: [Self; 5] = [
+    pub const ALL: [Self; 7] = [
         Self::Mutate,
+        Self::MutateOrPass,
+        Self::ValidateDefaultPool,
         Self::RecordUser,
         Self::Validate,
         Self::ValidateSchedulerBinding,
@@ -43,6 +47,8 @@ impl Endpoint {
     pub fn name(self) -> &'static str {
         match self {
             Self::Mutate => "mutate",
+            Self::MutateOrPass => "mutate-or-pass",
+            Self::ValidateDefaultPool => "validate-default-pool",
             Self::RecordUser => "record-user",
             Self::Validate => "validate",
             Self::ValidateSchedulerBinding => "validate-scheduler-binding",
@@ -50,11 +56,18 @@ impl Endpoint {
         }
     }
 
+    /// Whether it gets ordinary pods, which must pass if there is no verdict.
+    fn fails_open(self) -> bool {
+        matches!(self, Self::MutateOrPass | Self::ValidateDefaultPool)
+    }
+
     /// For all the look-ups of one review, so that it is answered within the API server's timeout.
     fn lookup_time(self) -> Duration {
         match self {
             // That entry waits 2 s, and then admits the binding unjudged.
             Self::ValidateSchedulerBinding => Duration::from_millis(1_500),
+            // Ordinary pods wait for these, and lose little if the answer is that it is not known.
+            Self::MutateOrPass | Self::ValidateDefaultPool => Duration::from_millis(500),
             Self::Mutate | Self::RecordUser | Self::Validate | Self::ValidatePolicy => {
                 Duration::from_secs(2)
             }
@@ -81,7 +94,7 @@ async fn respond(cache: Arc<ClusterCache>, endpoint: Endpoint, body: Body) -> Re
     let decided = async {
         read_result?;
         let (identity, verdict) = decide(&cache, endpoint, buffer.bytes()).await?;
-        record_verdict(endpoint, &identity, &verdict);
+        record_verdict(&cache, endpoint, &identity, &verdict);
         review::answer(&identity.uid, &verdict)
     };
     let response = AssertUnwindSafe(decided)
@@ -98,7 +111,10 @@ async fn respond(cache: Arc<ClusterCache>, endpoint: Endpoint, body: Body) -> Re
             );
             let verdict =
                 admission_without_verdict(&cache.policy(), endpoint, buffer.bytes(), &error)
-                    .or_else(|| review::fails_open(buffer.bytes()).then(Verdict::default));
+                    .or_else(|| {
+                        (endpoint.fails_open() || review::fails_open(buffer.bytes()))
+                            .then(Verdict::default)
+                    });
             let admitted = uid
                 .as_deref()
                 .zip(verdict)
@@ -139,6 +155,8 @@ async fn decide<'b>(
 ) -> serde_json::Result<(ReviewIdentity<'b>, Verdict)> {
     let admit: fn(&Policy, &ClusterView<'_>, &Request<'_>) -> Verdict = match endpoint {
         Endpoint::Mutate => admission::mutate,
+        Endpoint::MutateOrPass => admission::mutate_or_pass,
+        Endpoint::ValidateDefaultPool => admission::validate_default_pool,
         Endpoint::RecordUser => admission::record_user,
         Endpoint::Validate => admission::validate,
         Endpoint::ValidateSchedulerBinding => admission::validate_scheduler_binding,
@@ -158,11 +176,20 @@ async fn decide<'b>(
         .await
 }
 
-fn record_verdict(endpoint: Endpoint, identity: &ReviewIdentity<'_>, verdict: &Verdict) {
+fn record_verdict(
+    cache: &ClusterCache,
+    endpoint: Endpoint,
+    identity: &ReviewIdentity<'_>,
+    verdict: &Verdict,
+) {
     if verdict.outcomes().next().is_none() {
         return count_decision(endpoint, "passed", None);
     }
-    verdict.outcomes().for_each(|(outcome, pool)| count_decision(endpoint, outcome.name(), pool));
+    // All the pools of a `perNamespaceLabel` count under its entry, so that series do not grow with the teams.
+    let policy = cache.policy();
+    for (outcome, pool) in verdict.outcomes() {
+        count_decision(endpoint, outcome.name(), pool.and_then(|pool| policy.entry_name(pool)));
+    }
     tracing::info!(
         uid = %identity.uid,
         kind = %identity.kind,

@@ -8,11 +8,15 @@ mod pool;
 use std::collections::BTreeMap;
 
 pub use control_plane::excludes_a_role;
+use itertools::Itertools;
 
 use crate::admission::cluster_view::{LookupError, NodeIndex};
 use crate::admission::context::PodContext;
 use crate::admission::placement::{MutatedPlacement, NodePin};
-use crate::api::{LabelSelector, Node, RequiredNodeAffinity, Taint, TaintPattern, WorkMeter};
+use crate::api::{
+    LabelSelector, Node, RequiredNodeAffinity, Taint, TaintPattern, TolerationOperator, WorkMeter,
+    names,
+};
 use crate::policy::{Mode, Pool, ProtectedNodes, Protection};
 
 /// One way onto protected nodes that is open to the pod.
@@ -40,8 +44,8 @@ pub enum ReachedNodes<'a> {
 pub struct Reach<'c, 'a> {
     context: &'c PodContext<'a>,
     placement: &'c MutatedPlacement<'a>,
-    /// The protected nodes that the pod names, by the name of what protects them.
-    named: BTreeMap<&'a str, (ProtectedNodes<'a>, Vec<&'a Node>)>,
+    /// The protected nodes that the pod names, by what protects them.
+    named: BTreeMap<(Option<usize>, &'a str), (ProtectedNodes<'a>, Vec<&'a Node>)>,
     /// The first node that it names which could not be looked up.
     unknown: Option<LookupError>,
 }
@@ -57,11 +61,15 @@ impl<'c, 'a> Reach<'c, 'a> {
         {
             match context.cluster.node(name) {
                 Ok(node) => {
-                    for target in context.policy.protecting(node, lets_in(context, node)) {
+                    for target in context.policy.protecting(
+                        node,
+                        &context.cluster.label_pools,
+                        lets_in(context, node),
+                    ) {
                         placement.work.spend(4 * WorkMeter::LOOKUP);
                         reach
                             .named
-                            .entry(target.name())
+                            .entry(target.identity())
                             .or_insert((target, Vec::new()))
                             .1
                             .push(node);
@@ -88,17 +96,53 @@ impl<'c, 'a> Reach<'c, 'a> {
             } else if unknown.is_some() {
                 found.extend(0..context.policy.pools.len());
             }
-            found.extend(named.values().filter_map(|(target, _)| match target {
-                ProtectedNodes::Pool(pool) => Some(pool.index),
+        });
+        let mut pools: Vec<_> = pools.into_iter().filter(|pool| pool.is_reserved()).collect();
+        if pools.iter().any(|pool| pool.scope.is_some()) {
+            pools = pools.into_iter().flat_map(|entry| self.pools_made_from(entry)).collect();
+        }
+        if !named.is_empty() {
+            pools.extend(named.values().filter_map(|(target, _)| match target {
+                ProtectedNodes::Pool(pool) => Some(*pool),
                 ProtectedNodes::ControlPlane(_) => None,
             }));
-        });
-        let pools = pools.into_iter().filter(|pool| pool.is_reserved()).map(ProtectedNodes::Pool);
+            pools.sort_by_key(|pool| (pool.index, &pool.name));
+            pools.dedup();
+        }
+        let pools = pools.into_iter().map(ProtectedNodes::Pool);
         let protected_nodes =
             pools.chain(context.policy.control_plane.iter().map(ProtectedNodes::ControlPlane));
         protected_nodes
             .filter(|target| target.protection().mode >= mode && !context.belongs_to(*target))
             .collect()
+    }
+
+    /// For an entry with `perNamespaceLabel`: the pool of the pod's namespace, those whose value it tolerates, and one
+    /// for all other values.
+    fn pools_made_from(&self, entry: &'a Pool) -> Vec<&'a Pool> {
+        if entry.scope.is_none() {
+            return vec![entry];
+        }
+        let (made, own) =
+            (&self.context.cluster.label_pools, self.context.shared().own_pool(entry));
+        let tolerated = self.placement.tolerations.iter().filter(|toleration| {
+            self.placement.work.spend(WorkMeter::LOOKUP)
+                && toleration.operator == TolerationOperator::Equal
+                && entry.has_value_in_taint(&toleration.key)
+                && !toleration.value.is_empty()
+                && names::is_label_value(&toleration.value)
+        });
+        let values = own
+            .and_then(Pool::value)
+            .into_iter()
+            .chain(tolerated.map(|toleration| &*toleration.value))
+            .unique();
+        let making =
+            20 * WorkMeter::LOOKUP * (1 + entry.route.len() + entry.protection.allow.len());
+        let pools = values
+            .take_while(|_| self.placement.work.spend(making))
+            .map(|value| made.for_value(entry, value));
+        pools.chain([made.for_other_values(entry, own.and_then(Pool::value))]).collect()
     }
 
     /// Empty if the pod cannot land there.
@@ -119,7 +163,7 @@ impl<'c, 'a> Reach<'c, 'a> {
         pin: &NodePin<'_>,
         target: ProtectedNodes<'a>,
     ) -> Option<AccessPath<'a>> {
-        let named = self.named.get(target.name()).map_or(&[][..], |(_, nodes)| nodes);
+        let named = self.named.get(&target.identity()).map_or(&[][..], |(_, nodes)| nodes);
         let path = |taints, to| AccessPath { taints, to };
         let unknown = || self.unknown.clone().map(ReachedNodes::Unknown);
         if let NodePin::Direct(_) = pin {
@@ -182,7 +226,11 @@ fn lets_in(context: &PodContext<'_>, node: &Node) -> impl Fn(&Pool) -> bool {
         .cluster
         .work
         .spend(8 * WorkMeter::LOOKUP * (near + 1) + policy.pools.len() * node.taints.len());
-    |pool| context.is_allowed(ProtectedNodes::Pool(pool)) == Ok(true)
+    // A taint that all the pools of one entry share is explained for the pods of each.
+    |pool| {
+        context.is_allowed(ProtectedNodes::Pool(pool)) == Ok(true)
+            || pool.per_label().is_some() && context.pool_from(pool.index).is_some()
+    }
 }
 
 fn blocking_taints<'n>(

@@ -17,13 +17,16 @@ impl<'a> Reach<'_, 'a> {
         if !self.passes(pool.protection.blocking_taints()) {
             return self.path_to_mistainted_node(affinity, pool, nodes).into_iter().collect();
         }
+        let (policy, made) = (self.context.policy, &self.context.cluster.label_pools);
+        let is_unlabelled = |node: &Node| {
+            let unexplained = policy.unexplained_taints(node, made, lets_in(self.context, node));
+            let entry = pool.per_label().and(policy.pools.get(pool.index)).unwrap_or(pool);
+            made.on_node(entry, node).any(|pool| pool.is_unlabelled_node(node, &unexplained))
+        };
         let is_open = |node: &&Node| {
             self.passes(blocking_taints(&pool.protection, node))
                 && affinity.matches(node)
-                && pool.is_unlabelled_node(
-                    node,
-                    &self.context.policy.unexplained_taints(node, lets_in(self.context, node)),
-                )
+                && is_unlabelled(node)
         };
         let unlabelled = match self.context.cluster.node_index() {
             Ok(node_index) => node_index
@@ -53,6 +56,7 @@ impl<'a> Reach<'_, 'a> {
                 && (is_daemon_set || pool.protection.blocking_taints_on(node).next().is_some())
                 && self.passes(blocking_taints(&pool.protection, node))
                 && affinity.matches(node)
+                && (pool.scope.is_none() || pool.selects(node))
         };
         let node = self.context.cluster.node_index().ok()??.mistainted_nodes(pool).find(is_open)?;
         Some(AccessPath {

@@ -1,5 +1,7 @@
 //! The policy snippets and kubectl commands that fix a workload's findings.
 
+use itertools::Itertools;
+
 use super::{WorkloadAuditor, lossy_pods};
 use crate::api::WorkloadKind;
 use crate::policy::ProtectedNodes;
@@ -15,13 +17,22 @@ impl WorkloadAuditor<'_, '_> {
         service_account: &str,
     ) -> Fix {
         let allow = format!("  allow:\n  - {}", allow_rule(&self.name.namespace, service_account));
+        let (policy, mut opens_every_value) = (self.context.policy, false);
+        let entries = targets.into_iter().filter_map(|target| {
+            policy.entry_name(target).inspect(|entry| opens_every_value |= *entry != target)
+        });
         let (control_plane, pools): (Vec<_>, Vec<_>) =
-            targets.into_iter().partition(|target| *target == ProtectedNodes::CONTROL_PLANE);
+            entries.unique().partition(|target| *target == ProtectedNodes::CONTROL_PLANE);
         let mut parts: Vec<_> =
             control_plane.iter().map(|key| format!("{key}:\n{allow}")).collect();
         parts.extend((!pools.is_empty()).then(|| "pools:".to_owned()));
         parts.extend(pools.iter().map(|pool| format!("- name: {}\n{allow}", yaml(pool))));
-        Fix::by("Allow it.", FixMethod::Policy(parts.join("\n")))
+        let action = if opens_every_value {
+            "Allow it, in the pool of every value of that label."
+        } else {
+            "Allow it."
+        };
+        Fix::by(action, FixMethod::Policy(parts.join("\n")))
     }
 
     fn loses_work(&self) -> bool {

@@ -135,11 +135,20 @@ impl<'c> WorkloadAuditor<'_, 'c> {
     ) -> AuditFinding {
         let by_policy = denial.pool.as_deref().and_then(|pool| match denial.reason {
             Reason::Trespass => Some(self.allow_fix(denial.pools(), service_account)),
+            Reason::Confinement
+                if self
+                    .context
+                    .policy
+                    .default_pool()
+                    .is_some_and(|default| default.name == pool) =>
+            {
+                None
+            }
             Reason::Confinement => Some(Fix::by(
                 "Let the pool's pods run elsewhere too.",
                 FixMethod::Policy(format!(
                     "pools:\n- name: {}\n  placement: Preferred",
-                    yaml(pool)
+                    yaml(self.context.policy.entry_name(pool).unwrap_or(pool))
                 )),
             )),
             Reason::MissingFact | Reason::DaemonSetRemedy | Reason::NoPods | Reason::Other => None,

@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 pub use shipped::{ShippedEntry, first_weakened, restore_missing};
 
 use super::Webhooks;
-use crate::admission::match_conditions::{Cel, MatchConditions, PodConditions};
+use crate::admission::match_conditions::{Cel, MatchConditions, OtherPods, PodConditions};
 use crate::api::{CustomKinds, Requirement, WorkloadKind};
 
 /// The group and version of pods and ConfigMaps.
@@ -29,6 +29,7 @@ const NAME_SUFFIX: &str = ".poolguard.dev";
 const BY_LABEL_PREFIX: &str = "by-label-";
 const AUDIT_PREFIX: &str = "audit.";
 const ADMITTED_FOR_PREFIX: &str = "admitted-for.";
+const OTHER_PODS_PREFIX: &str = "other-pods.";
 const FAILURE_POLICY: &str = "failurePolicy";
 /// The name of the one match condition that the server owns. Any others are left alone.
 const CONDITION_NAME: &str = "poolguard.dev/policy";
@@ -63,7 +64,7 @@ impl WebhookEntry {
     }
 
     fn is_a_copy(&self) -> bool {
-        [BY_LABEL_PREFIX, AUDIT_PREFIX, ADMITTED_FOR_PREFIX]
+        [BY_LABEL_PREFIX, AUDIT_PREFIX, ADMITTED_FOR_PREFIX, OTHER_PODS_PREFIX]
             .iter()
             .any(|prefix| self.name.starts_with(prefix))
     }
@@ -79,22 +80,41 @@ impl WebhookEntry {
         }
     }
 
-    /// A copy of the mutating entry that fails open, for the pods that a user's own rule may let in.
-    fn for_admitted_for(&self, condition: &Cel) -> Self {
-        let mut copy = Self { name: format!("{ADMITTED_FOR_PREFIX}{}", self.name), ..self.clone() };
-        copy.set_filter(vec![rule(WRITES, CORE_V1, &["pods"])], condition);
+    /// A copy for pods that fails open, and calls another path. `None` if no pod meets the condition.
+    fn failing_open(
+        &self,
+        prefix: &str,
+        path: &str,
+        operations: &[&str],
+        condition: &Cel,
+    ) -> Option<Self> {
+        let mut copy = Self { name: format!("{prefix}{}", self.name), ..self.clone() };
+        copy.set_filter(vec![rule(operations, CORE_V1, &["pods"])], condition);
         copy.other_fields.insert(FAILURE_POLICY.into(), "Ignore".into());
         if let Some(service) = &mut copy.client_config.service {
-            service.path = Some("/record-user".into());
+            service.path = Some(path.into());
         }
-        copy
+        (*condition != Cel::Constant(false)).then_some(copy)
+    }
+
+    fn require_of_namespace(&mut self, requirement: &Requirement<'_>) {
+        let values = Vec::from_iter(requirement.values.iter().map(ToString::to_string));
+        self.namespace_selector.match_expressions.get_or_insert_default().push(
+            LabelSelectorRequirement {
+                key: requirement.key.to_string(),
+                operator: requirement.operator.to_string(),
+                values: Some(values).filter(|values| !values.is_empty()),
+            },
+        );
     }
 
     /// Sets the filter of an entry for pods. Returns a copy for each namespace label that the policy
-    /// reads, with that label in its `namespaceSelector` and a condition of its own.
+    /// reads, with that label in its `namespaceSelector` and a condition of its own. Before those comes any copy
+    /// for other pods, which calls `open_path`, so that a label which the API server sees between the two is not missed.
     fn set_pod_filter(
         &mut self,
         operations: &[&str],
+        open_path: &str,
         conditions: &MatchConditions,
         select_condition: fn(&PodConditions) -> &Cel,
     ) -> Vec<Self> {
@@ -107,19 +127,23 @@ impl WebhookEntry {
                     ..self.clone()
                 };
                 copy.set_filter(rules(), select_condition(conditions));
-                copy.namespace_selector.match_expressions.get_or_insert_default().push(
-                    LabelSelectorRequirement {
-                        key: requirement.key.to_string(),
-                        operator: requirement.operator.to_string(),
-                        values: Some(Vec::from_iter(
-                            requirement.values.iter().map(ToString::to_string),
-                        ))
-                        .filter(|values| !values.is_empty()),
-                    },
-                );
+                copy.require_of_namespace(requirement);
                 copy
             };
-        (1..).zip(&conditions.pods_by_namespace_label).map(copy).collect()
+        let OtherPods { namespaces, conditions: of_others } = &conditions.other_pods;
+        let mut for_others = self.failing_open(
+            OTHER_PODS_PREFIX,
+            open_path,
+            &["CREATE"],
+            select_condition(of_others),
+        );
+        if let Some(copy) = &mut for_others {
+            namespaces.iter().for_each(|requirement| copy.require_of_namespace(requirement));
+        }
+        for_others
+            .into_iter()
+            .chain((1..).zip(&conditions.pods_by_namespace_label).map(copy))
+            .collect()
     }
 }
 
@@ -146,14 +170,26 @@ pub fn set_rules(
         let Some(shipped) = ShippedEntry::named(&entry.name) else { continue };
         match shipped {
             ShippedEntry::Route => {
-                copies.extend(entry.set_pod_filter(&["CREATE"], conditions, |pods| &pods.mutate));
-                if conditions.admitted_for != Cel::Constant(false) && !conditions.only_audits {
-                    copies.push(entry.for_admitted_for(&conditions.admitted_for));
-                }
+                copies.extend(entry.set_pod_filter(
+                    &["CREATE"],
+                    "/mutate-or-pass",
+                    conditions,
+                    |pods| &pods.mutate,
+                ));
+                let recording = entry.failing_open(
+                    ADMITTED_FOR_PREFIX,
+                    "/record-user",
+                    WRITES,
+                    &conditions.admitted_for,
+                );
+                copies.extend(recording.filter(|_| !conditions.only_audits));
             }
-            ShippedEntry::Pods => {
-                copies.extend(entry.set_pod_filter(WRITES, conditions, |pods| &pods.validate))
-            }
+            ShippedEntry::Pods => copies.extend(entry.set_pod_filter(
+                WRITES,
+                "/validate-default-pool",
+                conditions,
+                |pods| &pods.validate,
+            )),
             ShippedEntry::Bindings => {
                 entry.set_filter(
                     binding_rules(),
