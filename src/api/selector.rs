@@ -75,6 +75,15 @@ impl LabelSelector {
         self.requirements.iter().all(|requirement| holds(requirement, labels))
     }
 
+    /// Whether it selects every object that `other` does.
+    pub fn covers(&self, other: &Self) -> bool {
+        self.negations.iter().all(|negation| {
+            !can_hold_together(
+                other.requirements.iter().filter(|held| held.key == negation.key).chain([negation]),
+            )
+        })
+    }
+
     /// Whether any object could match.
     pub fn is_satisfiable(&self) -> bool {
         self.requirements.iter().all(|requirement| {

@@ -23,6 +23,13 @@ pub enum Condition {
     Expires(Timestamp),
 }
 
+/// What a condition is written with.
+pub enum ConditionValue<'c> {
+    Names(&'c NamePatterns),
+    Selector(&'c LabelSelector),
+    Moment(Timestamp),
+}
+
 /// Where the value that a condition tests comes from. That decides who can forge it, and so in
 /// which kind of rule it may stand.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -65,6 +72,34 @@ impl Condition {
             Self::Resources(_) | Self::DeviceClasses(_) => ConditionInput::ResourceRequest,
             Self::Users(_) | Self::Groups(_) => ConditionInput::User,
             Self::Expires(_) => ConditionInput::Clock,
+        }
+    }
+
+    /// Whether it surely holds wherever `other` does.
+    pub fn follows_from(&self, other: &Self) -> bool {
+        self.key() == other.key()
+            && match (self.value(), other.value()) {
+                (ConditionValue::Names(own), ConditionValue::Names(other)) => own.covers(other),
+                (ConditionValue::Selector(own), ConditionValue::Selector(other)) => {
+                    own.covers(other)
+                }
+                (ConditionValue::Moment(own), ConditionValue::Moment(other)) => own >= other,
+                _ => false,
+            }
+    }
+
+    pub fn value(&self) -> ConditionValue<'_> {
+        match self {
+            Self::Namespaces(names)
+            | Self::ServiceAccounts(names)
+            | Self::Resources(names)
+            | Self::DeviceClasses(names)
+            | Self::Users(names)
+            | Self::Groups(names) => ConditionValue::Names(names),
+            Self::NamespaceSelector(selector) | Self::PodSelector(selector) => {
+                ConditionValue::Selector(selector)
+            }
+            Self::Expires(moment) => ConditionValue::Moment(*moment),
         }
     }
 

@@ -16,7 +16,7 @@ mod protection;
 mod rule;
 mod validation;
 
-pub use conditions::{Condition, ConditionInput};
+pub use conditions::{Condition, ConditionInput, ConditionValue};
 pub use control_plane::{ControlPlane, ControlPlaneRole, is_control_plane_key};
 pub use error::{PolicyError, Problem};
 pub use file::{Place, PolicyFile};

@@ -54,6 +54,11 @@ impl NamePatterns {
         self.exact.iter().cloned().chain(self.globs())
     }
 
+    /// Whether it surely holds every name that `other` does. A glob is matched as text, so only a `*` meets its `*`.
+    pub fn covers(&self, other: &Self) -> bool {
+        other.entries().all(|entry| self.contains(&entry))
+    }
+
     /// Whether one of the globs is `*`.
     pub fn is_everything(&self) -> bool {
         self.globs.iter().any(|glob| glob.pattern_chars() == ['*'])

@@ -98,6 +98,14 @@ impl Rule {
         !self.applies_in_every_namespace() && self.conditions.iter().all(is_identity)
     }
 
+    /// Whether it surely matches every pod that `other` does.
+    pub fn covers(&self, other: &Self) -> bool {
+        self.conditions.iter().all(|own| {
+            matches!(own, Condition::Namespaces(names) if names.is_everything())
+                || other.conditions.iter().any(|given| own.follows_from(given))
+        })
+    }
+
     /// Whether it says `namespaces: ["*"]` and nothing else.
     pub fn matches_every_pod(&self) -> bool {
         matches!(self.conditions(), [Condition::Namespaces(names)] if names.is_everything())

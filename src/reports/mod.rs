@@ -10,6 +10,7 @@ pub mod init;
 mod node_supply;
 mod node_traits;
 pub mod outage;
+pub mod policy_warnings;
 mod present_pools;
 pub mod preview;
 pub mod rejected_nodes;

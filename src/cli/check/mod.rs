@@ -11,6 +11,7 @@ use std::sync::Arc;
 use anyhow::{Result, ensure};
 use indicatif::ProgressBar;
 use itertools::Itertools;
+use k8s_openapi::jiff::Timestamp;
 use serde::Serialize;
 
 use super::ExitStatus;
@@ -24,6 +25,7 @@ use crate::api::ObjectKind;
 use crate::policy::{Place, Policy, PolicyError, Problem};
 use crate::reports::check::{CheckedManifest, Decision, check};
 use crate::reports::outage;
+use crate::reports::policy_warnings::{self, PolicyWarning};
 use crate::snapshot::files::ManifestEntry;
 use crate::snapshot::{ClusterSnapshot, Manifest};
 use custom_kinds::CustomKindNotes;
@@ -74,7 +76,9 @@ enum CheckFormat {
 struct CheckReport {
     /// A custom workload has one for each template.
     workloads: Vec<Located<CheckedManifest>>,
-    errors: Vec<Located<DocumentError>>,
+    errors: Vec<Located<Message>>,
+    /// About the policy.
+    warnings: Vec<Located<Message>>,
     summary: CheckSummary,
     skipped_kinds: BTreeSet<String>,
     left_out: Vec<LeftOutFile>,
@@ -90,7 +94,7 @@ struct Located<T> {
 }
 
 #[derive(Serialize)]
-struct DocumentError {
+struct Message {
     message: String,
 }
 
@@ -114,12 +118,17 @@ impl From<Place> for FileLocation {
 pub fn run(arguments: &CheckArguments) -> Result<(OutputBuffer, ExitStatus)> {
     let mut report = CheckReport::default();
     match (arguments.policy.load(), arguments.paths.is_empty()) {
-        (policy, false) => report.check_manifests(arguments, &Arc::new(policy?))?,
+        (policy, false) => {
+            let policy = Arc::new(policy?);
+            report.add_warnings(policy_warnings::of_expiry(&policy, Timestamp::now()));
+            report.check_manifests(arguments, &policy)?;
+        }
         (Ok(policy), true) => {
             ensure!(
                 !arguments.policy.policy.is_empty(),
                 "there is nothing to check. Name manifests, - for standard input, or a --policy"
             );
+            report.add_warnings(policy_warnings::all(&policy, Timestamp::now()));
             report.notes = outage::held_up_pods(&Arc::new(policy));
         }
         (Err(error), true) => {
@@ -223,11 +232,19 @@ impl CheckReport {
             .extend(checked.into_iter().map(|found| Located { location: location.clone(), found }));
     }
 
+    fn add_warnings(&mut self, warnings: Vec<PolicyWarning>) {
+        let located = |PolicyWarning { place, message }| Located {
+            location: FileLocation::from(place),
+            found: Message { message },
+        };
+        self.warnings.extend(warnings.into_iter().map(located));
+    }
+
     fn add_error(&mut self, location: FileLocation, mut message: String) {
         if message.contains("${") {
             message += ". If Flux fills that in, check the result: flux envsubst < FILE | poolguard check -";
         }
         self.summary.broken += 1;
-        self.errors.push(Located { location, found: DocumentError { message } });
+        self.errors.push(Located { location, found: Message { message } });
     }
 }

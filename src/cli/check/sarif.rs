@@ -48,6 +48,13 @@ const BROKEN: SarifRule = SarifRule {
     help: "Correct it. If it is a template, check the rendered output instead, and leave the file out with --exclude.",
 };
 
+const POLICY: SarifRule = SarifRule {
+    id: "policy",
+    summary: "Part of the policy is legal, but probably not meant.",
+    description: "Such as a route that another pool always wins, a rule that covers everyone, or an exception near its end.",
+    help: "The message says what follows from it, and what to change.",
+};
+
 pub fn log(report: &CheckReport) -> Value {
     let findings = report.workloads.iter().flat_map(|Located { location, found }| {
         found.admission.findings.iter().map(move |finding @ Finding { severity, reason, .. }| {
@@ -64,7 +71,11 @@ pub fn log(report: &CheckReport) -> Value {
         .errors
         .iter()
         .map(|error| result(BROKEN, Severity::Deny, &error.location, &error.found.message));
-    let rules = [TRESPASS, CONFINEMENT, MISSING_FACT, OTHER, BROKEN].map(|rule| {
+    let warnings = report
+        .warnings
+        .iter()
+        .map(|warning| result(POLICY, Severity::Warn, &warning.location, &warning.found.message));
+    let rules = [TRESPASS, CONFINEMENT, MISSING_FACT, OTHER, BROKEN, POLICY].map(|rule| {
         json!({
             "id": rule.id,
             "shortDescription": {"text": rule.summary},
@@ -77,7 +88,7 @@ pub fn log(report: &CheckReport) -> Value {
         "version": "2.1.0",
         "runs": [{
             "tool": {"driver": {"name": env!("CARGO_PKG_NAME"), "version": env!("CARGO_PKG_VERSION"), "rules": rules}},
-            "results": findings.chain(broken).collect::<Vec<_>>(),
+            "results": findings.chain(broken).chain(warnings).collect::<Vec<_>>(),
         }],
     })
 }

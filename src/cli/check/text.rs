@@ -1,7 +1,7 @@
 //! A check's report, for a person.
 
 use super::{CheckReport, CheckSummary, Located};
-use crate::cli::output::{AdmissionWriter, BAD, BOLD, DIM, GOOD, OutputBuffer, PLAIN};
+use crate::cli::output::{AdmissionWriter, BAD, BOLD, CAUTION, DIM, GOOD, OutputBuffer, PLAIN};
 use crate::reports::formatting::count;
 
 impl CheckReport {
@@ -14,10 +14,14 @@ impl CheckReport {
             }
             writer.write(out.text(PLAIN, ": "), &found.admission);
         }
-        for Located { location, found } in &self.errors {
-            out.text(PLAIN, format_args!("{location}: "))
-                .text(BAD, "error: ")
-                .line(PLAIN, &found.message);
+        for (style, label, messages) in
+            [(CAUTION, "warning: ", &self.warnings), (BAD, "error: ", &self.errors)]
+        {
+            for Located { location, found } in messages {
+                out.text(PLAIN, format_args!("{location}: "))
+                    .text(style, label)
+                    .line(PLAIN, &found.message);
+            }
         }
         if is_policy_only {
             if self.errors.is_empty() {
