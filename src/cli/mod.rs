@@ -3,6 +3,7 @@
 mod audit;
 mod check;
 mod controller;
+mod diff;
 mod explain;
 mod init;
 mod input;
@@ -46,6 +47,8 @@ enum Command {
     Init(init::InitArguments),
     /// Hold a cluster's pods, workloads and nodes against a policy
     Audit(audit::AuditArguments),
+    /// Show who gains or loses each pool between two policies, and which workloads that affects
+    Diff(diff::DiffArguments),
     /// Show which nodes a pod or a workload fits, and why not the others
     Explain(explain::ExplainArguments),
     /// Show what a change would do, without making it
@@ -105,6 +108,7 @@ fn dispatch(chosen: Command) -> Result<ExitStatus> {
         Command::Check(arguments) => check::run(&arguments)?,
         Command::Init(arguments) => init::run(&arguments)?,
         Command::Audit(arguments) => audit::run(&arguments)?,
+        Command::Diff(arguments) => diff::run(&arguments)?,
         Command::Explain(arguments) => explain::run(&arguments)?,
         Command::Preview(preview::PreviewCommand::Taint(arguments)) => preview::run(&arguments)?,
         Command::Schema => (OutputBuffer::json(&Policy::schema())?, ExitStatus::Fine),

@@ -3,6 +3,7 @@
 mod accelerators;
 pub mod audit;
 pub mod check;
+pub mod diff;
 mod expiry;
 pub mod explain;
 pub mod formatting;

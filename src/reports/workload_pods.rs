@@ -124,6 +124,22 @@ impl<'c> WorkloadPods<'c> {
 }
 
 impl<'c> SamplePod<'c> {
+    /// Its pod as the webhook would get it, but for the API server's defaults. A DaemonSet is judged by its template alone.
+    pub fn as_submitted<'s>(
+        &self,
+        snapshot: &'s ClusterSnapshot,
+        namespace: &str,
+    ) -> Result<Pod<'s>, ParseError>
+    where
+        'c: 's,
+    {
+        let mut pod = self.pod.pod()?;
+        if self.source.is_some_and(|source| !source.is_daemon_set()) {
+            snapshot.namespace_defaults(namespace).add_to(&mut pod.spec);
+        }
+        Ok(pod)
+    }
+
     /// Takes its pod, once parsed, through admission. A bare pod is judged as if someone created it
     /// again.
     pub fn next_pod<'a>(

@@ -198,9 +198,17 @@ impl ClusterSnapshot {
     /// Indexes the nodes by this policy's pools, for verdicts to read. With no nodes there is no
     /// index, and pods are judged by their selectors alone.
     pub fn index_nodes(&mut self, policy: &Arc<Policy>) {
+        self.store = self.store_for(policy);
+    }
+
+    /// A copy of the store that is indexed in that way.
+    pub fn store_for(&self, policy: &Arc<Policy>) -> ObjectStore {
         let mut node_index = NodeIndex::new(policy.clone());
         self.hosts.values().for_each(|info| node_index.insert(info.node.clone()));
-        self.store.node_index = (!self.hosts.is_empty()).then_some(node_index);
+        ObjectStore {
+            node_index: (!self.hosts.is_empty()).then_some(node_index),
+            ..self.store.clone()
+        }
     }
 
     /// Every namespace that is known or has something in it. A name may repeat.

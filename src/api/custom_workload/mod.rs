@@ -43,7 +43,7 @@ pub struct CustomKind {
     /// As in a URL or a role.
     pub plural: String,
     locations: Vec<TemplateLocation>,
-    is_from_policy: bool,
+    pub is_from_policy: bool,
 }
 
 /// Where templates are in an object, and what becomes of them.

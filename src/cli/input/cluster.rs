@@ -60,6 +60,14 @@ struct LiveCluster {
 }
 
 impl ClusterArguments {
+    /// Whether any of these flags was given.
+    pub fn is_given(&self) -> bool {
+        self.kubeconfig.is_some()
+            || self.context.is_some()
+            || self.namespace.is_some()
+            || !self.snapshot.is_empty()
+    }
+
     /// Lists a live cluster's nodes at once, so that a cluster which is out of reach fails here.
     pub fn open(&self) -> Result<ClusterSource<'_>> {
         let style =

@@ -25,7 +25,7 @@ use anyhow::{Context as _, Result};
 use k8s_openapi::jiff::Timestamp;
 
 use super::workload_pods;
-use crate::admission::{ClusterView, NodeIndex, ObjectStore};
+use crate::admission::ClusterView;
 use crate::policy::Policy;
 use crate::snapshot::ClusterSnapshot;
 use draft::DraftPolicy;
@@ -56,9 +56,7 @@ pub fn init(snapshot: &ClusterSnapshot, install_namespace: &str, now: Timestamp)
     accelerator_routes::add(&mut draft, snapshot, &nodes, &workloads);
 
     // The index depends only on the pools' order, labels and taints, which mending does not change.
-    let mut node_index = NodeIndex::new(Arc::new(compile(&draft, install_namespace)?));
-    snapshot.hosts.values().for_each(|info| node_index.insert(info.node.clone()));
-    let store = ObjectStore { node_index: Some(node_index), ..snapshot.store.clone() };
+    let store = snapshot.store_for(&Arc::new(compile(&draft, install_namespace)?));
     let mut affected: Vec<_> = workloads.iter().collect();
     loop {
         let policy = compile(&draft, install_namespace)?;

@@ -57,10 +57,7 @@ impl<'c> WorkloadAuditor<'_, 'c> {
         next: &mut NextPods,
         unused: &mut UnusedRules<'_>,
     ) -> Result<(), ParseError> {
-        let mut pod = representative.pod.pod()?;
-        if representative.source.is_some_and(|source| !source.is_daemon_set()) {
-            self.snapshot.namespace_defaults(self.context.namespace).add_to(&mut pod.spec);
-        }
+        let pod = representative.as_submitted(self.snapshot, self.context.namespace)?;
         unused.remove_matching(self.context, &pod);
         if self.workload.is_bare() {
             return Ok(());

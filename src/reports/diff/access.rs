@@ -1,0 +1,114 @@
+//! Who gains and who loses access. Rules are taken apart by namespace, so that one more name in a long list
+//! shows as just that name.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use itertools::Itertools;
+use serde::Serialize;
+
+use crate::policy::{Condition, ConditionValue, NamePatterns, Policy, Rule};
+
+const EVERY_NAMESPACE: &str = "*";
+
+#[derive(Clone, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct AccessChange {
+    pub change: Direction,
+    pub by: Access,
+    /// Names and globs, or `*` alone.
+    pub namespaces: Vec<String>,
+    #[serde(flatten)]
+    pub rest: RestOfRule,
+    /// Whether a wider entry, on the side that lacks this one, covers the same pods.
+    pub is_covered: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Direction {
+    Gains,
+    Loses,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Access {
+    Route,
+    Allow,
+    Exempt,
+}
+
+/// All that a rule says beside its `namespaces`.
+#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct RestOfRule {
+    /// By field, its names or its selector's requirements.
+    pub conditions: BTreeMap<&'static str, Vec<String>>,
+    pub reason: Option<String>,
+}
+
+type Grants = BTreeMap<RestOfRule, BTreeSet<String>>;
+
+pub fn of_rules(by: Access, old: &[Rule], new: &[Rule]) -> Vec<AccessChange> {
+    between(by, &grants(old), &grants(new))
+}
+
+pub fn of_exempt(old: &Policy, new: &Policy) -> Vec<AccessChange> {
+    let [old, new] = [old, new].map(|policy| {
+        Grants::from([(RestOfRule::default(), policy.exempt_namespaces().entries().collect())])
+    });
+    between(Access::Exempt, &old, &new)
+}
+
+fn grants(rules: &[Rule]) -> Grants {
+    let mut grants = Grants::new();
+    for rule in rules {
+        let written = |condition: &Condition| match condition.value() {
+            ConditionValue::Names(names) => names.entries().sorted().dedup().collect(),
+            ConditionValue::Selector(selector) => {
+                selector.requirements().iter().map(ToString::to_string).sorted().collect()
+            }
+            ConditionValue::Moment(moment) => vec![moment.to_string()],
+        };
+        let others = rule
+            .conditions()
+            .iter()
+            .filter(|condition| !matches!(condition, Condition::Namespaces(_)));
+        let rest = RestOfRule {
+            conditions: others.map(|condition| (condition.key(), written(condition))).collect(),
+            reason: rule.reason.as_deref().map(str::to_owned),
+        };
+        // Beside `*`, a name in the same list says nothing, while in a rule of its own it makes the pool dedicated.
+        let named = rule.namespaces().filter(|names| !names.is_everything());
+        grants
+            .entry(rest)
+            .or_default()
+            .extend(named.map_or(vec![EVERY_NAMESPACE.into()], |names| names.entries().collect()));
+    }
+    grants
+}
+
+fn between(by: Access, old: &Grants, new: &Grants) -> Vec<AccessChange> {
+    let (mut changes, nobody) = (Vec::new(), BTreeSet::new());
+    for (change, having, lacking) in [(Direction::Gains, new, old), (Direction::Loses, old, new)] {
+        for (rest, namespaces) in having {
+            let others = lacking.get(rest).unwrap_or(&nobody);
+            let wider: NamePatterns = others
+                .iter()
+                .chain(lacking.get(&RestOfRule::default()).into_iter().flatten())
+                .map(String::as_str)
+                .collect();
+            let (covered, uncovered): (Vec<_>, Vec<_>) =
+                namespaces.difference(others).cloned().partition(|name| wider.contains(name));
+            for (namespaces, is_covered) in [(uncovered, false), (covered, true)] {
+                changes.extend((!namespaces.is_empty()).then(|| AccessChange {
+                    change,
+                    by,
+                    namespaces,
+                    rest: rest.clone(),
+                    is_covered,
+                }));
+            }
+        }
+    }
+    changes
+}
