@@ -108,7 +108,7 @@ impl Generator {
             "tolerations": self.sometimes(2, |generator| generator.one_or_two(Self::toleration)),
             "nodeSelector": self.sometimes(2 * odds, |generator| json!({generator.pick(&["zone", "rack"]): generator.pick(&["a", "b"])})),
             "topologySpreadConstraints": self.sometimes(2, Self::spread_constraints),
-            "volumes": self.sometimes(3, |generator| generator.one_or_two(Self::volume)),
+            "volumes": self.sometimes(2, |generator| generator.one_or_two(Self::volume)),
             "affinity": {
                 "nodeAffinity": self.sometimes(odds, |generator| json!({REQUIRED: {"nodeSelectorTerms": generator.one_or_two(Self::node_selector_term)}})),
                 "podAffinity": self.sometimes(odds, Self::pod_affinity),

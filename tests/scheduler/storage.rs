@@ -13,15 +13,19 @@ use crate::support::volumes::{ZONE, storage_class, volume, volume_claim};
 pub const NAMESPACE: &str = "red";
 pub const BETA_ZONE: &str = "failure-domain.beta.kubernetes.io/zone";
 
-/// Claims that some nodes can serve. The commonest kind is listed thrice.
-pub const USABLE: [&str; 16] = [
+/// Claims that some nodes can serve. Those that seldom keep a pod off a node are listed thrice.
+pub const USABLE: [&str; 20] = [
     "zonal",
     "zonal",
+    "exclusive",
+    "exclusive",
     "exclusive",
     "anywhere",
     "zonal",
     "either",
     "local",
+    "labelled",
+    "labelled",
     "labelled",
     "beta",
     "waiting",
