@@ -3,6 +3,7 @@
 mod audit;
 mod check;
 mod custom_workloads;
+mod diff;
 mod explain;
 mod init;
 mod init_grants;
@@ -12,7 +13,9 @@ mod manifests;
 mod manual;
 mod pending_pods;
 mod policy_files;
+mod policy_warnings;
 mod preview;
+mod recipes;
 mod repository;
 mod restarts;
 mod terminal;

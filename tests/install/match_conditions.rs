@@ -22,7 +22,14 @@ const PODS_EACH: usize = 60;
 const NAMESPACES: [&str; 5] = ["red", "blue", "green", "grey", "exempt-1"];
 
 /// Each kind of rule whatever the seed, and text that is special in CEL.
-const BY_HAND: [&str; 2] = [
+const BY_HAND: [&str; 3] = [
+    r#"
+controlPlane: {allow: [{namespaces: [red], expires: 2999-01-01}, {namespaces: [blue], expires: 2001-01-01}]}
+pools:
+- {name: a, perNamespaceLabel: tier, nodes: {matchLabels: {a: $(value)}}, taints: ["team=$(value):NoSchedule"], route: [{serviceAccounts: [robot]}]}
+- {name: b, nodes: {matchLabels: {b: "1"}}, taints: ["spot:NoSchedule"], placement: Preferred, route: [{namespaces: [green]}], allow: [{namespaces: [grey]}]}
+- {name: c, nodes: {matchLabels: {b: "2"}}, default: true}
+"#,
     r#"
 exempt: [exempt-*]
 controlPlane:

@@ -15,6 +15,7 @@ mod installed_policy;
 mod later_webhook;
 mod match_conditions;
 mod policy_changes;
+mod policy_fields;
 mod relay;
 mod stale;
 mod waiting_pods;

@@ -210,3 +210,48 @@ fn an_error_carries_no_terminal_escapes() {
         assert!(!error(policy_text(body)).contains('\x1b'), "{body}");
     }
 }
+
+#[test]
+fn a_misuse_of_a_label_value_the_default_or_an_expiry_is_refused() {
+    for (field, cause) in [
+        ("taints: ['t=$(value):NoSchedule']", "in a pool with perNamespaceLabel"),
+        ("perNamespaceLabel: team", "exactly one label of its nodes"),
+        (
+            "perNamespaceLabel: team\n  taints: ['t=x-$(value):NoSchedule']",
+            "must be the whole value",
+        ),
+        ("default: true\n  taints: ['t:NoSchedule']", "the default pool reserves nothing"),
+        ("default: true\n  placement: Preferred", "the default pool holds its pods"),
+        (
+            "default: true\n- {name: b, nodes: {matchLabels: {a: c}}, default: true}",
+            "only one pool can be the default",
+        ),
+        ("runtimeClassName: nvidia", "this pool has no route"),
+        ("runtimeClassName: Nvidia", "not a RuntimeClass name"),
+        ("route: [{namespaces: [a], expires: 2027-03-01}]", "only an allow rule takes expires"),
+        ("allow: [{expires: 2027-03-01}]", "this rule is empty"),
+        ("allow: [{namespaces: [a], expires: 2027-02-30}]", "is not a date"),
+        ("allow: [{namespaces: [a], expires: 2027-03-01T09:00}]", "a time with its offset"),
+        ("allow: [{namespaces: [a], expires: }]", "one name or value belongs here"),
+    ] {
+        assert_mentions(&pool_error(field), &[cause]);
+    }
+}
+
+#[test]
+fn the_schema_tells_the_fields_of_a_route_from_those_of_an_allow_rule() {
+    let schema = Policy::schema().to_value();
+    for (rule, in_route) in [
+        ("{resources: [a/b]}", true),
+        ("{users: [a]}", false),
+        ("{namespaces: [a], expires: '2027-03-01', reason: b}", false),
+    ] {
+        let fits = |list| {
+            jsonschema::is_valid(
+                &schema,
+                &yaml(&policy_text(&format!("pools: [{{name: a, {list}: [{rule}]}}]"))),
+            )
+        };
+        assert_eq!([fits("route"), fits("allow")], [in_route, !in_route], "{rule}");
+    }
+}

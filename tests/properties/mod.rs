@@ -6,13 +6,18 @@
 mod admitted_for;
 mod bindings;
 mod case;
+mod default_pool;
+mod diff;
+mod expiry;
 pub mod generate;
 mod index;
 pub mod model;
 mod modes;
+mod per_namespace_label;
 mod pods;
 mod routing;
 pub mod runner;
+mod runtime_class;
 mod waiting_pod;
 mod webhook;
 mod workloads;

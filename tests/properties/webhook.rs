@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use poolguard::api::{DeviceClasses, ObjectName};
+use poolguard::api::{DeviceClasses, ObjectName, RuntimeClassScheduling};
 use serde_json::{Value, json};
 
 use super::model::{ClassesByName, Cluster, Node, PodRequest, Policy};
@@ -27,7 +27,12 @@ pub struct Webhook {
 
 impl Webhook {
     pub fn new(policy: &Policy, cluster: &Cluster) -> Self {
-        let mut inner = InProcessWebhook::of(parse(policy.text()));
+        Self::of_text(policy.text(), cluster)
+    }
+
+    /// For a policy with fields that the model lacks.
+    pub fn of_text(policy: String, cluster: &Cluster) -> Self {
+        let mut inner = InProcessWebhook::of(parse(policy));
         if cluster.is_known {
             inner =
                 inner.with_node_objects(&Vec::from_iter(cluster.nodes.iter().map(Node::to_json)));
@@ -47,6 +52,12 @@ impl Webhook {
     /// The same cluster under another policy.
     pub fn with_policy(&self, policy: &Policy) -> Self {
         Self::new(policy, &self.cluster)
+    }
+
+    pub fn with_runtime_class(mut self, name: &str, scheduling: Value) -> Self {
+        let scheduling: RuntimeClassScheduling = serde_json::from_value(scheduling).unwrap();
+        self.inner.store_mut().runtime_classes.insert(ObjectName::global(name), scheduling.into());
+        self
     }
 
     pub fn parsed_policy(&self) -> &poolguard::policy::Policy {

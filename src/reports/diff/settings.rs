@@ -32,7 +32,12 @@ pub fn of_top_level(old: &Policy, new: &Policy) -> Vec<SettingChange> {
         let kinds = policy.workloads.iter().map(|kind| {
             (
                 format!("workloads: {}.{}", kind.kind, kind.group),
-                format!("{}{}: {}", kind.plural, if kind.is_from_policy { "" } else { " (built in)" }, kind.paths().join(", ")),
+                format!(
+                    "{}{}: {}",
+                    kind.plural,
+                    if kind.is_from_policy { "" } else { " (built in)" },
+                    kind.paths().join(", ")
+                ),
             )
         });
         let order = moved.and_then(|(first, last)| listed(order.get(first..=last)?));

@@ -16,10 +16,11 @@ use proptest::sample::select;
 
 pub use change::{Change, change};
 pub use cluster::cluster_plan;
+pub use labels::selector;
 pub use pod::{pod, pod_request, toleration};
 pub use policy::{
     any_policy, policy, policy_often_reading_namespace_labels, policy_with_overlapping_pools,
-    policy_with_pools,
+    policy_with_pools, pool,
 };
 pub use update::{PodUpdate, pod_update};
 

@@ -91,7 +91,7 @@ fn control_plane() -> impl Strategy<Value = ControlPlane> {
     prop_oneof![1 => Just(disabled), 15 => enabled]
 }
 
-fn pool() -> impl Strategy<Value = Pool> {
+pub fn pool() -> impl Strategy<Value = Pool> {
     let taint = (select(POOL_TAINT_KEYS), select(&TAINT_VALUES[..]), select(EFFECTS))
         .prop_map(|(key, value, effect)| Taint { key, value, effect });
     let nodes = option::weighted(0.95, selector(NODE_LABELS));
