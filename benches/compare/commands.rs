@@ -32,6 +32,7 @@ pub fn read_only_baseline(file: &str) {
 
 pub fn run() {
     let dir = WorkDir::new().with("policy.yaml", inputs::policy(2));
+    dir.write("opened.yaml", inputs::policy(2).replace("[team-1]", "[team-1, 'space-1*']"));
     let mut oversized = inputs::deployment(16);
     oversized["spec"]["replicas"] = 10_000.into();
     dir.write("surplus.json", oversized.to_string());
@@ -69,6 +70,7 @@ pub fn run() {
     for command in [
         "init",
         "audit --policy policy.yaml",
+        "diff policy.yaml opened.yaml",
         "explain -n space-1 deploy/app-16",
         "explain -f surplus.json",
         "preview taint node-5 t:NoExecute",

@@ -17,9 +17,14 @@ mod stress;
 #[allow(dead_code, reason = "the tests use the rest")]
 #[path = "../../tests/support/mod.rs"]
 mod support;
+mod teams;
 
-const SECTIONS: [(&str, fn()); 8] = [
+use support::api::Api;
+use support::local_cluster::LocalCluster;
+
+const SECTIONS: [(&str, fn()); 9] = [
     ("reviews", reviews::run),
+    ("teams", teams::run),
     ("delay", delay::run),
     ("placing", placing::run),
     ("memory", memory::run),
@@ -60,4 +65,16 @@ fn median(mut samples: Vec<f64>) -> f64 {
 
 fn print_table_header(columns: &[&str]) {
     println!("| {} |\n|{}", columns.join(" | "), "---|".repeat(columns.len()));
+}
+
+/// Calls `write` with each number below `count`, over several connections.
+fn in_parallel(cluster: &LocalCluster, count: usize, write: impl Fn(&Api, usize) + Sync) {
+    const WRITERS: usize = 8;
+    let share = |first| {
+        let api = Api::of(cluster, "admin");
+        (first..count).step_by(WRITERS).for_each(|n| write(&api, n));
+    };
+    std::thread::scope(|scope| {
+        (0..WRITERS).for_each(|first| drop(scope.spawn(move || share(first))))
+    });
 }

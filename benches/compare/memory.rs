@@ -4,15 +4,13 @@ use serde_json::json;
 
 use crate::inputs::{self, GPU, LARGE, PATCHED};
 use crate::process::mebibytes;
-use crate::support::api::Api;
 use crate::support::command::namespace;
 use crate::support::local_cluster::LocalCluster;
 use crate::support::process::Server;
-use crate::{load, print_table_header};
+use crate::{in_parallel, load, print_table_header};
 
 const NODES: usize = 5_000;
 const NAMESPACES: usize = 10_000;
-const WRITERS: usize = 8;
 
 pub fn run() {
     print_table_header(&["Server", "Peak, MiB"]);
@@ -32,18 +30,12 @@ pub fn run() {
     report("No cluster, 135 KB reviews", &Server::start(Some(&policy), &[]), LARGE, 10_000);
 
     let cluster = LocalCluster::start();
-    let fill = |first: usize| {
-        let api = Api::of(&cluster, "admin");
-        for n in (first..NODES).step_by(WRITERS) {
-            api.must("POST", "/api/v1/nodes", &inputs::node(n));
-        }
-        for n in (first..NAMESPACES).step_by(WRITERS) {
-            let labels = json!({"team": format!("t{}", n % 300), "pod-security.kubernetes.io/enforce": "restricted"});
-            api.must("POST", "/api/v1/namespaces", &namespace(&format!("space-{n}"), labels));
-        }
-    };
-    std::thread::scope(|scope| {
-        (0..WRITERS).for_each(|first| drop(scope.spawn(move || fill(first))))
+    in_parallel(&cluster, NODES, |api, n| {
+        drop(api.must("POST", "/api/v1/nodes", &inputs::node(n)))
+    });
+    in_parallel(&cluster, NAMESPACES, |api, n| {
+        let labels = json!({"team": format!("t{}", n % 300), "pod-security.kubernetes.io/enforce": "restricted"});
+        api.must("POST", "/api/v1/namespaces", &namespace(&format!("space-{n}"), labels));
     });
     let server =
         Server::start(Some(&policy), &["--kubeconfig", cluster.kubeconfig.to_str().unwrap()]);

@@ -1,5 +1,6 @@
 //! Server CPU per review, beside OPA and the floor. Servers get one core, and the client another.
 
+use std::path::Path;
 use std::process::Child;
 use std::time::{Duration, Instant};
 
@@ -44,11 +45,7 @@ pub fn run() {
     ]);
     for (name, path, body, expected) in cases {
         let cost = |process: &Child, address: &str, ca_file, path, expected| {
-            let (request, before, start) =
-                (load::request(path, &body), cpu_microseconds(process), Instant::now());
-            let answered =
-                load::flood(address, ca_file, &request, expected, |_| start.elapsed() < ROUND_TIME);
-            (cpu_microseconds(process) - before) / answered as f64
+            cpu_per_review(process, address, ca_file, path, &body, expected)
         };
         let large_ca_file = large.certificate_file("ca.crt");
         // OPA would hold gigabytes for sixteen of the largest at once.
@@ -86,4 +83,20 @@ pub fn run() {
             large_policy_cost / poolguard_cost
         );
     }
+}
+
+/// In microseconds, over one round.
+pub fn cpu_per_review(
+    process: &Child,
+    address: &str,
+    ca_file: &Path,
+    path: &str,
+    body: &str,
+    expected: &str,
+) -> f64 {
+    let (request, before, start) =
+        (load::request(path, body), cpu_microseconds(process), Instant::now());
+    let answered =
+        load::flood(address, ca_file, &request, expected, |_| start.elapsed() < ROUND_TIME);
+    (cpu_microseconds(process) - before) / answered as f64
 }
