@@ -63,6 +63,7 @@ fn every_poolguard_command_in_a_console_block_prints_what_follows_it() {
     for file in [
         "README.md",
         "docs/adopting.md",
+        "docs/diff.md",
         "docs/explain.md",
         "docs/ml-platforms.md",
         "docs/tutorial.md",
