@@ -6,7 +6,7 @@ use crate::policy::{Condition, ConditionInput, Mode, Placement, Pool, ProtectedN
 
 impl<'a> Context<'a> {
     /// For an entry with `perNamespaceLabel`, its pool for the namespace's value, if that has one. Any other is its own.
-    pub(super) fn own_pool(self, entry: &'a Pool) -> Option<&'a Pool> {
+    pub fn own_pool(self, entry: &'a Pool) -> Option<&'a Pool> {
         let Some(label) = entry.per_label() else { return Some(entry) };
         let value = label.value_of(self.cluster.namespace_labels(self.namespace).ok()?)?;
         Some(self.cluster.label_pools.for_value(entry, value))
@@ -24,41 +24,61 @@ impl<'a> Context<'a> {
 
     /// The pools of nodes with a rule that some pod of the namespace could match, whoever sends it.
     pub(super) fn pools_open_to_some_pod(self) -> impl Iterator<Item = &'a Pool> {
-        let labels = || self.cluster.namespace_labels(self.namespace).ok();
-        let may_match = move |rule: &Rule| {
-            !rule.reads(ConditionInput::User)
-                && rule.conditions().iter().all(|condition| self.meets(condition) != Some(false))
-        };
-        let is_allowed_everywhere = self.policy.allow.iter().any(may_match);
-        let pools = match is_allowed_everywhere {
-            true => self.policy.pools.iter().filter(|pool| pool.nodes.is_some()).collect(),
-            false => self
-                .policy
-                .pools_found(|index, found| index.by_namespace(self.namespace, labels, found)),
-        };
-        // A pool that takes the whole namespace keeps its pods to their candidates.
-        let takes_all = |pool: &&Pool| {
-            pool.placement == Placement::Required
-                && pool.protection.mode > Mode::Audit
-                && pool.route.iter().any(|rule| self.matches_every_pod(rule))
-        };
-        let holder = pools.iter().copied().find(takes_all);
-        let open = pools.into_iter().filter(move |pool| match holder {
-            None => is_allowed_everywhere || ProtectedNodes::Pool(pool).rules().any(may_match),
-            Some(holder) => {
-                let is_past_the_hold = |rule: &&Rule| {
-                    pool.index <= holder.index
-                        || holder.spills
-                        || !rule.applies_in_every_namespace()
-                };
-                pool.placement == Placement::Required
-                    && pool.route.iter().filter(is_past_the_hold).any(may_match)
-            }
-        });
+        let open =
+            self.rules_by_pool().filter_map(|(entry, mut rules)| rules.next().and(Some(entry)));
         open.map(move |entry| self.own_pool(entry).unwrap_or(entry))
     }
 
-    fn matches_every_pod(self, rule: &Rule) -> bool {
+    /// Entries of `pools`, each with those of its rules and the top-level ones that take some pod of the namespace there.
+    pub fn rules_by_pool(self) -> impl Iterator<Item = (&'a Pool, impl Iterator<Item = &'a Rule>)> {
+        let pools = match self.policy.allow.iter().any(|rule| self.may_match(rule)) {
+            true => self.policy.pools.iter().filter(|pool| pool.nodes.is_some()).collect(),
+            false => self.indexed_pools(),
+        };
+        let holder = self.holder_among(&pools);
+        pools.into_iter().map(move |pool| {
+            let is_past_the_hold = move |rule: &&Rule| {
+                holder.is_none_or(|holder| {
+                    pool.placement == Placement::Required
+                        && (pool.index <= holder.index
+                            || holder.spills
+                            || !rule.applies_in_every_namespace())
+                })
+            };
+            let allow = self
+                .policy
+                .allow_rules_of(ProtectedNodes::Pool(pool))
+                .take_while(move |_| holder.is_none());
+            let rules = pool.route.iter().filter(is_past_the_hold).chain(allow);
+            (pool, rules.filter(move |rule| self.may_match(rule)))
+        })
+    }
+
+    /// The first pool that takes the whole namespace, which keeps its pods to their candidates.
+    pub fn holder(self) -> Option<&'a Pool> {
+        self.holder_among(&self.indexed_pools())
+    }
+
+    fn holder_among(self, pools: &[&'a Pool]) -> Option<&'a Pool> {
+        pools.iter().copied().find(|pool| {
+            pool.placement == Placement::Required
+                && pool.protection.mode > Mode::Audit
+                && pool.route.iter().any(|rule| self.matches_every_pod(rule))
+        })
+    }
+
+    fn indexed_pools(self) -> Vec<&'a Pool> {
+        let labels = || self.cluster.namespace_labels(self.namespace).ok();
+        self.policy.pools_found(|index, found| index.by_namespace(self.namespace, labels, found))
+    }
+
+    /// Whether some pod of the namespace could match the rule, whoever sends it.
+    pub fn may_match(self, rule: &Rule) -> bool {
+        !rule.reads(ConditionInput::User)
+            && rule.conditions().iter().all(|condition| self.meets(condition) != Some(false))
+    }
+
+    pub fn matches_every_pod(self, rule: &Rule) -> bool {
         rule.conditions().iter().all(|condition| self.meets(condition) == Some(true))
     }
 

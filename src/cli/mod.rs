@@ -9,6 +9,7 @@ mod init;
 mod input;
 mod log;
 mod output;
+mod pools;
 mod preview;
 mod process;
 mod serve;
@@ -47,6 +48,8 @@ enum Command {
     Init(init::InitArguments),
     /// Hold a cluster's pods, workloads and nodes against a policy
     Audit(audit::AuditArguments),
+    /// Show each pool's nodes, who may enter, and who is there
+    Pools(pools::PoolsArguments),
     /// Show who gains or loses each pool between two policies, and which workloads that affects
     Diff(diff::DiffArguments),
     /// Show which nodes a pod or a workload fits, and why not the others
@@ -108,6 +111,7 @@ fn dispatch(chosen: Command) -> Result<ExitStatus> {
         Command::Check(arguments) => check::run(&arguments)?,
         Command::Init(arguments) => init::run(&arguments)?,
         Command::Audit(arguments) => audit::run(&arguments)?,
+        Command::Pools(arguments) => pools::run(&arguments)?,
         Command::Diff(arguments) => diff::run(&arguments)?,
         Command::Explain(arguments) => explain::run(&arguments)?,
         Command::Preview(preview::PreviewCommand::Taint(arguments)) => preview::run(&arguments)?,

@@ -20,14 +20,14 @@ pub fn is_control_plane_key(key: &str) -> bool {
 }
 
 /// The built-in pool that nothing is routed to.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct ControlPlane {
     pub protection: Protection,
     pub roles: Vec<ControlPlaneRole>,
 }
 
 /// One of the labels that control-plane nodes carry.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct ControlPlaneRole {
     pub label: &'static str,
     /// The nodes with that label, whatever its value.

@@ -8,7 +8,7 @@ use super::{Condition, ConditionInput, NamePatterns, Pool, ProtectedNodes, VALUE
 use crate::api::{LabelSelector, Labels, Node, Operator, Toleration, TolerationOperator};
 
 /// The policy's pools, by their routes, their blocking taints and their nodes' labels.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct PoolIndex {
     routes: InvertedIndex,
     /// Reserved pools only.

@@ -37,7 +37,7 @@ pub type Keys = (IndexField, Vec<Key>);
 /// Positions of pools in the policy, which may repeat.
 pub type Positions = Vec<usize>;
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct InvertedIndex {
     buckets: BTreeMap<IndexField, FieldIndex>,
     /// Items with no key at all, which every look-up must include.
@@ -45,14 +45,14 @@ pub struct InvertedIndex {
 }
 
 /// The items that are stored under the keys of one field.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct FieldIndex {
     by_name: BTreeMap<String, ByValue>,
     by_prefix: BTreeMap<String, Positions>,
     prefix_lengths: BTreeSet<usize>,
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 struct ByValue {
     any_value: Positions,
     by_value: BTreeMap<String, Positions>,

@@ -43,7 +43,7 @@ pub const MAX_POLICY_BYTES: usize = 1 << 20;
 pub const ALWAYS_EXEMPT: &str = "kube-system";
 
 /// A valid policy.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Policy {
     /// The mode of whatever concerns no pool in particular.
     pub mode: Mode,

@@ -3,13 +3,15 @@
 use std::fmt;
 
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::{ControlPlane, Pool, Rule};
 use crate::api::{Node, Taint, TaintEffect, TaintPattern, Toleration};
 
 /// How far poolguard acts on what it finds. Ordered from the mildest.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize, JsonSchema,
+)]
 pub enum Mode {
     /// Change nothing; only log and annotate the audit event.
     Audit,
@@ -105,6 +107,11 @@ impl<'p> ProtectedNodes<'p> {
             Self::ControlPlane(_) => Self::CONTROL_PLANE,
             Self::Pool(pool) => &pool.name,
         }
+    }
+
+    /// Its name in the policy, which is another for a `perNamespaceLabel`.
+    pub fn entry_name(self) -> &'p str {
+        if let Self::Pool(pool) = self { pool.entry_name() } else { Self::CONTROL_PLANE }
     }
 
     /// A name alone would not do, since a pool for a label's value may get that of another entry.

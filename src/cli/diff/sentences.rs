@@ -94,33 +94,7 @@ fn access(
         Access::Allow => "allowed in",
         Access::Exempt => "exempt, and free to use any node",
     };
-    let quoted = |values: &[String]| values.iter().map(|value| quote(value)).join(", ");
-    let mut line = match &namespaces[..] {
-        [all] if all == "*" && rest.conditions.contains_key("namespaceSelector") => {
-            format!("{tense} {what}: pods")
-        }
-        [all] if all == "*" => format!("{tense} {what}: pods of every namespace"),
-        [_] => format!("{tense} {what}: pods of namespace {}", quoted(namespaces)),
-        _ => format!("{tense} {what}: pods of namespaces {}", quoted(namespaces)),
-    };
-    for (field, values) in rest
-        .conditions
-        .iter()
-        .sorted_by_key(|(field, _)| (**field != "namespaceSelector", **field == "expires"))
-    {
-        let words = match *field {
-            "namespaceSelector" => " in namespaces labelled",
-            "podSelector" => ", labelled",
-            "serviceAccounts" => ", with service account",
-            "resources" => ", that ask for",
-            "deviceClasses" => ", that claim device class",
-            "users" => ", sent by user",
-            "groups" => ", sent by group",
-            "expires" => ", until",
-            other => &format!(", with {other}"),
-        };
-        line += &format!("{words} {}", quoted(values));
-    }
+    let mut line = format!("{tense} {what}: {}", rest.describe_pods(namespaces, quote));
     line.extend(rest.reason.iter().map(|reason| format!(". Reason: {}", quote(reason))));
     let wider = match (is_covered, change) {
         (false, _) => "",

@@ -12,6 +12,7 @@ use super::installed::{self, Installation};
 use super::kubeconfig::default_config;
 use super::{client_for, destination, dns_label, read_kubeconfig, read_snapshots};
 use crate::api::{CustomKinds, ObjectKind};
+use crate::policy::Policy;
 use crate::snapshot::{ClusterSnapshot, Finished, OptionalKind, list, list_custom, list_optional};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -43,6 +44,18 @@ pub struct Wanted {
     pub optional_kinds: &'static [OptionalKind],
     pub custom_kinds: CustomKinds,
     pub finished_pods: bool,
+}
+
+impl Wanted {
+    /// All that an audit by this policy reads.
+    pub fn everything_for(policy: &Policy) -> Self {
+        Self {
+            kinds: ObjectKind::all().collect(),
+            optional_kinds: OptionalKind::ALL,
+            custom_kinds: policy.workloads.clone(),
+            finished_pods: true,
+        }
+    }
 }
 
 /// A cluster or a snapshot that is ready to be read. What to read may depend on the installed policy.

@@ -2,6 +2,7 @@
 
 mod admission;
 mod buffer;
+mod findings;
 mod rejected_nodes;
 
 use serde::Serialize;
@@ -9,6 +10,7 @@ use serde::Serialize;
 use super::input::PolicyOrigin;
 pub use admission::AdmissionWriter;
 pub use buffer::{BAD, BOLD, CAUTION, DIM, GOOD, OutputBuffer, PLAIN, printable};
+pub use findings::{NO_POOL, describe_accelerators, write_findings};
 pub use rejected_nodes::write_rejected_nodes;
 
 /// How a report is written.

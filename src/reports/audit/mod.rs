@@ -2,7 +2,6 @@
 
 mod nodes;
 mod restarts;
-mod table;
 mod unused;
 mod workloads;
 
@@ -12,10 +11,9 @@ use std::fmt;
 use itertools::Itertools;
 use serde::Serialize;
 
-pub use table::{AcceleratorUsage, PoolRow};
-
 use super::expiry::{self, ExpiryNotice};
 use super::formatting::unlisted_notes;
+use super::pool_usage::{self, Accelerators, PoolUsage};
 use super::{present_pools, workload_pods};
 use crate::admission::{ClusterView, Context};
 use crate::policy::{LabelPools, Policy, ProtectedNodes};
@@ -25,8 +23,8 @@ use unused::UnusedRules;
 
 /// What was found, worst first, with each workload's findings together.
 #[derive(Serialize)]
-pub struct AuditReport {
-    pub pools: Vec<PoolRow>,
+pub struct AuditReport<'s> {
+    pub pools: Vec<PoolRow<'s>>,
     pub findings: Vec<AuditFinding>,
     /// What could not be read.
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -34,8 +32,20 @@ pub struct AuditReport {
 }
 
 #[derive(Serialize)]
+pub struct PoolRow<'s> {
+    /// `None` for the nodes that are in no pool.
+    pub name: Option<String>,
+    pub nodes: usize,
+    pub pods: usize,
+    pub accelerators: Accelerators<'s>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
 pub struct AuditFinding {
     pub kind: FindingKind,
+    /// Whether it is no broken guarantee, open door or denial.
+    pub is_note: bool,
     /// `None` for a finding about nodes or the policy.
     pub workload: Option<Reference>,
     pub pool: Option<String>,
@@ -47,7 +57,7 @@ pub struct AuditFinding {
 }
 
 /// Ordered from the worst.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, clap::ValueEnum)]
 #[serde(rename_all = "kebab-case")]
 pub enum FindingKind {
     /// A pod runs on a node where the policy does not let it.
@@ -97,7 +107,16 @@ impl fmt::Display for FindingKind {
 impl AuditFinding {
     fn new(kind: FindingKind, pool: Option<&str>, message: String, fixes: Vec<Fix>) -> Self {
         let (pool, pods, nodes) = (pool.map(str::to_owned), Vec::new(), Vec::new());
-        Self { kind, workload: None, pool, message, pods, nodes, fixes }
+        let is_fault = matches!(
+            kind,
+            FindingKind::Misplaced
+                | FindingKind::Denied
+                | FindingKind::NoPods
+                | FindingKind::MissingRuntimeClass
+                | FindingKind::MissingTaint
+                | FindingKind::OpenControlPlane
+        );
+        Self { kind, is_note: !is_fault, workload: None, pool, message, pods, nodes, fixes }
     }
 }
 
@@ -114,12 +133,12 @@ impl Fix {
 /// [`ClusterSnapshot::index_nodes`] must have been called with this policy. `install_namespace` is
 /// exempt whether or not the policy lists it. With `only_namespace`, the workloads of other
 /// namespaces are left out.
-pub fn audit(
+pub fn audit<'s>(
     policy: &Policy,
-    snapshot: &ClusterSnapshot,
+    snapshot: &'s ClusterSnapshot,
     install_namespace: &str,
     only_namespace: Option<&str>,
-) -> AuditReport {
+) -> AuditReport<'s> {
     let cluster = ClusterView::given(&snapshot.store);
     let (mut unused, mut by_workload) = (UnusedRules::in_policy(policy, cluster.now()), Vec::new());
     let (workloads, mut by_top) = (workload_pods::of(snapshot), BTreeMap::<_, Vec<_>>::new());
@@ -154,8 +173,18 @@ pub fn audit(
     other_findings.sort_by_key(|finding| finding.kind);
     AuditReport {
         notes: unlisted_notes(snapshot),
-        pools: table::rows(policy, &pools, snapshot),
+        pools: pool_usage::of(policy, &pools, snapshot).into_iter().map(row).collect(),
         findings: by_workload.into_iter().flatten().chain(other_findings).collect(),
+    }
+}
+
+fn row<'s>((target, usage): (Option<ProtectedNodes<'_>>, PoolUsage<'s>)) -> PoolRow<'s> {
+    let PoolUsage { nodes, pods, accelerators, .. } = usage;
+    PoolRow {
+        name: target.map(|target| target.name().into()),
+        nodes: nodes.len(),
+        pods,
+        accelerators,
     }
 }
 

@@ -102,7 +102,8 @@ fn substitute_taint(pool: &Pool, node_index: &NodeIndex) -> Option<AuditFinding>
     );
     let action = "Swap the taint. This evicts pods; poolguard preview taint, with the same arguments, says which.";
     let fix = Fix::by(action, node_command("taint nodes --overwrite", &nodes, swaps.flatten()));
-    node_finding(FindingKind::MissingTaint, &pool.name, &nodes, &problem, fix)
+    let finding = node_finding(FindingKind::MissingTaint, &pool.name, &nodes, &problem, fix)?;
+    Some(AuditFinding { is_note: true, ..finding })
 }
 
 /// Control-plane nodes are left out: one may have a pool's taint, but must not be labelled into it.

@@ -3,12 +3,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use itertools::Itertools;
 use serde::Serialize;
 
-use crate::policy::{Condition, ConditionValue, NamePatterns, Policy, Rule};
-
-const EVERY_NAMESPACE: &str = "*";
+use crate::policy::{NamePatterns, Policy, Rule};
+use crate::reports::rule_text::{RestOfRule, namespaces_of};
 
 #[derive(Clone, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -38,14 +36,6 @@ pub enum Access {
     Exempt,
 }
 
-/// All that a rule says beside its `namespaces`.
-#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-pub struct RestOfRule {
-    /// By field, its names or its selector's requirements.
-    pub conditions: BTreeMap<&'static str, Vec<String>>,
-    pub reason: Option<String>,
-}
-
 type Grants = BTreeMap<RestOfRule, BTreeSet<String>>;
 
 pub fn of_rules(by: Access, old: &[Rule], new: &[Rule]) -> Vec<AccessChange> {
@@ -62,27 +52,7 @@ pub fn of_exempt(old: &Policy, new: &Policy) -> Vec<AccessChange> {
 fn grants(rules: &[Rule]) -> Grants {
     let mut grants = Grants::new();
     for rule in rules {
-        let written = |condition: &Condition| match condition.value() {
-            ConditionValue::Names(names) => names.entries().sorted().dedup().collect(),
-            ConditionValue::Selector(selector) => {
-                selector.requirements().iter().map(ToString::to_string).sorted().collect()
-            }
-            ConditionValue::Moment(moment) => vec![moment.to_string()],
-        };
-        let others = rule
-            .conditions()
-            .iter()
-            .filter(|condition| !matches!(condition, Condition::Namespaces(_)));
-        let rest = RestOfRule {
-            conditions: others.map(|condition| (condition.key(), written(condition))).collect(),
-            reason: rule.reason.as_deref().map(str::to_owned),
-        };
-        // Beside `*`, a name in the same list says nothing, while in a rule of its own it makes the pool dedicated.
-        let named = rule.namespaces().filter(|names| !names.is_everything());
-        grants
-            .entry(rest)
-            .or_default()
-            .extend(named.map_or(vec![EVERY_NAMESPACE.into()], |names| names.entries().collect()));
+        grants.entry(RestOfRule::of(rule)).or_default().extend(namespaces_of(rule));
     }
     grants
 }

@@ -1,0 +1,65 @@
+# An invented company's cluster, cut down to the fields that poolguard reads. docs/pools.png is made from it.
+apiVersion: v1
+kind: List
+items:
+- {apiVersion: v1, kind: Node, metadata: {name: cp-1, labels: {node-role.kubernetes.io/control-plane: ""}}, spec: {taints: [{key: node-role.kubernetes.io/control-plane, effect: NoSchedule}]}, status: {allocatable: {cpu: 64, pods: 110}}}
+- {apiVersion: v1, kind: Node, metadata: {name: h100-1, labels: {pool: h100}}, spec: {taints: [{key: h100, effect: NoSchedule}]}, status: {allocatable: {cpu: 64, pods: 110, nvidia.com/gpu: 8}}}
+- {apiVersion: v1, kind: Node, metadata: {name: h100-2, labels: {pool: h100}}, spec: {taints: [{key: h100, effect: NoSchedule}]}, status: {allocatable: {cpu: 64, pods: 110, nvidia.com/gpu: 8}}}
+- {apiVersion: v1, kind: Node, metadata: {name: h100-3, labels: {pool: h100}}, spec: {taints: [{key: h100, effect: NoSchedule}]}, status: {allocatable: {cpu: 64, pods: 110, nvidia.com/gpu: 8}}}
+- {apiVersion: v1, kind: Node, metadata: {name: h100-4, labels: {pool: h100}}, spec: {taints: [{key: h100, effect: NoSchedule}]}, status: {allocatable: {cpu: 64, pods: 110, nvidia.com/gpu: 8}}}
+- {apiVersion: v1, kind: Node, metadata: {name: l4-1, labels: {pool: l4}}, spec: {taints: [{key: l4, effect: NoSchedule}]}, status: {allocatable: {cpu: 64, pods: 110, nvidia.com/gpu: 4}}}
+- {apiVersion: v1, kind: Node, metadata: {name: l4-2, labels: {pool: l4}}, spec: {taints: [{key: l4, effect: NoSchedule}]}, status: {allocatable: {cpu: 64, pods: 110, nvidia.com/gpu: 4}}}
+- {apiVersion: v1, kind: Node, metadata: {name: l4-3, labels: {pool: l4}}, spec: {taints: [{key: l4, effect: NoSchedule}]}, status: {allocatable: {cpu: 64, pods: 110, nvidia.com/gpu: 4}}}
+- {apiVersion: v1, kind: Node, metadata: {name: payments-1, labels: {pool: payments}}, spec: {taints: [{key: dedicated, value: payments, effect: NoSchedule}]}, status: {allocatable: {cpu: 64, pods: 110}}}
+- {apiVersion: v1, kind: Node, metadata: {name: payments-2, labels: {pool: payments}}, spec: {taints: [{key: dedicated, value: payments, effect: NoSchedule}]}, status: {allocatable: {cpu: 64, pods: 110}}}
+- {apiVersion: v1, kind: Node, metadata: {name: spot-1, labels: {pool: spot}}, spec: {taints: [{key: spot, effect: NoSchedule}]}, status: {allocatable: {cpu: 64, pods: 110}}}
+- {apiVersion: v1, kind: Node, metadata: {name: spot-2, labels: {pool: spot}}, spec: {taints: [{key: spot, effect: NoSchedule}]}, status: {allocatable: {cpu: 64, pods: 110}}}
+- {apiVersion: v1, kind: Node, metadata: {name: general-1, labels: {pool: general}}, status: {allocatable: {cpu: 64, pods: 110}}}
+- {apiVersion: v1, kind: Node, metadata: {name: general-2, labels: {pool: general}}, status: {allocatable: {cpu: 64, pods: 110}}}
+- {apiVersion: v1, kind: Node, metadata: {name: general-3, labels: {pool: general}}, status: {allocatable: {cpu: 64, pods: 110}}}
+- {apiVersion: v1, kind: Namespace, metadata: {name: ci}}
+- {apiVersion: v1, kind: Namespace, metadata: {name: kube-system}}
+- {apiVersion: v1, kind: Namespace, metadata: {name: monitoring}}
+- {apiVersion: v1, kind: Namespace, metadata: {name: payments}}
+- {apiVersion: v1, kind: Namespace, metadata: {name: research}}
+- {apiVersion: v1, kind: Namespace, metadata: {name: search}}
+- {apiVersion: v1, kind: Namespace, metadata: {name: shop}}
+- {apiVersion: v1, kind: Namespace, metadata: {name: speech}}
+- {apiVersion: v1, kind: Namespace, metadata: {name: support}}
+- {apiVersion: v1, kind: Namespace, metadata: {name: vision}}
+- {apiVersion: v1, kind: Pod, metadata: {name: pretrain-0, namespace: research, ownerReferences: [{kind: StatefulSet, name: pretrain, controller: true}]}, spec: {nodeName: h100-1, tolerations: [{key: h100, effect: NoSchedule}], containers: [{name: main, resources: {limits: {nvidia.com/gpu: 8}}}]}}
+- {apiVersion: v1, kind: Pod, metadata: {name: pretrain-1, namespace: research, ownerReferences: [{kind: StatefulSet, name: pretrain, controller: true}]}, spec: {nodeName: h100-2, tolerations: [{key: h100, effect: NoSchedule}], containers: [{name: main, resources: {limits: {nvidia.com/gpu: 8}}}]}}
+- {apiVersion: v1, kind: Pod, metadata: {name: finetune-0, namespace: speech, ownerReferences: [{kind: StatefulSet, name: finetune, controller: true}]}, spec: {nodeName: h100-3, tolerations: [{key: h100, effect: NoSchedule}], containers: [{name: main, resources: {limits: {nvidia.com/gpu: 2}}}]}}
+- {apiVersion: v1, kind: Pod, metadata: {name: finetune-1, namespace: speech, ownerReferences: [{kind: StatefulSet, name: finetune, controller: true}]}, spec: {nodeName: h100-3, tolerations: [{key: h100, effect: NoSchedule}], containers: [{name: main, resources: {limits: {nvidia.com/gpu: 2}}}]}}
+- {apiVersion: v1, kind: Pod, metadata: {name: finetune-2, namespace: speech, ownerReferences: [{kind: StatefulSet, name: finetune, controller: true}]}, spec: {nodeName: h100-3, tolerations: [{key: h100, effect: NoSchedule}], containers: [{name: main, resources: {limits: {nvidia.com/gpu: 2}}}]}}
+- {apiVersion: v1, kind: Pod, metadata: {name: ablation-0, namespace: vision, ownerReferences: [{kind: StatefulSet, name: ablation, controller: true}]}, spec: {nodeName: h100-4, tolerations: [{key: h100, effect: NoSchedule}], containers: [{name: main, resources: {limits: {nvidia.com/gpu: 2}}}]}}
+- {apiVersion: v1, kind: Pod, metadata: {name: ablation-1, namespace: vision, ownerReferences: [{kind: StatefulSet, name: ablation, controller: true}]}, spec: {nodeName: h100-4, tolerations: [{key: h100, effect: NoSchedule}], containers: [{name: main, resources: {limits: {nvidia.com/gpu: 2}}}]}}
+- {apiVersion: v1, kind: Pod, metadata: {name: embed-0, namespace: search, ownerReferences: [{kind: StatefulSet, name: embed, controller: true}]}, spec: {nodeName: l4-1, tolerations: [{key: l4, effect: NoSchedule}], containers: [{name: main, resources: {limits: {nvidia.com/gpu: 2}}}]}}
+- {apiVersion: v1, kind: Pod, metadata: {name: embed-1, namespace: search, ownerReferences: [{kind: StatefulSet, name: embed, controller: true}]}, spec: {nodeName: l4-1, tolerations: [{key: l4, effect: NoSchedule}], containers: [{name: main, resources: {limits: {nvidia.com/gpu: 2}}}]}}
+- {apiVersion: v1, kind: Pod, metadata: {name: embed-2, namespace: search, ownerReferences: [{kind: StatefulSet, name: embed, controller: true}]}, spec: {nodeName: l4-2, tolerations: [{key: l4, effect: NoSchedule}], containers: [{name: main, resources: {limits: {nvidia.com/gpu: 2}}}]}}
+- {apiVersion: v1, kind: Pod, metadata: {name: recommend-0, namespace: shop, ownerReferences: [{kind: StatefulSet, name: recommend, controller: true}]}, spec: {nodeName: l4-2, tolerations: [{key: l4, effect: NoSchedule}], containers: [{name: main, resources: {limits: {nvidia.com/gpu: 1}}}]}}
+- {apiVersion: v1, kind: Pod, metadata: {name: recommend-1, namespace: shop, ownerReferences: [{kind: StatefulSet, name: recommend, controller: true}]}, spec: {nodeName: l4-3, tolerations: [{key: l4, effect: NoSchedule}], containers: [{name: main, resources: {limits: {nvidia.com/gpu: 1}}}]}}
+- {apiVersion: v1, kind: Pod, metadata: {name: triage-0, namespace: support, ownerReferences: [{kind: StatefulSet, name: triage, controller: true}]}, spec: {nodeName: l4-3, tolerations: [{key: l4, effect: NoSchedule}], containers: [{name: main, resources: {limits: {nvidia.com/gpu: 1}}}]}}
+- {apiVersion: v1, kind: Pod, metadata: {name: ledger-0, namespace: payments, ownerReferences: [{kind: StatefulSet, name: ledger, controller: true}]}, spec: {nodeName: payments-1, tolerations: [{key: dedicated, value: payments, effect: NoSchedule}], containers: [{name: main}]}}
+- {apiVersion: v1, kind: Pod, metadata: {name: ledger-1, namespace: payments, ownerReferences: [{kind: StatefulSet, name: ledger, controller: true}]}, spec: {nodeName: payments-2, tolerations: [{key: dedicated, value: payments, effect: NoSchedule}], containers: [{name: main}]}}
+- {apiVersion: v1, kind: Pod, metadata: {name: ledger-2, namespace: payments, ownerReferences: [{kind: StatefulSet, name: ledger, controller: true}]}, spec: {nodeName: payments-1, tolerations: [{key: dedicated, value: payments, effect: NoSchedule}], containers: [{name: main}]}}
+- {apiVersion: v1, kind: Pod, metadata: {name: ledger-3, namespace: payments, ownerReferences: [{kind: StatefulSet, name: ledger, controller: true}]}, spec: {nodeName: payments-2, tolerations: [{key: dedicated, value: payments, effect: NoSchedule}], containers: [{name: main}]}}
+- {apiVersion: v1, kind: Pod, metadata: {name: runner-0, namespace: ci, ownerReferences: [{kind: StatefulSet, name: runner, controller: true}]}, spec: {nodeName: spot-1, tolerations: [{key: spot, effect: NoSchedule}], containers: [{name: main}]}}
+- {apiVersion: v1, kind: Pod, metadata: {name: runner-1, namespace: ci, ownerReferences: [{kind: StatefulSet, name: runner, controller: true}]}, spec: {nodeName: spot-2, tolerations: [{key: spot, effect: NoSchedule}], containers: [{name: main}]}}
+- {apiVersion: v1, kind: Pod, metadata: {name: runner-2, namespace: ci, ownerReferences: [{kind: StatefulSet, name: runner, controller: true}]}, spec: {nodeName: spot-1, tolerations: [{key: spot, effect: NoSchedule}], containers: [{name: main}]}}
+- {apiVersion: v1, kind: Pod, metadata: {name: runner-3, namespace: ci, ownerReferences: [{kind: StatefulSet, name: runner, controller: true}]}, spec: {nodeName: spot-2, tolerations: [{key: spot, effect: NoSchedule}], containers: [{name: main}]}}
+- {apiVersion: v1, kind: Pod, metadata: {name: reindex-0, namespace: search, ownerReferences: [{kind: StatefulSet, name: reindex, controller: true}]}, spec: {nodeName: spot-2, tolerations: [{key: spot, effect: NoSchedule}], containers: [{name: main}]}}
+- {apiVersion: v1, kind: Pod, metadata: {name: reindex-1, namespace: search, ownerReferences: [{kind: StatefulSet, name: reindex, controller: true}]}, spec: {nodeName: spot-2, tolerations: [{key: spot, effect: NoSchedule}], containers: [{name: main}]}}
+- {apiVersion: v1, kind: Pod, metadata: {name: web-0, namespace: shop, ownerReferences: [{kind: StatefulSet, name: web, controller: true}]}, spec: {nodeName: general-1, containers: [{name: main}]}}
+- {apiVersion: v1, kind: Pod, metadata: {name: web-1, namespace: shop, ownerReferences: [{kind: StatefulSet, name: web, controller: true}]}, spec: {nodeName: general-2, containers: [{name: main}]}}
+- {apiVersion: v1, kind: Pod, metadata: {name: web-2, namespace: shop, ownerReferences: [{kind: StatefulSet, name: web, controller: true}]}, spec: {nodeName: general-3, containers: [{name: main}]}}
+- {apiVersion: v1, kind: Pod, metadata: {name: web-3, namespace: shop, ownerReferences: [{kind: StatefulSet, name: web, controller: true}]}, spec: {nodeName: general-1, containers: [{name: main}]}}
+- {apiVersion: v1, kind: Pod, metadata: {name: web-4, namespace: shop, ownerReferences: [{kind: StatefulSet, name: web, controller: true}]}, spec: {nodeName: general-2, containers: [{name: main}]}}
+- {apiVersion: v1, kind: Pod, metadata: {name: web-5, namespace: shop, ownerReferences: [{kind: StatefulSet, name: web, controller: true}]}, spec: {nodeName: general-3, containers: [{name: main}]}}
+- {apiVersion: v1, kind: Pod, metadata: {name: query-0, namespace: search, ownerReferences: [{kind: StatefulSet, name: query, controller: true}]}, spec: {nodeName: general-1, containers: [{name: main}]}}
+- {apiVersion: v1, kind: Pod, metadata: {name: query-1, namespace: search, ownerReferences: [{kind: StatefulSet, name: query, controller: true}]}, spec: {nodeName: general-2, containers: [{name: main}]}}
+- {apiVersion: v1, kind: Pod, metadata: {name: query-2, namespace: search, ownerReferences: [{kind: StatefulSet, name: query, controller: true}]}, spec: {nodeName: general-3, containers: [{name: main}]}}
+- {apiVersion: v1, kind: Pod, metadata: {name: tickets-0, namespace: support, ownerReferences: [{kind: StatefulSet, name: tickets, controller: true}]}, spec: {nodeName: general-2, containers: [{name: main}]}}
+- {apiVersion: v1, kind: Pod, metadata: {name: cache-0, namespace: shop, ownerReferences: [{kind: StatefulSet, name: cache, controller: true}]}, spec: {nodeName: h100-3, containers: [{name: main}]}}
+- {apiVersion: v1, kind: Pod, metadata: {name: cache-1, namespace: shop, ownerReferences: [{kind: StatefulSet, name: cache, controller: true}]}, spec: {nodeName: h100-4, containers: [{name: main}]}}
+- {apiVersion: v1, kind: Pod, metadata: {name: dns-0, namespace: kube-system, ownerReferences: [{kind: StatefulSet, name: dns, controller: true}]}, spec: {nodeName: cp-1, tolerations: [{operator: Exists}], containers: [{name: main}]}}
