@@ -110,3 +110,39 @@ fn with_a_snapshot_it_names_the_workloads_that_move_or_are_denied() {
     );
     assert_eq!(dir.run(&format!("{diff} -n ml -o json")).report()["workloads"], json!([]));
 }
+
+#[test]
+fn what_a_reviewer_could_take_for_harmless_is_spelled_out() {
+    let named = GPU.replace("}]}", "}, {namespaces: [pay], resources: [nvidia.com/gpu]}]}");
+    let teams = "- {name: team, perNamespaceLabel: team, nodes: {matchLabels: {team: $(value)}}";
+    for (old, new, words) in [
+        (format!("pools:\n{GPU}"), format!("pools:\n{named}"), "that ask for nvidia.com/gpu.\n"),
+        (
+            format!("mode: Audit\npools:\n{GPU}"),
+            format!("pools:\n{}", GPU.replace("gpu,", "gpu, mode: Audit,")),
+            "Pool gpu\n  ~ mode stays Audit",
+        ),
+        (
+            format!("pools:\n{teams}}}"),
+            format!("pools:\n{teams}, allow: [{{namespaces: [a]}}]}}"),
+            "Pool team, for every value of its label",
+        ),
+        (
+            String::new(),
+            "allow: [{namespaces: [a], expires: 2020-01-01}]".into(),
+            "That time has passed",
+        ),
+        (
+            "allow: [{namespaces: [a]}]".into(),
+            "allow: [{namespaces: [a], reason: b}]".into(),
+            "Another entry covered them already",
+        ),
+        (
+            String::new(),
+            "pools: [{name: rest, nodes: {matchLabels: {a: b}}, default: true}]".into(),
+            "Every pod that has no Required pool",
+        ),
+    ] {
+        assert_mentions(&dir(&old, &new).run("diff old.yaml new.yaml").exits(1), &[words]);
+    }
+}

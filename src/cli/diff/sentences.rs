@@ -1,6 +1,7 @@
 //! A diff in words. Whatever comes from a policy or a cluster goes through `quote`.
 
 use itertools::Itertools;
+use k8s_openapi::jiff::Timestamp;
 
 use super::DiffReport;
 use crate::policy::ProtectedNodes;
@@ -49,10 +50,10 @@ pub fn sections(report: &DiffReport, max_workloads: usize, quote: Quote) -> Vec<
 }
 
 fn section(
-    Difference { pool, presence, settings, access: changes }: &Difference,
+    Difference { pool, presence, is_per_label, settings, access: changes }: &Difference,
     quote: Quote,
 ) -> Section {
-    let heading = match (pool.as_deref(), presence) {
+    let mut heading = match (pool.as_deref(), presence) {
         (None, _) => "The whole policy".into(),
         (Some(ProtectedNodes::CONTROL_PLANE), Presence::Added) => {
             "The control plane is now guarded".into()
@@ -65,6 +66,9 @@ fn section(
         (Some(name), Presence::Removed) => format!("Removed pool {}", quote(name)),
         (Some(name), Presence::Changed) => format!("Pool {}", quote(name)),
     };
+    if *is_per_label {
+        heading += ", for every value of its label";
+    }
     // Where nothing is guarded any more, nobody loses access with an allow rule.
     let is_gone = *presence == Presence::Removed;
     let opened = is_gone.then(|| {
@@ -96,10 +100,19 @@ fn access(
     };
     let mut line = format!("{tense} {what}: {}", rest.describe_pods(namespaces, quote));
     line.extend(rest.reason.iter().map(|reason| format!(". Reason: {}", quote(reason))));
+    let mut ends = rest
+        .conditions
+        .get("expires")
+        .into_iter()
+        .flatten()
+        .filter_map(|moment| moment.parse::<Timestamp>().ok());
     let wider = match (is_covered, change) {
+        _ if ends.any(|moment| moment <= Timestamp::now()) => {
+            " That time has passed, so it matches nothing."
+        }
         (false, _) => "",
-        (true, Direction::Gains) => " A wider entry covered them already.",
-        (true, Direction::Loses) => " A wider entry still covers them.",
+        (true, Direction::Gains) => " Another entry covered them already.",
+        (true, Direction::Loses) => " Another entry still covers them.",
     };
     (mark, format!("{line}.{wider}"))
 }
@@ -109,16 +122,28 @@ fn setting(
     presence: Presence,
     quote: Quote,
 ) -> (Mark, String) {
+    let meaning = match (&**field, before, after) {
+        ("default", None, _) => " Every pod that has no Required pool is now kept to it.",
+        _ => "",
+    };
     let (field, [before, after]) =
         (quote(field), [before, after].map(|value| value.as_deref().map(quote)));
     match (presence, before, after) {
+        (Presence::Changed, Some(before), Some(after)) if before == after => {
+            (Mark::Change, format!("{field} stays {after}, whatever the whole policy's is."))
+        }
         (Presence::Changed, before, after) => {
             let [before, after] = [before, after].map(|value| value.unwrap_or("not set".into()));
-            (Mark::Change, format!("{field} was {before}, and is now {after}."))
+            (Mark::Change, format!("{field} was {before}, and is now {after}.{meaning}"))
         }
-        (_, before, after) => {
-            (Mark::None, format!("{field}: {}", before.or(after).unwrap_or_default()))
-        }
+        (_, before, after) => (
+            Mark::None,
+            format!(
+                "{field}: {}{}",
+                before.or(after).unwrap_or_default(),
+                if meaning.is_empty() { String::new() } else { format!(".{meaning}") }
+            ),
+        ),
     }
 }
 

@@ -62,10 +62,20 @@ fn between(by: Access, old: &Grants, new: &Grants) -> Vec<AccessChange> {
     for (change, having, lacking) in [(Direction::Gains, new, old), (Direction::Loses, old, new)] {
         for (rest, namespaces) in having {
             let others = lacking.get(rest).unwrap_or(&nobody);
-            let wider: NamePatterns = others
+            if namespaces.is_subset(others) {
+                continue;
+            }
+            // A route that names a namespace is not the same as one for all, since it lifts a dedicated pool's hold.
+            let is_as_wide = |other: &RestOfRule| {
+                other.conditions == rest.conditions
+                    || by != Access::Route && other.conditions.is_empty()
+            };
+            let wider: NamePatterns = lacking
                 .iter()
-                .chain(lacking.get(&RestOfRule::default()).into_iter().flatten())
+                .filter(|(other, _)| is_as_wide(other))
+                .flat_map(|(_, names)| names)
                 .map(String::as_str)
+                .filter(|name| by != Access::Route || *name != "*")
                 .collect();
             let (covered, uncovered): (Vec<_>, Vec<_>) =
                 namespaces.difference(others).cloned().partition(|name| wider.contains(name));

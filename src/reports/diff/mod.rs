@@ -24,6 +24,9 @@ pub struct Difference {
     /// `None` for the top level.
     pub pool: Option<String>,
     pub presence: Presence,
+    /// Whether it has `perNamespaceLabel`, so that the change holds for every team.
+    #[serde(skip)]
+    pub is_per_label: bool,
     pub settings: Vec<SettingChange>,
     pub access: Vec<AccessChange>,
 }
@@ -41,6 +44,7 @@ pub fn differences(old: &Policy, new: &Policy) -> Vec<Difference> {
     let top_level = Difference {
         pool: None,
         presence: Presence::Changed,
+        is_per_label: false,
         settings: settings::of_top_level(old, new),
         access: [
             access::of_exempt(old, new),
@@ -70,6 +74,7 @@ pub fn differences(old: &Policy, new: &Policy) -> Vec<Difference> {
         Some(Difference {
             pool: Some(name.to_owned()),
             presence,
+            is_per_label: matches!(after.or(before), Some(ProtectedNodes::Pool(pool)) if pool.scope.is_some()),
             settings: settings::of_target((old, before), (new, after)),
             access: [
                 access::of_rules(Access::Route, old_route, new_route),

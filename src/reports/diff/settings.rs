@@ -66,7 +66,16 @@ pub fn of_target(old: Side<'_>, new: Side<'_>) -> Vec<SettingChange> {
                 .map(|next| ("listed before".into(), next.name.clone())),
         );
     }
-    between(&before, &after)
+    // One that does not follow such a change is, or a reviewer would take it to.
+    let stays = before
+        .get("mode")
+        .filter(|mode| old.0.mode != new.0.mode && after.get("mode") == Some(mode));
+    let stays = stays.map(|mode| SettingChange {
+        field: "mode".into(),
+        before: Some(mode.clone()),
+        after: Some(mode.clone()),
+    });
+    between(&before, &after).into_iter().chain(stays).collect()
 }
 
 fn shared_pools<'p>(policy: &'p Policy, other: &Policy) -> Vec<&'p str> {
