@@ -40,6 +40,7 @@ pub fn all(policy: &Policy, now: Timestamp) -> Vec<PolicyWarning> {
             .iter()
             .filter_map(|(entry, place)| wide_exemption(entry, place, &dedicated)),
     );
+    found.extend(policy.pools_per_label().flat_map(|(entry, _)| shared_names(policy, entry)));
     found.sort_by(|a, b| a.place.cmp(&b.place));
     found
 }
@@ -102,6 +103,14 @@ fn way_out(pool: &Pool, dedicated: &[&Pool]) -> Option<PolicyWarning> {
         names_of(later)
     );
     Some(PolicyWarning { place: rule.place.clone(), message })
+}
+
+fn shared_names(policy: &Policy, entry: &Pool) -> impl Iterator<Item = PolicyWarning> {
+    policy.pools.iter().filter_map(|pool| {
+        let value = pool.name.strip_prefix(&entry.name)?.strip_prefix('-')?;
+        let message = format!("Pool \"{}\" has the name that this entry's pool for the value \"{value}\" would get. Rename one.", pool.name);
+        Some(PolicyWarning { place: entry.route.first()?.place.clone(), message })
+    })
 }
 
 fn open_to_everyone(

@@ -14,6 +14,7 @@ mod manual;
 mod pending_pods;
 mod policy_files;
 mod policy_warnings;
+mod pool_fields;
 mod preview;
 mod recipes;
 mod repository;

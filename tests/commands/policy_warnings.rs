@@ -28,6 +28,7 @@ fn what_is_probably_not_meant_draws_one_warning() {
             "pool \"gpu\" is listed before \"pay\", so their pods can leave",
         ),
         ("exempt: ['*']".into(), "exempts every namespace"),
+        ("pools: [{name: team, perNamespaceLabel: t, nodes: {matchLabels: {t: $(value)}}}, {name: team-a, nodes: {matchLabels: {b: c}}}]".into(), "for the value \"a\""),
         (format!("exempt: ['pa*']\npools: [{TEAM}}}]"), "exempts a namespace of pool \"pay\""),
         (
             "controlPlane: {allow: [{namespaces: ['*']}]}".into(),

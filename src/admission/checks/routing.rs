@@ -36,7 +36,10 @@ pub fn route<'a>(
         .collect();
     routed.extend(
         default
-            .filter(|default| default_pool::confine(context, placement, *default))
+            .filter(|default| {
+                default_pool::confine(context, placement, *default)
+                    && placement.affinity.overlaps(default.nodes)
+            })
             .map(|default| default.pool),
     );
     if routed.is_empty() {
@@ -44,6 +47,9 @@ pub fn route<'a>(
     }
     let without_labels = context.routing_pools(mode).filter(|pool| pool.nodes.is_none());
     runtime_class::add(context, placement, routed.iter().copied().chain(without_labels));
+    if let Some(class) = placement.added_runtime_class().filter(|_| routed.len() > 1) {
+        routed.retain(|pool| class.leaves_open(pool));
+    }
     routed
 }
 

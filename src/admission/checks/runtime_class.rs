@@ -22,6 +22,15 @@ pub struct PoolRuntimeClass<'a> {
 }
 
 impl PoolRuntimeClass<'_> {
+    /// Whether a node of the pool can meet the class's selector.
+    pub fn leaves_open(&self, pool: &Pool) -> bool {
+        let selected = self.class.iter().flat_map(|class| &class.node_selector);
+        let requirements = pool.nodes.iter().flat_map(LabelSelector::requirements);
+        itertools::iproduct!(requirements, selected).all(|(requirement, (key, value))| {
+            *requirement.key != **key || requirement.accepts(Some(value))
+        })
+    }
+
     /// False if the API server would refuse the pod, or no node could take it.
     pub fn is_usable(&self) -> bool {
         !self.conflicts

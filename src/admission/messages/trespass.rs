@@ -206,7 +206,11 @@ fn request_to_an_admin(context: &PodContext<'_>, trespasses: &[&Trespass<'_>]) -
             "controlPlane.allow".to_owned()
         }
         [Trespass { target: ProtectedNodes::Pool(pool), .. }] => {
-            format!("the allow list of pool \"{}\"", pool.entry_name())
+            let scope = pool
+                .scope
+                .as_ref()
+                .map(|scope| format!(", which holds for every value of {}", scope.label.key));
+            format!("the allow list of pool \"{}\"{}", pool.entry_name(), scope.unwrap_or_default())
         }
         _ => "their allow lists".to_owned(),
     };

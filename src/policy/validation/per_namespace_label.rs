@@ -3,8 +3,8 @@
 use itertools::Itertools;
 
 use super::{Problems, selector};
-use crate::api::{LabelSelector, Text};
-use crate::policy::{PerNamespaceLabel, VALUE, document};
+use crate::api::{LabelSelector, Operator, Text};
+use crate::policy::{PerNamespaceLabel, Pool, VALUE, document};
 
 /// What to say of a value that has `$(` in it and may not.
 pub fn misplaced(value: &str) -> Option<String> {
@@ -47,4 +47,37 @@ pub fn per_namespace_label(
         other_node_labels,
         entry_name: written.name.value.clone(),
     })
+}
+
+/// Where one label tells all pools apart, such an entry would reserve and taint the other pools' nodes too.
+pub fn check_shared_key(
+    written: &document::Pool,
+    entry: &Pool,
+    all: &[Pool],
+    problems: &mut Problems,
+) {
+    let Some((label, place)) = entry.per_label().zip(written.per_namespace_label.as_ref()) else {
+        return;
+    };
+    let own = label.other_node_labels.requirements();
+    let is_taken = |value: &&Text<'_>| {
+        own.iter().all(|own| *own.key == *label.node_key && own.accepts(Some(value)))
+    };
+    let mut taken = all
+        .iter()
+        .filter(|pool| pool.scope.is_none())
+        .filter_map(|pool| {
+            let [only] = pool.nodes.as_ref()?.requirements() else { return None };
+            (*only.key == *label.node_key && only.operator == Operator::In).then_some(&only.values)
+        })
+        .flatten()
+        .filter(is_taken)
+        .unique()
+        .peekable();
+    if taken.peek().is_some() {
+        let (key, values) = (&label.node_key, taken.map(|value| format!("\"{value}\"")).join(", "));
+        problems.report(place, format!(
+            "this would also reserve the nodes of other pools, which go by {key} too. Add to its nodes: matchExpressions: [{{key: {key}, operator: NotIn, values: [{values}]}}]"
+        ));
+    }
 }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use serde_saphyr::Spanned;
 
-use super::per_namespace_label::per_namespace_label;
+use super::per_namespace_label::{check_shared_key, per_namespace_label};
 use super::{Documents, Problems, joined, rule, selector, taint};
 use crate::api::{LabelOperator, Text, Toleration, names};
 use crate::policy::{
@@ -16,7 +16,7 @@ const WEIGHTS: std::ops::RangeInclusive<i32> = 1..=100;
 
 pub fn pools(documents: &Documents, mode: Mode, problems: &mut Problems) -> Vec<Pool> {
     let (mut taken, mut positions, mut default) = (HashMap::new(), 0.., None);
-    joined(documents, problems, |document, problems| {
+    let pools = joined(documents, problems, |document, problems| {
         let check = |(written, index)| {
             check_name(written, &mut taken, problems);
             if let Some(flag) = default_flag(written)
@@ -27,7 +27,17 @@ pub fn pools(documents: &Documents, mode: Mode, problems: &mut Problems) -> Vec<
             pool(index, written, mode, problems)
         };
         Vec::from_iter(document.pools.iter().zip(positions.by_ref()).map(check))
-    })
+    });
+    let mut checked = pools.iter();
+    joined(documents, problems, |document, problems| {
+        document
+            .pools
+            .iter()
+            .zip(checked.by_ref())
+            .for_each(|(written, pool)| check_shared_key(written, pool, &pools, problems));
+        None::<()>
+    });
+    pools
 }
 
 fn check_name<'d>(

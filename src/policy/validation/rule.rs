@@ -71,6 +71,9 @@ pub fn route(
         let mut rule = rule(place, problems);
         if let Some(label) = label {
             rule = rule.in_namespaces_with(label, LabelOperator::Exists, &[]);
+            if rule.namespace_selector().is_some_and(|selector| !selector.is_satisfiable()) {
+                problems.report(place, "nothing can match this route, since its namespaces must have the perNamespaceLabel. Change its namespaceSelector");
+            }
         }
         let is_free_to_meet = |condition: &Condition| match condition.input() {
             ConditionInput::PodField | ConditionInput::ServiceAccount => true,
