@@ -77,6 +77,15 @@ impl<'a> RunningPodCheck<'a> {
             .collect()
     }
 
+    /// The pools of which it must run in one.
+    pub fn required_pools(&self) -> Vec<&'a Pool> {
+        let mut pools = checks::candidates::required(&self.0, Mode::Warn);
+        if pools.is_empty() {
+            pools.extend(checks::default_pool::alone(&self.0));
+        }
+        pools.into_iter().map(|candidate| candidate.pool).collect()
+    }
+
     /// Whether the pod records whom it was admitted for.
     pub fn names_its_user(&self) -> bool {
         self.0.names_its_user()

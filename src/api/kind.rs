@@ -3,7 +3,7 @@
 use super::WorkloadKind;
 
 /// A kind that poolguard reads.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum ObjectKind {
     Node,
     Namespace,

@@ -19,7 +19,7 @@ struct Row {
 macro_rules! workload_kinds {
     ($($kind:ident: $group:literal, $version:literal, $plural:literal, $short_name:literal, $template:literal;)*) => {
         /// A kind whose controller makes pods from a template.
-        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
         pub enum WorkloadKind { $($kind),* }
 
         impl WorkloadKind {

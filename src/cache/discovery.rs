@@ -4,7 +4,7 @@ use kube::core::{ApiResource, GroupVersionKind};
 use kube::error::DiscoveryError;
 use kube::{Client, Error, discovery};
 
-use crate::api::ObjectKind;
+use crate::api::{ObjectKind, is_custom_group};
 
 /// The most stable version that has the kind. `None` if the cluster serves none.
 pub async fn served_resource(
@@ -28,6 +28,19 @@ pub async fn resource_of(client: &Client, kind: ObjectKind) -> kube::Result<Opti
         return served_resource(client, names.group, names.kind).await;
     }
     Ok(Some(built_in_resource(kind)))
+}
+
+/// The same for any other kind. Only a custom one costs a request.
+pub async fn resource_named(
+    client: &Client,
+    group: &str,
+    kind: &str,
+    plural: &str,
+) -> kube::Result<Option<ApiResource>> {
+    if is_custom_group(group) && !group.ends_with(".k8s.io") {
+        return served_resource(client, group, kind).await;
+    }
+    Ok(Some(ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(group, "v1", kind), plural)))
 }
 
 /// The kind in its current version.

@@ -1,11 +1,8 @@
 //! The kinds that the server watches, and where each is kept in an [`ObjectStore`].
 
-use std::borrow::Cow;
 use std::fmt::Debug;
 use std::mem::swap;
 
-use kube::Resource;
-use kube::core::{ApiResource, DynamicResourceScope, ObjectMeta};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
@@ -27,36 +24,7 @@ pub trait WatchedKind: DeserializeOwned + Default + Clone + Debug + Send + 'stat
     fn swap_all(a: &mut ObjectStore, b: &mut ObjectStore);
 }
 
-/// Lets kube's watcher deserialize straight into the partial object.
-impl<K: WatchedKind> Resource for PartialObject<K> {
-    /// The version is whichever the cluster serves.
-    type DynamicType = ApiResource;
-    type Scope = DynamicResourceScope;
-
-    fn kind(resource: &ApiResource) -> Cow<'_, str> {
-        Cow::from(&resource.kind)
-    }
-
-    fn group(resource: &ApiResource) -> Cow<'_, str> {
-        Cow::from(&resource.group)
-    }
-
-    fn version(resource: &ApiResource) -> Cow<'_, str> {
-        Cow::from(&resource.version)
-    }
-
-    fn plural(resource: &ApiResource) -> Cow<'_, str> {
-        Cow::from(&resource.plural)
-    }
-
-    fn meta(&self) -> &ObjectMeta {
-        &self.metadata.identity
-    }
-
-    fn meta_mut(&mut self) -> &mut ObjectMeta {
-        &mut self.metadata.identity
-    }
-}
+super::impl_dynamic_resource!([K: WatchedKind] PartialObject<K>, metadata.identity);
 
 impl WatchedKind for NodeSpec {
     const KIND: ObjectKind = ObjectKind::Node;

@@ -4,6 +4,7 @@
 pub mod api_clock;
 mod cluster_cache;
 pub mod discovery;
+mod dynamic_resource;
 mod kinds;
 mod lookup;
 mod object_watch;
@@ -12,5 +13,6 @@ mod watch;
 mod watch_status;
 
 pub use cluster_cache::{ClusterCache, PolicyRevision};
+pub(crate) use dynamic_resource::impl_dynamic_resource;
 pub use object_watch::ObjectWatch;
 pub use watch_status::{READ_TIMEOUT, WatchStatus};

@@ -16,7 +16,7 @@ use serde::de::DeserializeOwned;
 use tokio::time::{Duration, sleep};
 
 use super::api_clock;
-use crate::metrics::{Age, Label, METRICS, Moment};
+use crate::metrics::{Age, METRICS, Moment, OwnedLabel};
 
 const WATCH_SECONDS: u32 = 20;
 /// For the client's connections. It covers lists and look-ups too.
@@ -31,7 +31,9 @@ const PAGE_SIZE: u32 = 100;
 /// The state of one resource's watch, which is also exported as metrics.
 #[derive(Clone)]
 pub struct WatchStatus {
-    label: Label,
+    label: OwnedLabel,
+    retry_after: Duration,
+    failure: Arc<Mutex<Option<String>>>,
     /// Since the objects were last known to be up to date.
     age: Age,
     /// That moment before the current watch began. A watch is answered first and may fail after.
@@ -40,12 +42,38 @@ pub struct WatchStatus {
 
 impl WatchStatus {
     /// Creates the resource's series, so that they are exported from the start.
-    pub fn new(resource: &'static str) -> Self {
-        let label = [("resource", resource)];
+    pub fn new(resource: &str) -> Self {
+        let label = [("resource", resource.to_owned())];
         METRICS.watch_synced.get_or_create(&label).set(0);
         METRICS.watch_errors.get_or_create(&label).inc_by(0);
         let age = METRICS.watch_age.get_or_create(&label).clone();
-        Self { label, age, before_this_watch: Arc::default() }
+        Self {
+            label,
+            retry_after: RETRY_AFTER,
+            failure: Arc::default(),
+            age,
+            before_this_watch: Arc::default(),
+        }
+    }
+
+    /// For a watch that no verdict waits for.
+    pub fn retrying_after(self, retry_after: Duration) -> Self {
+        Self { retry_after, ..self }
+    }
+
+    pub fn remove_series(&self) {
+        METRICS.watch_synced.remove(&self.label);
+        METRICS.watch_errors.remove(&self.label);
+        METRICS.watch_age.remove(&self.label);
+    }
+
+    pub fn resource(&self) -> &str {
+        &self.label[0].1
+    }
+
+    /// The latest error since any object was received.
+    pub fn failure(&self) -> Option<String> {
+        self.failure.lock().clone()
     }
 
     /// Whether the objects have never been listed, or may have changed unseen.
@@ -56,6 +84,7 @@ impl WatchStatus {
     /// Records that the objects are up to date now.
     pub fn confirm(&self) {
         METRICS.watch_synced.get_or_create(&self.label).set(1);
+        *self.failure.lock() = None;
         *self.before_this_watch.lock() = Moment::now();
         self.age.count_from(Moment::now());
     }
@@ -84,10 +113,10 @@ impl WatchStatus {
 
     /// Counts and logs a failure, and returns when it is time to retry.
     pub async fn report_and_wait(&self, error: &(dyn std::error::Error + Sync)) {
-        let [(_, resource)] = self.label;
+        *self.failure.lock() = Some(error.to_string());
         METRICS.watch_errors.get_or_create(&self.label).inc();
-        tracing::warn!(resource, %error, "watch failed, retrying");
-        sleep(RETRY_AFTER).await;
+        tracing::warn!(resource = self.resource(), %error, "watch failed, retrying");
+        sleep(self.retry_after).await;
     }
 
     async fn report<K>(&self, event: Result<Event<K>, Error>) -> Option<Event<K>> {

@@ -40,8 +40,8 @@ struct CommandLine {
 enum Command {
     /// Run the admission webhook
     Serve(serve::ServeArguments),
-    /// Keep the pools' nodes tainted
-    Controller(process::ProcessArguments),
+    /// Keep the pools' nodes tainted, and audit the cluster into metrics, Events and a page
+    Controller(controller::ControllerArguments),
     /// Show what admission would do to manifests, with no cluster
     Check(check::CheckArguments),
     /// Print a policy that fits a cluster as it is

@@ -1,93 +1,89 @@
-//! `poolguard controller`, which keeps the pools' nodes tainted. It is a process of its own, so that
-//! the one which answers reviews cannot write nodes. Admission works without it.
+//! `poolguard controller`, which keeps the pools' nodes tainted, and audits the cluster all the time. It is a
+//! process of its own, so that the one which answers reviews keeps its few rights. Admission works without it.
 
-mod missing_taints;
-mod node_writer;
-mod taint_keeper;
+mod audit;
+mod events;
+mod page;
+mod taints;
 
 use std::net::SocketAddr;
-use std::pin::pin;
 use std::sync::Arc;
 
 use anyhow::Result;
-use futures::stream::{self, FuturesUnordered};
-use futures::{Stream, StreamExt};
-use kube::runtime::watcher::{Config, Event};
-use kube::{Api, Client};
-use tokio::time::{Instant, sleep_until};
+use k8s_openapi::api::core::v1::ObjectReference;
+use kube::Client;
+use tokio::sync::watch;
 
-use crate::api::{NodeSpec, ObjectKind, PartialObject};
-use crate::cache::{WatchStatus, discovery};
-use crate::critical_tasks;
-use crate::metrics::{METRICS, ProcessRole};
+use crate::critical_tasks::{self, run_critical};
+use crate::metrics::ProcessRole;
 use crate::policy::Policy;
 use crate::server::http::{admin, bind};
 use crate::server::{Lifecycle, PolicyLoader, PolicyLocation, Signals, StartupStep};
-use node_writer::NodeWriter;
-use taint_keeper::TaintKeeper;
 
-/// Enough to taint a few hundred nodes a second, and little load on an API server.
-const MAX_WRITES_AT_ONCE: usize = 16;
+/// As Events and managed fields name it.
+const NAME: &str = "poolguard-controller";
 
 /// How to run the controller.
 pub struct ControllerOptions {
     pub admin_listen: SocketAddr,
+    pub page_listen: SocketAddr,
     pub policy: PolicyLocation,
+    pub own_namespace: Option<String>,
     pub client: Client,
 }
 
+#[derive(Clone)]
+struct PolicyInForce {
+    policy: Arc<Policy>,
+    /// Where it is from, unless that is a file.
+    config_map: Option<ObjectReference>,
+}
+
+type Policies = watch::Receiver<PolicyInForce>;
+
 /// Runs until a signal.
 pub async fn run(settings: ControllerOptions) -> Result<()> {
-    let policy_loader = PolicyLoader::open(settings.policy, None)?;
+    let ControllerOptions { admin_listen, page_listen, policy, own_namespace, client } = settings;
+    let config_map = match &policy {
+        PolicyLocation::ConfigMap { namespace, name, .. } => {
+            Some(events::reference("v1", "ConfigMap", Some(namespace), name))
+        }
+        _ => None,
+    };
+    let mut loader = PolicyLoader::open(policy, own_namespace)?;
     let mut signals = Signals::listen()?;
-    let socket = bind(settings.admin_listen, "--admin-listen").await?;
-    tracing::info!(admin_listen = %socket.local_addr()?, version = env!("CARGO_PKG_VERSION"), "listening");
+    let (admin_socket, page_socket) =
+        (bind(admin_listen, "--admin-listen").await?, bind(page_listen, "--page-listen").await?);
+    tracing::info!(page_listen = %page_socket.local_addr()?, admin_listen = %admin_socket.local_addr()?, version = env!("CARGO_PKG_VERSION"), "listening");
     let lifecycle = Arc::new(Lifecycle::waiting_for([StartupStep::Policy, StartupStep::Watches]));
+    let (outputs, changes) = audit::start()?;
     critical_tasks::spawn(
         "the probes",
-        admin::serve(socket, lifecycle.clone(), ProcessRole::Controller),
+        admin::serve(admin_socket, lifecycle.clone(), ProcessRole::Controller),
     );
-    let taints = keep_taints(settings.client, policy_loader, &lifecycle);
+    critical_tasks::spawn("the page", page::serve(page_socket, lifecycle.clone(), outputs.clone()));
+    critical_tasks::spawn("the Events", events::write(client.clone(), outputs));
+
+    let mut next_policy = async || {
+        let (policy, revision) = loader.next_valid().await;
+        let uid = revision.map(|revision| revision.uid);
+        PolicyInForce {
+            policy: Arc::new(policy),
+            config_map: config_map.clone().map(|known| ObjectReference { uid, ..known }),
+        }
+    };
+    let work = async {
+        let (latest, policies) = watch::channel(next_policy().await);
+        lifecycle.complete(StartupStep::Policy);
+        tokio::join!(
+            run_critical("the policy", async { while latest.send(next_policy().await).is_ok() {} }),
+            run_critical("the taints", taints::keep(client.clone(), policies.clone(), &lifecycle)),
+            run_critical("the audit's watches", audit::watch_cluster(&client, policies, changes)),
+        )
+    };
     tokio::select! {
-        () = critical_tasks::run_critical("the taints", taints) => Ok(()),
+        _ = work => Ok(()),
         error = critical_tasks::failure() => Err(error),
         _ = signals.next() => Ok(()),
     }
-}
-
-/// Feeds the keeper each change to the policy or a node, and makes the writes that it asks for.
-async fn keep_taints(client: Client, mut policy_loader: PolicyLoader, lifecycle: &Lifecycle) {
-    let mut keeper = TaintKeeper::new(policy_loader.next_valid().await.0);
-    lifecycle.complete(StartupStep::Policy);
-    let watch_status = WatchStatus::new("nodes");
-    let all_nodes = |client| {
-        Api::<PartialObject<NodeSpec>>::all_with(
-            client,
-            &discovery::built_in_resource(ObjectKind::Node),
-        )
-    };
-    let mut policies = pin!(later_policies(policy_loader));
-    let mut nodes = pin!(watch_status.events(client.clone(), all_nodes, Config::default()));
-    let (writer, mut writes) = (NodeWriter::new(client), FuturesUnordered::new());
-    loop {
-        let (due, next_due) = keeper.take_due(Instant::now(), MAX_WRITES_AT_ONCE - writes.len());
-        writes.extend(due.into_iter().map(|write| writer.apply(write)));
-        METRICS.nodes_missing_taints.set(keeper.count_missing().try_into().unwrap_or(i64::MAX));
-        tokio::select! {
-            Some(policy) = policies.next() => keeper.set_policy(policy),
-            event = nodes.next() => {
-                let Some(event) = event else { return };
-                if matches!(event, Event::InitDone) {
-                    lifecycle.complete(StartupStep::Watches);
-                }
-                keeper.observe(event);
-            }
-            Some((node, outcome)) = writes.next() => keeper.finish(&node, outcome),
-            () = sleep_until(next_due.unwrap_or_else(Instant::now)), if next_due.is_some() => {}
-        }
-    }
-}
-
-fn later_policies(loader: PolicyLoader) -> impl Stream<Item = Policy> {
-    stream::unfold(loader, async |mut loader| Some((loader.next_valid().await.0, loader)))
 }

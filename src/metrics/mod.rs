@@ -1,9 +1,11 @@
-//! Prometheus metrics. Every label takes its values from the code or the policy, never a request.
+//! Prometheus metrics. Every label takes its values from the code, the policy or the nodes, never a request.
 
 mod age;
 
 use std::sync::LazyLock;
+use std::sync::atomic::AtomicU64;
 
+use parking_lot::Mutex;
 use prometheus_client::encoding::{EncodeLabelSet, text};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
@@ -12,13 +14,15 @@ use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::metrics::info::Info;
 use prometheus_client::registry::{Metric, Registry};
 
-/// The process's metrics.
 pub use age::{Age, Moment};
 
+/// The process's metrics.
 pub static METRICS: LazyLock<Metrics> = LazyLock::new(Metrics::new);
 
 /// One label, by name and value.
 pub type Label = [(&'static str, &'static str); 1];
+
+pub type OwnedLabel = [(&'static str, String); 1];
 
 /// The labels of `poolguard_decisions_total`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, EncodeLabelSet)]
@@ -29,7 +33,6 @@ pub struct DecisionLabels {
     pub pool: String,
 }
 
-/// Every metric. The help texts in `Metrics::new` say what each one measures.
 /// Which of the two long-running commands a process is. Each exports only the metrics that it sets.
 #[derive(Clone, Copy)]
 pub enum ProcessRole {
@@ -37,6 +40,7 @@ pub enum ProcessRole {
     Controller,
 }
 
+/// Every metric. The help texts in `Metrics::new` say what each one measures.
 pub struct Metrics {
     pub decisions: Family<DecisionLabels, Counter>,
     pub review_duration: Family<Label, Histogram, fn() -> Histogram>,
@@ -46,15 +50,22 @@ pub struct Metrics {
     pub certificate_expiry: Gauge,
     pub certificate_errors: Counter,
     pub registration_in_sync: Gauge,
-    pub watch_synced: Family<Label, Gauge>,
-    pub watch_errors: Family<Label, Counter>,
-    pub watch_age: Family<Label, Age>,
+    pub watch_synced: Family<OwnedLabel, Gauge>,
+    pub watch_errors: Family<OwnedLabel, Counter>,
+    pub watch_age: Family<OwnedLabel, Age>,
     pub lookups: Family<Label, Counter>,
     pub connections_shed: Counter,
     pub log_lines_dropped: Counter,
-    pub taints_added: Family<[(&'static str, String); 1], Counter>,
+    pub taints_added: Family<OwnedLabel, Counter>,
     pub taint_errors: Counter,
     pub nodes_missing_taints: Gauge,
+    pub audit_complete: Gauge,
+    pub audit_age: Age,
+    pub audit_duration: Gauge<f64, AtomicU64>,
+    pub event_writes: Family<Label, Counter>,
+    pub events_withheld: Gauge,
+    /// Each audit replaces it whole, so that no scrape sees half of one and no series outlives its pool.
+    pub pools: Mutex<Registry>,
     shared: Registry,
     webhook: Registry,
     controller: Registry,
@@ -147,6 +158,28 @@ impl Metrics {
                 "nodes_missing_taints",
                 "Nodes that the controller has yet to taint, or cannot",
             ),
+            audit_complete: register(
+                &mut controller,
+                "audit_complete",
+                "Whether every kind that the audit reads is up to date",
+            ),
+            audit_age: register(&mut controller, "audit_age_seconds", "Time since the last audit"),
+            audit_duration: register(
+                &mut controller,
+                "audit_duration_seconds",
+                "How long the last audit took",
+            ),
+            event_writes: register(
+                &mut controller,
+                "event_writes",
+                "Writes of Events about findings and Pending pods",
+            ),
+            events_withheld: register(
+                &mut controller,
+                "events_withheld",
+                "Findings and Pending pods that have no Event, since there are too many",
+            ),
+            pools: Mutex::default(),
             shared,
             webhook,
             controller,
@@ -157,6 +190,7 @@ impl Metrics {
     pub fn encode(&self, role: ProcessRole) -> Result<String, std::fmt::Error> {
         let mut page = String::new();
         text::encode_registry(&mut page, &self.shared)?;
+        text::encode_registry(&mut page, &self.pools.lock())?;
         let registry = match role {
             ProcessRole::Webhook => &self.webhook,
             ProcessRole::Controller => &self.controller,
@@ -165,7 +199,7 @@ impl Metrics {
     }
 }
 
-fn register<M: Metric + Clone + Default>(registry: &mut Registry, name: &str, help: &str) -> M {
+pub fn register<M: Metric + Clone + Default>(registry: &mut Registry, name: &str, help: &str) -> M {
     let metric = M::default();
     registry.register(name, help, metric.clone());
     metric

@@ -82,6 +82,10 @@ impl Interner {
         })
     }
 
+    pub fn free_unused(&mut self) {
+        self.0.retain(|text| Rc::strong_count(text) > 1);
+    }
+
     /// Stores a pod. `path` says where its spec is in its object.
     pub fn intern_pod(
         &mut self,

@@ -19,7 +19,7 @@ const PAGE_SIZE: u32 = 500;
 /// The API server's own default timeout for a request.
 const PAGE_TIMEOUT: Duration = Duration::from_secs(60);
 const NO_ANSWER: &str = "the API server did not answer within a minute";
-const UNFINISHED_PODS: &str = "status.phase!=Succeeded,status.phase!=Failed";
+pub const UNFINISHED_PODS: &str = "status.phase!=Succeeded,status.phase!=Failed";
 
 /// A resource that could not be listed.
 #[derive(Debug)]

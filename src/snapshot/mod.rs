@@ -1,4 +1,4 @@
-//! A whole cluster in memory, for the commands. It is listed from the API server or read from
+//! A whole cluster in memory, for the commands and the controller. It is listed from the API server, watched or read from
 //! files, and only what bears on placement is kept.
 
 mod cluster_snapshot;
@@ -15,6 +15,7 @@ mod ownership;
 mod parse;
 mod parsed_workload;
 mod records;
+mod updates;
 
 use crate::api::ObjectKind;
 use parse::{parse, parse_with};
@@ -22,12 +23,13 @@ use parse::{parse, parse_with};
 pub use cluster_snapshot::{ClusterSnapshot, Manifest};
 pub use controller_settings::ControllerSettings;
 pub use interned_pod::InternedPod;
-pub use listing::{Unlisted, answer_to, list};
+pub use listing::{UNFINISHED_PODS, Unlisted, answer_to, list};
 pub use namespace_annotations::{NamespaceAnnotations, NamespaceDefaults};
 pub use optional_kinds::OptionalKind;
 pub use optional_listing::{list_custom, list_optional};
 pub use parse::ParseError;
 pub use records::{CustomRecord, Finished, Owner, PodRecord, Reference, WorkloadRecord};
+pub use updates::SnapshotKind;
 
 /// One object's JSON, yet to be parsed, with the kind that it or its list states.
 #[derive(Clone, Copy, Debug)]

@@ -5,7 +5,7 @@ use crate::api::{
     NodePool, PersistentVolume, PersistentVolumeClaim, StorageClass, VolumeClaimPhase,
 };
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum OptionalKind {
     VolumeClaim,
     Volume,
@@ -18,7 +18,7 @@ impl OptionalKind {
     pub const STORAGE: &[Self] = &[Self::VolumeClaim, Self::Volume, Self::StorageClass];
 
     /// Its group, kind and plural.
-    pub(super) fn names(self) -> (&'static str, &'static str, &'static str) {
+    pub fn names(self) -> (&'static str, &'static str, &'static str) {
         match self {
             Self::VolumeClaim => ("", "PersistentVolumeClaim", "persistentvolumeclaims"),
             Self::Volume => ("", "PersistentVolume", "persistentvolumes"),
@@ -76,7 +76,7 @@ impl ClusterSnapshot {
     }
 
     /// Says whether an object of the kind that is not added does not exist.
-    pub(super) fn set_listed(&mut self, kind: OptionalKind, is_listed: bool) {
+    pub fn set_listed(&mut self, kind: OptionalKind, is_listed: bool) {
         fn set<T: Default>(objects: &mut Option<T>, is_listed: bool) {
             *objects = is_listed.then(|| objects.take().unwrap_or_default());
         }

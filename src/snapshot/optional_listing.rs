@@ -4,11 +4,10 @@
 use anyhow::Result;
 use kube::Client;
 use kube::api::ListParams;
-use kube::core::{ApiResource, GroupVersionKind};
 
 use super::listing::{answer_to, cause_of, list_pages};
 use super::{ClusterSnapshot, OptionalKind, OtherObject, Unlisted};
-use crate::api::{CustomKind, is_custom_group};
+use crate::api::CustomKind;
 use crate::cache::discovery;
 
 /// Adds the objects of the snapshot's custom kinds.
@@ -62,13 +61,7 @@ async fn list_kind(
     add: impl FnMut(&str) -> Result<()>,
     progress: impl Fn(usize),
 ) -> Result<()> {
-    let resource = match is_custom_group(group) && !group.ends_with(".k8s.io") {
-        true => answer_to(discovery::served_resource(client, group, kind)).await?,
-        false => Some(ApiResource::from_gvk_with_plural(
-            &GroupVersionKind::gvk(group, "v1", kind),
-            plural,
-        )),
-    };
+    let resource = answer_to(discovery::resource_named(client, group, kind, plural)).await?;
     let Some(resource) = resource else { return Ok(()) };
     let listed = list_pages(client, &resource, ListParams::default(), add, progress).await;
     listed.map_err(|error| error.downcast().map_or_else(|other| other, cause_of))

@@ -4,13 +4,15 @@ mod load;
 mod operation;
 mod upgrade;
 
+use std::io::{BufRead, BufReader};
 use std::path::Path;
-use std::process::Command;
+use std::process::{Command, Stdio};
 
 use serde_json::{Value, json};
 
 use crate::support::local_cluster::{CommandOutput, Kubectl, LocalCluster};
 use crate::support::objects::{TOLERATE_ALL, pod, workload};
+use crate::support::process::{agent, tls_trusting};
 use crate::support::{eventually, policy_text, until};
 
 const CHART: &str = "manifests/chart";
@@ -100,6 +102,29 @@ impl RealCluster {
         until("a denial", || {
             self.0.admin().dry_run(&pod(&[TOLERATE_ALL])).stderr.contains("denied the request")
         });
+    }
+
+    /// A page on one of the controller's ports, through `kubectl port-forward`.
+    fn forwarded_from_controller(&self, port: u16, path: &str) -> String {
+        let mut kubectl = Command::new("kubectl");
+        kubectl
+            .env("KUBECONFIG", &self.0.kubeconfig)
+            .env("KUBECACHEDIR", self.0.kubeconfig.with_file_name("cache"));
+        kubectl.args([
+            "--namespace=poolguard",
+            "port-forward",
+            "deployment/poolguard-controller",
+            &format!(":{port}"),
+        ]);
+        let mut forwarding = kubectl.stdout(Stdio::piped()).spawn().unwrap();
+        let mut lines = BufReader::new(forwarding.stdout.take().unwrap()).lines();
+        let first = lines.next().expect("kubectl did not forward").unwrap();
+        let address = first.split(' ').find(|word| word.starts_with("127.0.0.1:")).unwrap();
+        let answer =
+            agent(tls_trusting(&[]).build()).get(format!("http://{address}/{path}")).call();
+        let page = answer.and_then(|mut response| response.body_mut().read_to_string());
+        forwarding.kill().and_then(|()| forwarding.wait()).unwrap();
+        page.unwrap()
     }
 
     /// Gives a worker the GPU pool's label and no taint, and undoes that once the controller has

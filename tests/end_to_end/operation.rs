@@ -124,3 +124,43 @@ fn the_off_switch_holds_until_the_next_upgrade() {
     cluster.await_enforcement();
     assert!(matches!(&cluster.pods_of("poolguard-controller")[..], [pod] if is_ready(pod)));
 }
+
+#[test]
+#[ignore = "needs root and a container runtime"]
+fn running_pods_that_a_tighter_policy_misplaces_are_shown_until_they_are_gone() {
+    let cluster = installed();
+    let (tenant, admin) = (cluster.tenant("tightened"), cluster.admin());
+    tenant.create(&gpu_deployment(2)).ok();
+    assert_eq!(await_running(&tenant, "deployment", 2), [GPU_NODE; 2]);
+    let pods = tenant.get("pods");
+    let pod = pods["items"][0]["metadata"]["name"].as_str().unwrap();
+    let shown = || {
+        let [metrics, page] = [(8080, "metrics"), (8081, "")]
+            .map(|(port, path)| cluster.forwarded_from_controller(port, path));
+        let is_counted = metrics.lines().any(|line| {
+            line.starts_with("poolguard_pool_misplaced_pods{pool=\"gpu\"}") && !line.ends_with(" 0")
+        });
+        let events = tenant.get("events --field-selector reason=Misplaced").to_string();
+        [is_counted, events.contains(pod), page.contains(pod)]
+    };
+    let policy = admin.get("configmap poolguard")["data"].take();
+    let tighter = policy_text(
+        &POOLS.replace("[{resources", "[{namespaces: [training, outage, switched-off], resources"),
+    );
+    let set_policy = |data: Value| {
+        admin
+            .patch(
+                "configmap poolguard --field-manager helm",
+                json!([{"op": "replace", "path": "/data", "value": data}]),
+            )
+            .ok()
+    };
+    set_policy(json!({"policy.yaml": tighter}));
+    until("the metric, the Event and the page", || shown() == [true; 3]);
+    tenant.run("delete deployment deployment").ok();
+    until("all three to clear", || shown() == [false; 3]);
+    set_policy(policy);
+    until("the old policy", || {
+        *required_terms(&tenant.dry_run(&sleeping_pod(1)).json()) != Value::Null
+    });
+}

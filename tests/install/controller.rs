@@ -10,7 +10,7 @@ use crate::support::{assert_mentions, eventually, until};
 
 const GPU_TAINT: &str = "nvidia.com/gpu=present:NoSchedule";
 
-fn start_controller(install: &Installation) -> Server {
+pub fn start_controller(install: &Installation) -> Server {
     let controller = install.launch_deployment("poolguard-controller", &[], &[]);
     controller.wait_until_ready();
     controller

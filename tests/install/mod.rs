@@ -6,6 +6,7 @@ mod chart;
 mod chart_values;
 mod claims;
 mod condition_limits;
+mod continuous_audit;
 mod controller;
 mod custom_workloads;
 mod devices;

@@ -114,3 +114,10 @@ pub fn column<'v>(items: &'v Value, pointer: &str) -> Vec<&'v str> {
     let field = |item: &'v Value| item.pointer(pointer).and_then(Value::as_str).unwrap_or("-");
     items.as_array().unwrap().iter().map(field).collect()
 }
+
+/// The report that a page of pools is drawn from.
+pub fn report_in(page: &str) -> Value {
+    let (_, rest) =
+        page.split_once(r#"type="application/json">"#).unwrap_or_else(|| panic!("{page}"));
+    serde_json::from_str(rest.split("</script>").next().unwrap()).unwrap()
+}

@@ -39,14 +39,16 @@ impl Server {
         Self::run(policy, &[&["serve"], flags].concat(), &[])
     }
 
-    /// `arguments` start with `serve` or `controller`. The controller has only an admin address.
+    /// `arguments` start with `serve` or `controller`. The controller's `address` is that of its page.
     pub fn run(policy: Option<&str>, arguments: &[&str], environment: &[(&str, &str)]) -> Self {
         let folder = TempDir::new().unwrap();
         let mut command = poolguard(folder.path());
         command.envs(environment.iter().copied()).args(arguments).arg("--admin-listen=127.0.0.1:0");
-        if arguments[0] == "serve" {
-            command.arg("--listen=127.0.0.1:0");
-        }
+        command.arg(if arguments[0] == "serve" {
+            "--listen=127.0.0.1:0"
+        } else {
+            "--page-listen=127.0.0.1:0"
+        });
         if let Some(policy) = policy {
             fs::write(folder.path().join("policy.yaml"), policy).unwrap();
             command.args(["--policy", "policy.yaml"]);
@@ -100,6 +102,18 @@ impl Server {
             .call()
             .unwrap();
         (response.status().as_u16(), response.body_mut().read_to_string().unwrap())
+    }
+
+    /// The status and body of the controller's page, asked for under this host name.
+    pub fn page(&self, host: &str) -> (u16, String) {
+        let request = agent(tls_trusting(&[]).build())
+            .get(format!("http://{}/", self.address))
+            .header("Host", host);
+        let mut response = request.call().unwrap();
+        (
+            response.status().as_u16(),
+            response.body_mut().with_config().limit(1 << 28).read_to_string().unwrap(),
+        )
     }
 
     /// The value of one series, or 0 if there is none yet.

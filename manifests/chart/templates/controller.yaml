@@ -48,16 +48,33 @@ metadata:
   name: poolguard-controller
   {{- include "poolguard.clusterMetadata" . | nindent 2 }}
 rules:
-- apiGroups: [""]
-  resources: [nodes]
-  verbs: [list, watch, patch]
-# To see whether a NoExecute taint would evict.
-- apiGroups: [""]
-  resources: [pods]
-  verbs: [list]
-- apiGroups: [events.k8s.io]
-  resources: [events]
-  verbs: [create, patch]
+- {apiGroups: [""], resources: [nodes], verbs: [list, watch, patch]}
+- {apiGroups: [events.k8s.io], resources: [events], verbs: [create, patch, delete]}
+# What the audit reads.
+- {apiGroups: [""], resources: [namespaces, pods, replicationcontrollers, persistentvolumeclaims, persistentvolumes], verbs: [list, watch]}
+- {apiGroups: [apps], resources: [deployments, statefulsets, daemonsets, replicasets], verbs: [list, watch]}
+- {apiGroups: [batch], resources: [jobs, cronjobs], verbs: [list, watch]}
+- {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [list, watch]}
+- {apiGroups: [resource.k8s.io], resources: [resourceclaims, resourceclaimtemplates, deviceclasses], verbs: [list, watch]}
+- {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [list, watch]}
+- {apiGroups: [karpenter.sh], resources: [nodepools], verbs: [list, watch]}
+# The custom workloads that it knows.
+- {apiGroups: [ray.io], resources: [rayclusters, rayjobs, raycronjobs, rayservices], verbs: [list, watch]}
+- {apiGroups: [jobset.x-k8s.io], resources: [jobsets], verbs: [list, watch]}
+- {apiGroups: [leaderworkerset.x-k8s.io], resources: [leaderworkersets], verbs: [list, watch]}
+- {apiGroups: [kubeflow.org], resources: [pytorchjobs, tfjobs, xgboostjobs, paddlejobs, jaxjobs, mxjobs, mpijobs, notebooks], verbs: [list, watch]}
+- {apiGroups: [trainer.kubeflow.org], resources: [trainjobs, trainingruntimes, clustertrainingruntimes], verbs: [list, watch]}
+- {apiGroups: [serving.kserve.io], resources: [inferenceservices, llminferenceservices, llminferenceserviceconfigs, servingruntimes, clusterservingruntimes], verbs: [list, watch]}
+- {apiGroups: [batch.volcano.sh], resources: [jobs, cronjobs], verbs: [list, watch]}
+- {apiGroups: [sparkoperator.k8s.io], resources: [sparkconnects, sparkapplications, scheduledsparkapplications], verbs: [list, watch]}
+- {apiGroups: [argoproj.io], resources: [rollouts, workflows, workflowtemplates, clusterworkflowtemplates, cronworkflows], verbs: [list, watch]}
+- {apiGroups: [keda.sh], resources: [scaledjobs], verbs: [list, watch]}
+- {apiGroups: [apps.kruise.io], resources: [clonesets, statefulsets, daemonsets, broadcastjobs, advancedcronjobs, uniteddeployments], verbs: [list, watch]}
+- {apiGroups: [serving.knative.dev], resources: [services, configurations, revisions], verbs: [list, watch]}
+- {apiGroups: [apps.openshift.io], resources: [deploymentconfigs], verbs: [list, watch]}
+{{- with (.Values.controller).extraRules }}
+{{ toYaml . }}
+{{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role

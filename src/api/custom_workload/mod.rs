@@ -86,6 +86,17 @@ impl CustomKind {
 #[derive(Clone, Debug, Default)]
 pub struct CustomKinds(Arc<[Arc<CustomKind>]>);
 
+/// Rows of the built-in table cannot differ, and a policy's own differ only in what it can say of them.
+impl PartialEq for CustomKinds {
+    fn eq(&self, other: &Self) -> bool {
+        let written = |row: &CustomKind| {
+            let paths = Vec::from_iter(row.paths().map(ToString::to_string));
+            ([&row.group, &row.kind, &row.plural].map(String::clone), row.is_from_policy, paths)
+        };
+        self.iter().map(written).eq(other.iter().map(written))
+    }
+}
+
 impl CustomKinds {
     /// Those of the built-in table.
     pub fn built_in() -> Self {

@@ -4,6 +4,7 @@ mod custom_workload;
 mod hints;
 mod near_miss;
 mod new_nodes;
+mod pending;
 mod pod_change;
 mod scheduler_message;
 mod simulation;
@@ -16,6 +17,7 @@ use anyhow::Result;
 use serde::Serialize;
 
 pub use new_nodes::NewNodes;
+pub use pending::{PendingCause, PendingExplainer};
 pub use scheduler_message::SchedulerMessage;
 pub use target::ExplainTarget;
 
@@ -165,7 +167,11 @@ fn schedule(
     let cluster = scheduler_input::cluster(snapshot, snapshot.hosts.values(), |name| {
         !replaced.contains(name)
     })?;
-    let input = SimulationInput { snapshot, cluster: &cluster, policy, target };
+    simulate(SimulationInput { snapshot, cluster: &cluster, policy, target })
+}
+
+fn simulate(input: SimulationInput<'_, '_>) -> Result<Explanation> {
+    let SimulationInput { cluster, target, .. } = input;
     let mut explanation = Explanation {
         reference: target.reference.clone(),
         template: target.template.map(str::to_owned),
@@ -189,12 +195,12 @@ fn schedule(
         let spec = simulation.choosing_spec().clone();
         let near_misses = NearMisses::of(&input, &spec);
         let first = simulation.filter_nodes();
-        explanation.first = NodeFit::of(&cluster, &simulation, &near_misses, &first);
+        explanation.first = NodeFit::of(cluster, &simulation, &near_misses, &first);
         explanation.scheduler_message =
-            scheduler_message::disagreeing(&cluster, &simulation, &first, &target.unscheduled);
+            scheduler_message::disagreeing(cluster, &simulation, &first, &target.unscheduled);
         explanation.later_denial = input.later_denial(first.ranked.first().map(|(id, _)| *id));
         explanation.hints.extend(near_misses.hints());
-        explanation.hints.extend(hints::for_pod(&cluster, &spec, &first, target.is_daemon_set()));
+        explanation.hints.extend(hints::for_pod(cluster, &spec, &first, target.is_daemon_set()));
         let outcome = simulation.run();
         let is_stuck = outcome.stuck.is_some();
         if is_stuck {
@@ -204,7 +210,7 @@ fn schedule(
         if is_stuck && !target.is_daemon_set() {
             explanation.new_nodes = NewNodes::for_pod(&input, pending_pod, simulation.claims());
         }
-        for unmodelled in unmodelled::of(&cluster, pending_pod, target.interned, is_stuck) {
+        for unmodelled in unmodelled::of(cluster, pending_pod, target.interned, is_stuck) {
             explanation.is_partial |= unmodelled.often_decides;
             explanation.unmodelled.push(unmodelled.note);
         }
@@ -212,11 +218,11 @@ fn schedule(
             wanted: target.running + outcome.wanted,
             fit: target.running + outcome.placed.len(),
             running: target.running,
-            placed: count_by_node(&cluster, &outcome.placed),
+            placed: count_by_node(cluster, &outcome.placed),
             stuck: outcome
                 .stuck
                 .as_ref()
-                .map(|stuck| NodeFit::of(&cluster, &simulation, &near_misses, stuck)),
+                .map(|stuck| NodeFit::of(cluster, &simulation, &near_misses, stuck)),
         });
     })?;
     explanation.unmodelled.extend(input.missing_runtime_class());

@@ -23,6 +23,8 @@ pub struct RejectedNodes {
     /// Whether the pod may use these nodes, so that their reason is why it is Pending.
     #[serde(skip)]
     pub is_deciding: bool,
+    #[serde(skip)]
+    pub is_by_taint_or_selector: bool,
 }
 
 /// How close a node comes to taking the pod. Ordered from the closest.
@@ -79,7 +81,10 @@ pub(super) fn group_by_reason<'s>(
         let Some(node_info) = cluster.node_info(*id) else { continue };
         let (spec, distance) = judged(*id, failure);
         let (reason, detail) = describe(spec, &node_info.node, failure);
-        let (closest, count, nodes) = groups.entry(reason).or_insert((distance, 0, Vec::new()));
+        let is_by_taint_or_selector =
+            matches!(failure, FilterFailure::UntoleratedTaint(_) | FilterFailure::NodeAffinity);
+        let (closest, count, nodes) =
+            groups.entry((reason, is_by_taint_or_selector)).or_insert((distance, 0, Vec::new()));
         (*closest, *count) = (distance.min(*closest), *count + 1);
         nodes.extend(
             (nodes.len() < max_nodes)
@@ -88,8 +93,9 @@ pub(super) fn group_by_reason<'s>(
     }
     let sorted =
         groups.into_iter().sorted_by_key(|(_, (closest, count, _))| (*closest, Reverse(*count)));
-    let group = |(reason, (closest, count, nodes))| RejectedNodes {
+    let group = |((reason, is_by_taint_or_selector), (closest, count, nodes))| RejectedNodes {
         reason,
+        is_by_taint_or_selector,
         count,
         nodes,
         is_deciding: matches!(closest, Distance::Meant(_) | Distance::Unequipped(1)),

@@ -3,7 +3,7 @@
 use super::PoolsReport;
 
 impl PoolsReport<'_> {
-    /// `source` says in a sentence which policy it is by.
+    /// `source` is a sentence for under the title.
     pub fn to_html(&self, source: &str) -> serde_json::Result<String> {
         #[derive(serde::Serialize)]
         struct Data<'a> {

@@ -13,11 +13,11 @@ use serde_json::json;
 use super::missing_taints::{MissingTaint, has_room_for};
 use super::taint_keeper::{NodeAction, NodeWrite, WriteOutcome};
 use crate::api::{Node, Pod, Taint, nullable};
+use crate::controller::NAME;
+use crate::controller::events::fitted_note;
 use crate::metrics::METRICS;
 use crate::scheduler::Eviction;
 
-/// The API server refuses an Event with a longer note.
-const MAX_NOTE_BYTES: usize = 1_024;
 /// A write that hangs would keep its node from being tried again.
 const WRITE_TIME: std::time::Duration = std::time::Duration::from_secs(10);
 
@@ -34,7 +34,7 @@ struct PodList<'a> {
 
 impl NodeWriter {
     pub fn new(client: Client) -> Self {
-        Self { recorder: Recorder::new(client.clone(), "poolguard-controller".into()), client }
+        Self { recorder: Recorder::new(client.clone(), NAME.into()), client }
     }
 
     /// Returns the node's name with the outcome. A failure is logged and counted here.
@@ -81,10 +81,7 @@ impl NodeWriter {
         });
         let operations = [precondition].into_iter().chain(list).chain(appended).collect();
         let patch = Patch::<()>::Json(serde_json::from_value(operations)?);
-        let params = PatchParams {
-            field_manager: Some("poolguard-controller".into()),
-            ..PatchParams::default()
-        };
+        let params = PatchParams { field_manager: Some(NAME.into()), ..PatchParams::default() };
         let patched = match Api::<core::Node>::all(self.client.clone())
             .patch_metadata(&node.name, &params, &patch)
             .await
@@ -161,13 +158,12 @@ impl NodeWriter {
         uid: Option<String>,
         type_: EventType,
         reason: &str,
-        mut note: String,
+        note: String,
     ) {
-        note.truncate(note.floor_char_boundary(MAX_NOTE_BYTES));
         let event = Event {
             type_,
             reason: reason.into(),
-            note: Some(note),
+            note: Some(fitted_note(&note)),
             action: "Taint".into(),
             secondary: None,
         };

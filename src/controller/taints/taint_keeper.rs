@@ -1,6 +1,7 @@
 //! Decides which nodes to taint, and when. Does no I/O.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
 use std::time::Duration;
 
 use kube::runtime::watcher::Event;
@@ -19,7 +20,7 @@ const FORGET_AFTER: Duration = Duration::from_secs(300);
 
 /// The cluster's nodes, and the taints that they lack.
 pub struct TaintKeeper {
-    policy: Policy,
+    policy: Arc<Policy>,
     nodes: HashMap<String, WatchedNode>,
     /// The nodes of a listing that has yet to finish.
     listing: Vec<PartialObject<NodeSpec>>,
@@ -67,7 +68,7 @@ pub enum WriteOutcome {
 }
 
 impl TaintKeeper {
-    pub fn new(policy: Policy) -> Self {
+    pub fn new(policy: Arc<Policy>) -> Self {
         Self {
             policy,
             nodes: HashMap::new(),
@@ -77,7 +78,7 @@ impl TaintKeeper {
         }
     }
 
-    pub fn set_policy(&mut self, policy: Policy) {
+    pub fn set_policy(&mut self, policy: Arc<Policy>) {
         let missing = |(name, watched): (&String, &WatchedNode)| {
             (name.clone(), missing_taints::of(&policy, &watched.node))
         };
@@ -218,7 +219,7 @@ mod tests {
         pools: [{name: gpu, nodes: {matchLabels: {pool: gpu}}, taints: ['gpu:NoSchedule']}]}";
 
     fn keeper() -> TaintKeeper {
-        TaintKeeper::new(Policy::parse("policy", POLICY.as_bytes()).unwrap())
+        TaintKeeper::new(Policy::parse("policy", POLICY.as_bytes()).unwrap().into())
     }
 
     fn untainted(name: &str, pool: &str, version: u32) -> Event<PartialObject<NodeSpec>> {
