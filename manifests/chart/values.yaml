@@ -52,6 +52,8 @@ controller:
   enabled: true
   # Replaces the shared affinity unless empty.
   affinity: {}
+  # More rules for its ClusterRole. The audit needs list and watch on each kind in the policy's workloads.
+  extraRules: []
   resources:
     requests: {cpu: 10m, memory: 32Mi}
     limits: {cpu: "1", memory: 256Mi}
@@ -67,6 +69,11 @@ certManager:
 serviceMonitor:
   enabled: false
   labels: {}
+
+# A ConfigMap with a Grafana dashboard, and the labels by which Grafana's sidecar finds it.
+dashboard:
+  enabled: false
+  labels: {grafana_dashboard: "1"}
 
 # Limits who can connect. Each list holds NetworkPolicy peers, and an empty one allows everyone.
 networkPolicy:

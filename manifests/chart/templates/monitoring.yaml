@@ -76,5 +76,34 @@ spec:
       for: 10m
       labels: {severity: warning}
       annotations: {summary: "The controller cannot taint some of a pool's nodes. Its log says which."}
+    - alert: PoolguardAuditIncomplete
+      expr: poolguard_audit_complete{ {{- $controller -}} } == 0
+      for: 15m
+      labels: {severity: warning}
+      annotations: {summary: "The controller cannot watch all that it audits, so its findings are old or partial. Its log says why."}
+    - alert: PoolguardEventsFailing
+      expr: rate(poolguard_event_writes_total{ {{- $controller -}}, outcome="failed"}[5m]) > 0
+      for: 15m
+      labels: {severity: warning}
+      annotations: {summary: "The controller cannot write its Events. Its log says why."}
+    - alert: PoolguardPodsMisplaced
+      expr: poolguard_pool_misplaced_pods{ {{- $controller -}} } > 0
+      for: 15m
+      labels: {severity: warning}
+      annotations: {summary: "Pods run where the policy does not let them. poolguard audit names them, with a fix."}
+    - alert: PoolguardWorkloadsWouldBeDenied
+      expr: poolguard_pool_denied_workloads{ {{- $controller -}} } > 0
+      for: 15m
+      labels: {severity: warning}
+      annotations: {summary: "Workloads could not replace a pod under this policy. poolguard audit names them, with a fix."}
+    - alert: PoolguardNodesMismatched
+      expr: poolguard_pool_nodes_missing_taint{ {{- $controller -}} } + poolguard_pool_nodes_missing_label{ {{- $controller -}} } > 0
+      for: 30m
+      labels: {severity: warning}
+      annotations: {summary: "Nodes have a pool's labels but not its taints, or the reverse. poolguard audit names them."}
+    - alert: PoolguardExceptionEnding
+      expr: poolguard_pool_expiring_rules{ {{- $controller -}} } > 0
+      labels: {severity: info}
+      annotations: {summary: "An allow rule ends within a week. poolguard pools shows who uses it."}
     {{- end }}
 {{- end }}
