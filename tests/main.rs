@@ -1,5 +1,6 @@
 //! Every test outside `src`, in one binary so that it links once.
 
+mod browser;
 mod cluster;
 mod commands;
 mod end_to_end;

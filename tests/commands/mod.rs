@@ -15,6 +15,7 @@ mod pending_pods;
 mod policy_files;
 mod policy_warnings;
 mod pool_fields;
+mod pools;
 mod preview;
 mod recipes;
 mod repository;
