@@ -71,6 +71,7 @@ pub fn run() {
         "init",
         "audit --policy policy.yaml",
         "diff policy.yaml opened.yaml",
+        "pools --policy policy.yaml -o html",
         "explain -n space-1 deploy/app-16",
         "explain -f surplus.json",
         "preview taint node-5 t:NoExecute",

@@ -2,6 +2,7 @@
 //! the method and the figures.
 
 mod commands;
+mod controller;
 mod delay;
 mod floor;
 mod hostile;
@@ -22,12 +23,13 @@ mod teams;
 use support::api::Api;
 use support::local_cluster::LocalCluster;
 
-const SECTIONS: [(&str, fn()); 9] = [
+const SECTIONS: [(&str, fn()); 10] = [
     ("reviews", reviews::run),
     ("teams", teams::run),
     ("delay", delay::run),
     ("placing", placing::run),
     ("memory", memory::run),
+    ("controller", controller::run),
     ("commands", commands::run),
     ("stress", stress::run),
     ("hostile", hostile::run),
