@@ -66,6 +66,7 @@ fn every_poolguard_command_in_a_console_block_prints_what_follows_it() {
         "docs/diff.md",
         "docs/explain.md",
         "docs/ml-platforms.md",
+        "docs/pools.md",
         "docs/tutorial.md",
     ] {
         let (mut rewritten, mut is_output) = (String::new(), false);

@@ -113,3 +113,35 @@ fn the_chart_renders_without_the_values_that_0_1_0_lacked() {
         ["poolguard", "poolguard-controller"]
     );
 }
+
+#[test]
+#[ignore = "needs helm"]
+fn the_alerts_and_the_dashboard_read_only_metrics_that_the_manual_lists() {
+    let rule = json!({"apiGroups": ["example.com"], "resources": ["trainers"], "verbs": ["list", "watch"]});
+    let objects = render(
+        json!({"serviceMonitor": {"enabled": true}, "dashboard": {"enabled": true}, "controller": {"extraRules": [rule]}}),
+    );
+    assert_eq!(
+        field_of_each(&objects, "ClusterRole", "/rules")[1].as_array().unwrap().last(),
+        Some(&rule)
+    );
+    let config_map = objects
+        .iter()
+        .find(|object| object["metadata"]["labels"]["grafana_dashboard"] == "1")
+        .unwrap();
+    let dashboard: Value =
+        serde_json::from_str(config_map["data"]["poolguard.json"].as_str().unwrap()).unwrap();
+    let queries = format!("{dashboard} {}", field_of_each(&objects, "PrometheusRule", "/spec")[0]);
+    let manual =
+        [include_str!("../../docs/operations.md"), include_str!("../../docs/controller.md")]
+            .concat();
+    let words = queries.split(|c: char| !c.is_ascii_lowercase() && c != '_');
+    let names = Vec::from_iter(words.filter_map(|word| word.strip_prefix("poolguard_")));
+    assert!(names.len() > 25, "{names:?}");
+    for name in names {
+        assert_mentions(
+            &manual,
+            &[&format!("`{}`", name.trim_end_matches("_count").trim_end_matches("_bucket"))],
+        );
+    }
+}
