@@ -105,7 +105,7 @@ metadata:
     app.kubernetes.io/version: 0.2.0
 rules:
 - {apiGroups: [""], resources: [nodes], verbs: [list, watch, patch]}
-- {apiGroups: [events.k8s.io], resources: [events], verbs: [create, patch, delete]}
+- {apiGroups: [events.k8s.io], resources: [events], verbs: [list, create, patch, delete]}
 # What the audit reads.
 - {apiGroups: [""], resources: [namespaces, pods, replicationcontrollers, persistentvolumeclaims, persistentvolumes], verbs: [list, watch]}
 - {apiGroups: [apps], resources: [deployments, statefulsets, daemonsets, replicasets], verbs: [list, watch]}

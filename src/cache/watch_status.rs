@@ -112,8 +112,9 @@ impl WatchStatus {
     }
 
     /// Counts and logs a failure, and returns when it is time to retry.
-    pub async fn report_and_wait(&self, error: &(dyn std::error::Error + Sync)) {
-        *self.failure.lock() = Some(error.to_string());
+    pub async fn report_and_wait(&self, error: &(dyn std::error::Error + Sync + 'static)) {
+        let error = cause_of(error);
+        *self.failure.lock() = Some(error.clone());
         METRICS.watch_errors.get_or_create(&self.label).inc();
         tracing::warn!(resource = self.resource(), %error, "watch failed, retrying");
         sleep(self.retry_after).await;
@@ -155,4 +156,13 @@ impl WatchStatus {
         };
         Client::new(tower::service_fn(send), "")
     }
+}
+
+/// The API server's own message, if it gave one.
+fn cause_of(error: &(dyn std::error::Error + 'static)) -> String {
+    let message = anyhow::Chain::new(error).find_map(|cause| match cause.downcast_ref()? {
+        kube::Error::Api(status) => Some(status.message.clone()),
+        _ => None,
+    });
+    message.unwrap_or_else(|| error.to_string())
 }

@@ -1,6 +1,7 @@
 //! Keeps one Event for each that the audit wants, and deletes it once it is no longer wanted.
 //!
-//! An Event's name follows from what it is about, so a controller that restarts writes no second one.
+//! An Event's name follows from what it is about, so a controller that restarts writes no second one, and can
+//! find those whose findings ended while it was down.
 
 use std::collections::{HashMap, HashSet};
 
@@ -8,7 +9,7 @@ use k8s_openapi::api::core::v1::ObjectReference;
 use k8s_openapi::api::events::v1::Event;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use k8s_openapi::jiff::Timestamp;
-use kube::api::{DeleteParams, ObjectMeta, Patch, PatchParams, PostParams};
+use kube::api::{DeleteParams, ListParams, ObjectMeta, Patch, PatchParams, PostParams};
 use kube::{Api, Client};
 use serde_json::json;
 use tokio::time::{Duration, Instant, sleep, timeout};
@@ -19,6 +20,10 @@ use crate::metrics::METRICS;
 
 /// The API server refuses an Event with a longer note.
 const MAX_NOTE_BYTES: usize = 1_024;
+const NAME_PREFIX: &str = "poolguard-finding.";
+const PAGE_SIZE: u32 = 500;
+/// More than a controller leaves behind. A tenant can write Events in its name.
+const MAX_ADOPTED: usize = 10_000;
 const PAUSE_AFTER_WRITE: Duration = Duration::from_millis(100);
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(1);
 const RETRY_AFTER: Duration = Duration::from_secs(60);
@@ -60,8 +65,13 @@ pub fn fitted_note(note: &str) -> String {
 }
 
 pub async fn write(client: Client, mut outputs: Outputs) {
-    let mut written = HashMap::<u64, Written>::new();
+    let (mut written, mut look_at) = (HashMap::<u64, Written>::new(), Some(Instant::now()));
     loop {
+        if outputs.borrow().is_settled && look_at.is_some_and(|moment| moment <= Instant::now()) {
+            let result = adopt_earlier(&client, &mut written).await;
+            look_at = result.is_err().then(|| Instant::now() + RETRY_AFTER);
+            result.unwrap_or_else(|error| tracing::warn!(%error, "cannot list its earlier Events"));
+        }
         let wanted = outputs.borrow_and_update().events.clone();
         let (ids, now) =
             (HashSet::<_>::from_iter(wanted.iter().map(|event| event.id)), Instant::now());
@@ -100,8 +110,30 @@ pub async fn write(client: Client, mut outputs: Outputs) {
     }
 }
 
+async fn adopt_earlier(client: &Client, written: &mut HashMap<u64, Written>) -> kube::Result<()> {
+    let api = Api::<Event>::all(client.clone());
+    let mut own =
+        ListParams::default().fields(&format!("reportingController={NAME}")).limit(PAGE_SIZE);
+    while written.len() < MAX_ADOPTED {
+        let page = api.list_metadata(&own).await?;
+        for ObjectMeta { name, namespace, .. } in page.items.into_iter().map(|event| event.metadata)
+        {
+            let id =
+                name.and_then(|name| u64::from_str_radix(name.strip_prefix(NAME_PREFIX)?, 16).ok());
+            if let Some((id, namespace)) = id.zip(namespace) {
+                written.entry(id).or_insert(Written { namespace, due: Instant::now() });
+            }
+        }
+        own.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+        if own.continue_token.is_none() {
+            break;
+        }
+    }
+    Ok(())
+}
+
 fn name_of(id: u64) -> String {
-    format!("poolguard.{id:016x}")
+    format!("{NAME_PREFIX}{id:016x}")
 }
 
 async fn create_or_renew(api: &Api<Event>, wanted: &WantedEvent) -> kube::Result<()> {

@@ -43,6 +43,11 @@ impl InternedPod {
         parse(&self.path, &self.spec)
     }
 
+    /// The size of what is kept of its spec.
+    pub fn spec_bytes(&self) -> usize {
+        self.spec.len()
+    }
+
     /// Where the spec is in its object.
     pub fn spec_path(&self) -> &str {
         &self.path

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::support::assert_mentions;
-use crate::support::command::{WorkDir, column, host, namespace, running};
+use crate::support::command::{WorkDir, column, host, namespace, report_in, running};
 use crate::support::objects::{ONE_GPU, tolerate};
 
 const POLICY: &str = "
@@ -83,15 +83,16 @@ fn it_says_who_is_on_each_pool_and_by_which_rule_each_namespace_may_enter() {
 fn a_namespace_is_shown_only_the_pools_that_it_may_use() {
     let dir = company();
     let of_team = dir.run(&format!("{POOLS} -n pay")).ok();
-    assert_mentions(
-        &of_team,
-        &["team-pay: 1 node", "It may not use controlPlane, team-risk, gpu and 1 more."],
-    );
+    assert_mentions(&of_team, &["team-pay: 1 node", "in namespaces labelled team=pay"]);
+    assert!(!of_team.contains("gpu") && !of_team.contains("risk"), "{of_team}");
+    dir.run(&format!("{POOLS} gpu -n pay")).failed(&["no pool \"gpu\" that namespace pay may use"]);
     let of_lab = dir.run(&format!("{POOLS} -n lab")).ok();
     assert_mentions(&of_lab, &["until 2999-01-01T00:00:00Z: trial", "(no pool): 1 node"]);
     assert!(!of_lab.contains("shop") && !of_lab.contains("ml:"), "{of_lab}");
-    let page = dir.run(&format!("{POOLS} -n lab -o html")).ok();
-    assert!(!page.contains("squatter"));
+    let data = report_in(&dir.run(&format!("{POOLS} -n ml -o html")).ok()).to_string();
+    for foreign in ["squatter", "shop", "risk", "trial", "monitoring"] {
+        assert!(!data.contains(foreign), "{foreign} in {data}");
+    }
     dir.run(&format!("{POOLS} -n labs")).failed(&["there is no namespace \"labs\""]);
 }
 

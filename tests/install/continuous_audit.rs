@@ -101,6 +101,13 @@ fn a_tighter_policy_shows_in_the_metrics_one_event_and_the_page_until_the_pods_a
         (misplaced_on_the_page(&controller), events(&shop, "WouldBeDenied").len()),
         (json!([]), 1)
     );
+
+    drop(controller);
+    shop.run("delete deployment deployment").ok();
+    let controller = start_controller(&install);
+    until("the Event of a finding that ended meanwhile to go", || {
+        events(&shop, "WouldBeDenied").is_empty()
+    });
     set_policy(&install, "");
     until("the pool's series to go", || !controller.probe("/metrics").1.contains("lent"));
 }
@@ -131,14 +138,19 @@ fn findings_about_nodes_and_rules_go_on_the_node_and_the_config_map() {
 #[test]
 #[ignore = "needs a control plane"]
 fn a_tenant_that_may_not_list_nodes_reads_why_its_pod_is_pending() {
-    let install = Installation::with_policy(POOLS);
+    let install = Installation::with_policy(&format!(
+        "{POOLS}- {{name: secret, nodes: {{matchLabels: {{kind: closed}}}}, taints: ['team=secret:NoSchedule']}}"
+    ));
     let (cluster, _replicas) = (&install.cluster, install.start(1));
     let [shop, secret] = ["shop", "secret"].map(|name| cluster.tenant(name, json!({})));
     let on_a_port = |mut pod: Value| {
         pod["spec"]["containers"][0]["ports"] = json!([{"containerPort": 80, "hostPort": 80}]);
         pod
     };
-    cluster.add_nodes(&["special kind=special special=yes:NoSchedule"]);
+    cluster.add_nodes(&[
+        "special kind=special special=yes:NoSchedule",
+        "closed kind=closed team=secret:NoSchedule",
+    ]);
     secret
         .create(&named(
             "holder",
@@ -151,6 +163,7 @@ fn a_tenant_that_may_not_list_nodes_reads_why_its_pod_is_pending() {
     too_large["spec"]["containers"][0]["resources"] = json!({"requests": {"cpu": "9000"}});
     for (name, pod) in [
         ("large", too_large),
+        ("outsider", pod(&["nodeSelector: {kind: closed}"])),
         ("intolerant", pod(&["nodeSelector: {kind: special}"])),
         ("greedy", pod(&[&too_many])),
         ("second", on_a_port(pod(&["nodeSelector: {kubernetes.io/hostname: worker-1}"]))),
@@ -159,7 +172,7 @@ fn a_tenant_that_may_not_list_nodes_reads_why_its_pod_is_pending() {
         assert_eq!(shop.place_of(name), "Pending");
     }
     let _controller = start_controller(&install);
-    until("the Events", || events(&shop, "Unplaceable").len() >= 3);
+    until("the Events", || events(&shop, "Unplaceable").len() >= 4);
     assert!(!shop.run("get nodes").succeeded);
     let described = |pod: &str| shop.run(&format!("describe pod {pod}")).ok();
     assert_mentions(
@@ -171,6 +184,7 @@ fn a_tenant_that_may_not_list_nodes_reads_why_its_pod_is_pending() {
         &["It must run in pool \"gpu\"", "not enough nvidia.com/gpu"],
     );
     assert_mentions(&described("second"), &["host port 80"]);
+    assert_mentions(&described("outsider"), &["are reserved for others"]);
     assert!(!described("large").contains("Unplaceable"));
     let all = json!(events(&shop, "Unplaceable")).to_string();
     assert!(!all.contains("secret") && !all.contains("holder"), "{all}");
@@ -236,7 +250,8 @@ fn custom_workloads_are_audited_and_a_missing_permission_shows_in_a_metric() {
         )
         .ok();
     let controller = start_controller(&install);
-    until("the cause", || controller.page("localhost").1.contains("cannot watch"));
+    until("the cause", || controller.page("localhost").1.contains("is forbidden: User"));
+    assert!(!controller.page("localhost").1.contains("Status {"));
     assert!(
         controller.metric("audit_complete") == 0.0
             && !controller.probe("/metrics").1.contains("poolguard_pool_")

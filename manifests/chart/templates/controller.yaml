@@ -49,7 +49,7 @@ metadata:
   {{- include "poolguard.clusterMetadata" . | nindent 2 }}
 rules:
 - {apiGroups: [""], resources: [nodes], verbs: [list, watch, patch]}
-- {apiGroups: [events.k8s.io], resources: [events], verbs: [create, patch, delete]}
+- {apiGroups: [events.k8s.io], resources: [events], verbs: [list, create, patch, delete]}
 # What the audit reads.
 - {apiGroups: [""], resources: [namespaces, pods, replicationcontrollers, persistentvolumeclaims, persistentvolumes], verbs: [list, watch]}
 - {apiGroups: [apps], resources: [deployments, statefulsets, daemonsets, replicasets], verbs: [list, watch]}

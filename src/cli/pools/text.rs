@@ -8,7 +8,7 @@ use itertools::Itertools;
 use crate::cli::output::{
     BAD, BOLD, CAUTION, DIM, NO_POOL, OutputBuffer, PLAIN, describe_accelerators, write_findings,
 };
-use crate::policy::Mode;
+use crate::policy::{Mode, VALUE};
 use crate::reports::formatting::{count, short_list};
 use crate::reports::pool_usage::NamespaceUsage;
 use crate::reports::pools::{NamespaceAccess, PoolSummary, PoolsReport, RuleKind, RuleSummary};
@@ -25,7 +25,11 @@ pub fn keep_only(report: &mut PoolsReport<'_>, names: &[String]) -> Result<()> {
         let known = short_list(report.pools.iter().filter_map(|pool| pool.name.as_ref()));
         ensure!(
             report.pools.iter().any(|pool| is_named(pool, name)),
-            "there is no pool \"{name}\". There are {known}"
+            "there is no pool \"{name}\"{}. There are {known}",
+            report
+                .namespace
+                .map(|only| format!(" that namespace {only} may use"))
+                .unwrap_or_default()
         );
     }
     if !names.is_empty() {
@@ -54,7 +58,7 @@ fn describe_all(
     for pool in pools.iter().filter(|pool| pool.name.is_some() || !pool.usage.nodes.is_empty()) {
         write_heading(out, pool);
         for rule in pool.entry.iter().filter_map(|entry| by_entry.get(&Some(entry))).flatten() {
-            write_rule(out, rule);
+            write_rule(out, rule, Some(pool));
         }
         write_usage(out, pool);
     }
@@ -62,7 +66,7 @@ fn describe_all(
         access.iter().filter(|row| row.rights.is_exempt).flat_map(|row| &row.namespaces).join(", ");
     if by_entry.contains_key(&None) || !exempt.is_empty() {
         out.blank_line().line(BOLD, "On every node");
-        by_entry.get(&None).into_iter().flatten().for_each(|rule| write_rule(out, rule));
+        by_entry.get(&None).into_iter().flatten().for_each(|rule| write_rule(out, rule, None));
     }
     if !exempt.is_empty() {
         write_field(out, "Exempt").line(PLAIN, exempt);
@@ -75,39 +79,25 @@ fn describe_namespace(
     namespace: &str,
     access: &NamespaceAccess<'_>,
 ) {
-    let NamespaceAccess { rights, own_pools, .. } = access;
-    let by_entry = rights.grants.iter().into_group_map_by(|grant| &grant.pool);
-    match rights.is_exempt {
+    let shown =
+        report.pools.iter().filter(|pool| pool.name.is_some() || !pool.usage.nodes.is_empty());
+    let (usable, closed): (Vec<_>, Vec<_>) =
+        shown.partition(|pool| access.may_use(pool, &report.rules));
+    match access.rights.is_exempt {
         true => out.line(
             CAUTION,
             format_args!("Namespace {namespace} is exempt, so it may use any node."),
         ),
-        false => out.line(PLAIN, format_args!("Namespace {namespace} may use:")),
+        false => out.line(PLAIN, format_args!("Namespace {namespace} may use only these.")),
     };
-    let mut closed = Vec::new();
-    for pool in
-        report.pools.iter().filter(|pool| pool.name.is_some() || !pool.usage.nodes.is_empty())
-    {
-        // A route of an entry with perNamespaceLabel leads only to the namespace's own pool.
-        let is_own = pool.name == pool.entry
-            || own_pools.iter().any(|(_, own)| Some(own) == pool.name.as_ref());
-        let grants = pool.entry.iter().filter_map(|entry| by_entry.get(entry)).flatten();
-        let rules = grants
-            .filter_map(|grant| report.rules.get(grant.rule))
-            .filter(|rule| is_own || rule.by == RuleKind::Allow)
-            .collect_vec();
-        let is_open = rights.uses_open_nodes && !pool.is_reserved
-            || rights.uses_default_pool && pool.is_default;
-        if rules.is_empty() && !is_open && !rights.is_exempt {
-            closed.push(pool.name.as_deref().unwrap_or(NO_POOL));
-            continue;
-        }
+    for pool in usable {
         write_heading(out, pool);
-        rules.into_iter().for_each(|rule| write_rule(out, rule));
+        access.rules_for(pool, &report.rules).for_each(|rule| write_rule(out, rule, Some(pool)));
         write_usage(out, pool);
     }
     if !closed.is_empty() {
-        out.blank_line().line(DIM, format_args!("It may not use {}.", short_list(closed)));
+        let names = short_list(closed.iter().map(|pool| pool.name.as_deref().unwrap_or(NO_POOL)));
+        out.blank_line().line(CAUTION, format_args!("It also has pods on {names}."));
     }
 }
 
@@ -147,7 +137,9 @@ fn write_heading(out: &mut OutputBuffer, pool: &PoolSummary<'_>) {
 fn write_rule(
     out: &mut OutputBuffer,
     RuleSummary { by, pods, place, expires, has_expired, reason, .. }: &RuleSummary,
+    pool: Option<&PoolSummary<'_>>,
 ) {
+    let pods = pods.replace(VALUE, pool.and_then(|pool| pool.value.as_deref()).unwrap_or(VALUE));
     write_field(out, if *by == RuleKind::Route { "Routed" } else { "Allowed" }).text(PLAIN, pods);
     if let Some(moment) = expires {
         out.text(
@@ -179,7 +171,10 @@ fn write_usage(
             .line(DIM, format_args!("{}; -o json lists them", count(more, "more namespace")));
     }
     if *misplaced_pods > 0 {
-        write_field(out, "Misplaced").line(BAD, count(*misplaced_pods, "pod"));
+        write_field(out, "Misplaced").line(
+            BAD,
+            format_args!("{}, on it with no rule or outside it", count(*misplaced_pods, "pod")),
+        );
     }
 }
 

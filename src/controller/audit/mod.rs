@@ -45,6 +45,8 @@ pub struct Output {
     /// An error says why there is none.
     pub page: Result<Bytes, String>,
     pub events: Arc<[WantedEvent]>,
+    /// Whether it has audited for so long that whatever was there at the start has its Event.
+    pub is_settled: bool,
 }
 
 pub type Outputs = watch::Receiver<Output>;
@@ -54,6 +56,7 @@ pub fn start() -> Result<(Outputs, mpsc::Sender<Change>)> {
     let (output, outputs) = watch::channel(Output {
         page: Err("The controller has no valid policy yet.".into()),
         events: Arc::default(),
+        is_settled: false,
     });
     let (sender, changes) = mpsc::channel(MAX_QUEUED_CHANGES);
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build()?;
@@ -63,6 +66,7 @@ pub fn start() -> Result<(Outputs, mpsc::Sender<Change>)> {
             policy: None,
             pending: PendingPods::default(),
             selection: EventSelection::default(),
+            first_audit: None,
             output,
         };
         runtime.block_on(run_critical("the audit", auditor.run(changes)));
@@ -76,6 +80,7 @@ struct Auditor {
     policy: Option<(PolicyInForce, Arc<Policy>)>,
     pending: PendingPods,
     selection: EventSelection,
+    first_audit: Option<Instant>,
     output: watch::Sender<Output>,
 }
 
@@ -168,7 +173,9 @@ impl Auditor {
         METRICS.events_withheld.set(self.selection.withheld.try_into().unwrap_or(i64::MAX));
 
         let html = pools(policy, snapshot, report, None).to_html("Reload for the latest.")?;
-        self.output.send_replace(Output { page: Ok(html.into()), events });
+        let is_settled = !self.selection.is_waiting
+            || self.first_audit.get_or_insert_with(Instant::now).elapsed() > MAX_PAUSE;
+        self.output.send_replace(Output { page: Ok(html.into()), events, is_settled });
         METRICS.audit_age.count_from(Moment::now());
         Ok(())
     }

@@ -13,6 +13,8 @@ use crate::reports::explain::{PendingCause, PendingExplainer};
 use crate::snapshot::{ClusterSnapshot, InternedPod, PodRecord, Reference};
 
 const TIME_FOR_ONE_AUDIT: Duration = Duration::from_secs(1);
+/// One pod with thousands of terms would take the time of many audits.
+const MAX_SPEC_BYTES: usize = 16 << 10;
 /// The scheduler can take five minutes to change its own message.
 const KEEP_FOR: Duration = Duration::from_secs(30);
 
@@ -34,6 +36,7 @@ fn waiting(snapshot: &ClusterSnapshot) -> impl Iterator<Item = (Replicas, &Refer
     let is_waiting = |pod: &PodRecord| {
         pod.scheduler_message.is_some()
             && !pod.is_terminating
+            && pod.interned.spec_bytes() <= MAX_SPEC_BYTES
             && pod.interned.pod().is_ok_and(|pod| !pod.spec.is_gated())
     };
     snapshot.pods.iter().filter(move |(_, pod)| is_waiting(pod)).map(|(name, pod)| {

@@ -8,7 +8,8 @@ use std::collections::BTreeSet;
 use indexmap::IndexMap;
 use serde::Serialize;
 
-use super::rules::Rules;
+use super::PoolSummary;
+use super::rules::{RuleKind, RuleSummary, Rules};
 use crate::admission::{ClusterView, Context};
 use crate::policy::{Mode, Policy, ProtectedNodes, Rule};
 use crate::snapshot::ClusterSnapshot;
@@ -44,6 +45,31 @@ pub struct Grant {
     /// A position in the report's `rules`.
     pub rule: usize,
     pub is_for_every_pod: bool,
+}
+
+impl NamespaceAccess<'_> {
+    /// Those of the report's rules that lead to the pool. A route of a `perNamespaceLabel` leads only to a namespace's own.
+    pub fn rules_for<'r>(
+        &self,
+        pool: &PoolSummary<'_>,
+        rules: &'r [RuleSummary],
+    ) -> impl Iterator<Item = &'r RuleSummary> {
+        let is_own = pool.value.is_none()
+            || self.own_pools.iter().any(|(_, own)| Some(own) == pool.name.as_ref());
+        let grants =
+            self.rights.grants.iter().filter(|grant| Some(&grant.pool) == pool.entry.as_ref());
+        grants
+            .filter_map(|grant| rules.get(grant.rule))
+            .filter(move |rule| is_own || rule.by == RuleKind::Allow)
+    }
+
+    pub fn may_use(&self, pool: &PoolSummary<'_>, rules: &[RuleSummary]) -> bool {
+        let Rights { is_exempt, uses_default_pool, uses_open_nodes, .. } = self.rights;
+        is_exempt
+            || uses_default_pool && pool.is_default
+            || uses_open_nodes && !pool.is_reserved
+            || self.rules_for(pool, rules).next().is_some()
+    }
 }
 
 pub(super) fn of<'s>(

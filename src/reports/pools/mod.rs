@@ -14,7 +14,8 @@ pub use rules::{RuleKind, RuleSummary};
 use super::audit::{AuditFinding, AuditReport, FindingKind};
 use super::pool_usage::{self, PoolUsage};
 use super::present_pools;
-use crate::policy::{LabelPools, Mode, Placement, Policy, ProtectedNodes};
+use crate::admission::{ClusterView, Context};
+use crate::policy::{LabelPools, Mode, Policy, ProtectedNodes};
 use crate::snapshot::ClusterSnapshot;
 use rules::Rules;
 
@@ -24,8 +25,6 @@ pub struct PoolsReport<'s> {
     pub time: Timestamp,
     /// The one namespace that it is about, if it is not about all.
     pub namespace: Option<&'s str>,
-    /// Of the whole cluster, in which each node counts once.
-    pub nodes: usize,
     pub pools: Vec<PoolSummary<'s>>,
     pub rules: Vec<RuleSummary>,
     pub access: Vec<NamespaceAccess<'s>>,
@@ -41,11 +40,12 @@ pub struct PoolSummary<'s> {
     pub name: Option<String>,
     /// Its name in the policy, by which rules and grants go.
     pub entry: Option<String>,
+    /// That of its `perNamespaceLabel`.
+    pub value: Option<String>,
     pub mode: Option<Mode>,
     /// Whether anyone is kept out.
     pub is_reserved: bool,
     pub is_default: bool,
-    pub is_preferred: bool,
     pub selector: Option<String>,
     pub taints: Vec<String>,
     pub misplaced_pods: usize,
@@ -61,7 +61,13 @@ pub fn pools<'s>(
     only_namespace: Option<&'s str>,
 ) -> PoolsReport<'s> {
     let (made, time) = (LabelPools::default(), Timestamp::now());
-    let rules = Rules::of(policy, time);
+    let cluster = ClusterView::given(&snapshot.store);
+    let rules = Rules::of(
+        policy,
+        time,
+        only_namespace.map(|namespace| Context { policy, cluster: &cluster, namespace }),
+    );
+    let access = access::of(policy, snapshot, &rules, only_namespace);
     let misplaced =
         audited.findings.iter().filter(|finding| finding.kind == FindingKind::Misplaced);
     let misplaced = misplaced
@@ -75,10 +81,10 @@ pub fn pools<'s>(
         PoolSummary {
             name: Some(target.name().into()),
             entry: Some(target.entry_name().into()),
+            value: pool.and_then(|pool| pool.value()).map(str::to_owned),
             mode: Some(target.protection().mode),
             is_reserved: pool.is_none_or(|pool| pool.is_reserved()),
             is_default: pool.is_some_and(|pool| pool.is_default),
-            is_preferred: pool.is_some_and(|pool| pool.placement != Placement::Required),
             selector: pool.and_then(|pool| Some(pool.nodes.as_ref()?.to_string())),
             taints: pool
                 .iter()
@@ -90,16 +96,21 @@ pub fn pools<'s>(
         }
     };
     let present = present_pools::of(policy, snapshot, &made);
-    let pools = pool_usage::of(policy, &present, snapshot).into_iter().map(summary).collect();
+    let mut pools =
+        pool_usage::of(policy, &present, snapshot).into_iter().map(summary).collect_vec();
+    if let Some(own) = only_namespace.and(access.first()) {
+        pools.retain(|pool| {
+            own.may_use(pool, &rules.summaries) || !pool.usage.namespaces.is_empty()
+        });
+    }
     let is_shown = |finding: &AuditFinding| {
         !finding.is_note && (only_namespace.is_none() || finding.workload.is_some())
     };
     PoolsReport {
         time,
         namespace: only_namespace,
-        nodes: snapshot.hosts.len(),
         pools,
-        access: access::of(policy, snapshot, &rules, only_namespace),
+        access,
         rules: rules.summaries,
         findings: audited.findings.into_iter().filter(is_shown).collect(),
         notes: audited.notes,

@@ -24,7 +24,15 @@ pub struct RejectedNodes {
     #[serde(skip)]
     pub is_deciding: bool,
     #[serde(skip)]
-    pub is_by_taint_or_selector: bool,
+    pub filter: Filter,
+}
+
+/// Which of the scheduler's filters gives a reason.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Filter {
+    Taints,
+    Selectors,
+    Other,
 }
 
 /// How close a node comes to taking the pod. Ordered from the closest.
@@ -81,10 +89,13 @@ pub(super) fn group_by_reason<'s>(
         let Some(node_info) = cluster.node_info(*id) else { continue };
         let (spec, distance) = judged(*id, failure);
         let (reason, detail) = describe(spec, &node_info.node, failure);
-        let is_by_taint_or_selector =
-            matches!(failure, FilterFailure::UntoleratedTaint(_) | FilterFailure::NodeAffinity);
+        let filter = match failure {
+            FilterFailure::UntoleratedTaint(_) => Filter::Taints,
+            FilterFailure::NodeAffinity => Filter::Selectors,
+            _ => Filter::Other,
+        };
         let (closest, count, nodes) =
-            groups.entry((reason, is_by_taint_or_selector)).or_insert((distance, 0, Vec::new()));
+            groups.entry((reason, filter)).or_insert((distance, 0, Vec::new()));
         (*closest, *count) = (distance.min(*closest), *count + 1);
         nodes.extend(
             (nodes.len() < max_nodes)
@@ -93,9 +104,9 @@ pub(super) fn group_by_reason<'s>(
     }
     let sorted =
         groups.into_iter().sorted_by_key(|(_, (closest, count, _))| (*closest, Reverse(*count)));
-    let group = |((reason, is_by_taint_or_selector), (closest, count, nodes))| RejectedNodes {
+    let group = |((reason, filter), (closest, count, nodes))| RejectedNodes {
         reason,
-        is_by_taint_or_selector,
+        filter,
         count,
         nodes,
         is_deciding: matches!(closest, Distance::Meant(_) | Distance::Unequipped(1)),

@@ -76,10 +76,10 @@ const namespaceNames = report.access.flatMap((access) => access.namespaces).sort
 const poolNames = [...new Set(report.pools.flatMap((pool) => [pool.entry, pool.name]))].filter(Boolean);
 for (const access of report.access) access.grantsByEntry = Map.groupBy(access.grants, (grant) => grant.pool);
 
-function describeRule(rule) {
+function describeRule(rule, value) {
   const end = rule.expires && `, ${rule.hasExpired ? "but that ended at" : "until"} ${moment(rule.expires)}`;
   const kind = rule.by === "route" ? tag("Routed", "blue") : tag("Allowed", "green");
-  return element("p", kind, " ", rule.pods, end, rule.reason && `: ${rule.reason}`, element("span.dim", ` (${rule.place})`));
+  return element("p", kind, " ", rule.pods.replace("$(value)", () => value ?? "its value"), end, rule.reason && `: ${rule.reason}`, element("span.dim", ` (${rule.place})`));
 }
 
 /** How the namespaces of a row come to use a pool with no rule for it, if they do. */
@@ -115,7 +115,8 @@ function select() {
   const exceptions = report.rules
     .filter((rule) => (rule.expires || rule.reason) && (!rule.pool || entries.has(rule.pool)) && (!byNamespace || granted.has(rule)))
     .sort((a, b) => (a.expires ?? "z").localeCompare(b.expires ?? "z"));
-  return { isNamespace, byNamespace, rows, pools, findings, exceptions };
+  const misplacedByPool = Map.groupBy(findings.filter((finding) => finding.kind === "misplaced"), (finding) => finding.pool);
+  return { isNamespace, byNamespace, rows, pools, findings, misplacedByPool, exceptions };
 }
 
 function totals({ byNamespace, pools, findings, exceptions }) {
@@ -138,7 +139,8 @@ function totals({ byNamespace, pools, findings, exceptions }) {
   );
 }
 
-function poolCard(pool, { isNamespace }) {
+function poolCard(pool, { isNamespace, misplacedByPool }) {
+  const misplaced = sum((misplacedByPool.get(pool.name) ?? []).map((finding) => finding.pods.length));
   const users = Object.entries(pool.namespaces).sort((a, b) => held(b[1]) - held(a[1]) || b[1].pods - a[1].pods);
   const resources = Object.entries(pool.accelerators);
   const bar = ([resource, { used, free }]) => {
@@ -173,7 +175,7 @@ function poolCard(pool, { isNamespace }) {
       element(
         "div.heading",
         element("h3", titleOf(pool.name)),
-        pool.misplacedPods > 0 && tag(`${number(pool.misplacedPods)} misplaced`, "red"),
+        misplaced > 0 && tag(`${number(misplaced)} misplaced`, "red"),
         pool.mode && pool.mode !== "Enforce" && tag(`${pool.mode} mode`, "amber"),
         pool.isReserved ? tag("Reserved", "blue") : tag(pool.isDefault ? "Default" : "Open"),
       ),
@@ -181,7 +183,7 @@ function poolCard(pool, { isNamespace }) {
     ),
     resources.map(bar),
     shown.length > 0 && element("div", table(["Namespace", ...columns], shown, 5, ofNamespace)),
-    rules.length > 0 && details(`Who may enter: ${count(rules.length, "rule")}`, () => rules.map(describeRule)),
+    rules.length > 0 && details(`Who may enter: ${count(rules.length, "rule")}`, () => rules.map((rule) => describeRule(rule, pool.value))),
     details("Nodes", () => [
       [pool.selector, ...pool.taints].filter(Boolean).map((text) => element("p", element("code", text))),
       table(["Node", ...columns], pool.nodes, 20, ofNode),
@@ -190,8 +192,8 @@ function poolCard(pool, { isNamespace }) {
 }
 
 function poolCards(selection) {
-  // What costs most, or needs attention, comes first.
-  const weight = (pool) => [pool.misplacedPods > 0, Object.keys(pool.accelerators).length > 0, pool.name && pool.name !== "controlPlane", pool.nodes.length > 0];
+  // The shared pools come before those of each team, and in both, what needs attention or costs most.
+  const weight = (pool) => [!pool.value, pool.misplacedPods > 0, Object.keys(pool.accelerators).length > 0, pool.name && pool.name !== "controlPlane", pool.nodes.length > 0];
   const rank = (pool) => weight(pool).reduce((total, holds) => 2 * total + Boolean(holds), 0);
   const cards = element("div.pools");
   return [cards, paged(cards, selection.pools.toSorted((a, b) => rank(b) - rank(a)), 12, (pool) => poolCard(pool, selection))];
@@ -208,7 +210,7 @@ function matrixCell(access, entry) {
     const made = element(`button.tag.${by === "route" ? "blue" : isTemporary ? "amber" : "green"}`, text);
     made.classList.toggle("some", !grants.some((grant) => grant.isForEveryPod));
     made.onclick = () => {
-      const box = element("div.card", element("h3", `${shortList(access.namespaces)} in ${titleOf(entry)}`), rules.map(describeRule));
+      const box = element("div.card", element("h3", `${shortList(access.namespaces)} in ${titleOf(entry)}`), rules.map((rule) => describeRule(rule)));
       box.popover = "auto";
       box.ontoggle = (event) => event.newState === "closed" && box.remove();
       document.body.append(box);
@@ -217,7 +219,8 @@ function matrixCell(access, entry) {
     return made;
   };
   const otherwise = accessWithoutRule(access, pool);
-  return byKind.size ? [...byKind].map(button) : otherwise && tag(otherwise);
+  const coversAll = access.grantsByEntry.get(entry)?.some((grant) => grant.isForEveryPod);
+  return [[...byKind].map(button), otherwise && !coversAll && tag(otherwise)];
 }
 
 function matrix({ rows, pools }) {
