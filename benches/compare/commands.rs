@@ -62,7 +62,7 @@ pub fn run() {
     let snapshots = [10, 500, 5_000].map(|nodes| {
         let name = format!("{nodes}.json");
         inputs::write_list(
-            inputs::cluster(nodes),
+            inputs::cluster(nodes).chain(inputs::storage(nodes)),
             BufWriter::new(File::create(folder.join(&name)).unwrap()),
         );
         name
@@ -74,6 +74,7 @@ pub fn run() {
         "pools --policy policy.yaml -o html",
         "explain -n space-1 deploy/app-16",
         "explain -f surplus.json",
+        "explain statefulset/db",
         "preview taint node-5 t:NoExecute",
         "preview taint -l topology.kubernetes.io/zone=zone-0 t:NoExecute",
     ] {

@@ -28,7 +28,7 @@ pub fn run() {
     let cluster = LocalCluster::with(&CEL_FLAGS, "");
     (0..10).for_each(|n| drop(cluster.admin().create(&inputs::node(n)).ok()));
     CONTENDERS.iter().for_each(|name| drop(cluster.tenant(name, json!({}))));
-    let _poolguard = install_poolguard(&cluster);
+    let poolguard = install_poolguard(&cluster);
     let certificate_source = Server::start(None, &[]);
     let _opa = [WebhookKind::Mutating, WebhookKind::Validating]
         .map(|kind| register_opa(&cluster, &certificate_source, kind));
@@ -42,7 +42,7 @@ pub fn run() {
         cluster.admin().create(&object).ok();
     }
 
-    let (api, mut rng) = (Api::of(&cluster, "admin"), fastrand::Rng::with_seed(1));
+    let api = Api::of(&cluster, "admin");
     for name in &CONTENDERS[1..] {
         until(name, || {
             let is_routed = api.dry_run(&within(name, inputs::pod_in(GPU))).body["spec"]["affinity"]["nodeAffinity"].is_object();
@@ -58,18 +58,7 @@ pub fn run() {
         "To CEL",
     ]);
     for (name, review) in [("Plain", PLAIN), ("GPU", GPU)] {
-        let pods = CONTENDERS.map(|namespace| within(namespace, inputs::pod_in(review)));
-        let (mut times, mut order) = (CONTENDERS.map(|_| Vec::new()), [0, 1, 2, 3]);
-        for _ in 0..REQUESTS {
-            rng.shuffle(&mut order);
-            for index in order {
-                let start = Instant::now();
-                let answer = api.dry_run(&pods[index]);
-                times[index].push(start.elapsed().as_secs_f64() * 1e3);
-                assert_eq!(answer.error(), None);
-            }
-        }
-        let [baseline, poolguard, cel, opa] = times.map(median);
+        let [baseline, poolguard, cel, opa] = medians(&api, CONTENDERS, review);
         println!(
             "| {name} | {baseline:.2} | {:.2} | {:.2} | {:.2} | {:.2} |",
             poolguard - baseline,
@@ -78,6 +67,65 @@ pub fn run() {
             (poolguard - baseline) / (cel - baseline)
         );
     }
+    println!();
+    by_policy(&cluster, &api, &poolguard);
+}
+
+/// What poolguard adds under larger policies, none of whose further pools takes the pod.
+fn by_policy(cluster: &LocalCluster, api: &Api, poolguard: &Server) {
+    let of_500 = |route: &str| {
+        let pool = |n: usize| {
+            let route = route.replace('N', &n.to_string());
+            format!(
+                "- {{name: p{n}, nodes: {{matchLabels: {{pool: p{n}}}}}, taints: ['pool=p{n}:NoSchedule'], route: [{{{route}}}]}}\n"
+            )
+        };
+        (2..500).map(pool).collect::<String>()
+    };
+    print_table_header(&["Policy", "Plain, ms", "GPU, ms", "Plain, to 2 pools", "GPU, to 2 pools"]);
+    let mut under_two = None;
+    for (name, more_pools) in [
+        ("2 pools", String::new()),
+        ("500, by namespace", of_500("namespaces: [own-N]")),
+        ("500, by a glob of namespaces", of_500("namespaces: ['own-N-*']")),
+        ("500, by a namespace's label", of_500("namespaceSelector: {matchLabels: {owner: oN}}")),
+        ("500, by a pod's label", of_500("namespaces: ['*'], podSelector: {matchLabels: {pool: pN}}")),
+        ("500, by resource", of_500("resources: [example.com/device-N]")),
+        ("A pool for each team", "- {name: own, perNamespaceLabel: owner, nodes: {matchLabels: {owner: $(value)}}, taints: ['owner=$(value):NoSchedule']}".into()),
+        ("A default pool", "- {name: rest, nodes: {matchLabels: {pool: rest}}, default: true}".into()),
+    ] {
+        let change = json!({"data": {"policy.yaml": inputs::policy(2) + &more_pools}});
+        let config_map = api.must("PATCH", "/api/v1/namespaces/poolguard/configmaps/poolguard", &change);
+        let revision = &config_map["metadata"]["resourceVersion"];
+        until(name, || {
+            let configuration = cluster.admin().get("validatingwebhookconfiguration poolguard");
+            configuration["metadata"]["annotations"]["poolguard.dev/policy-revision"] == *revision
+        });
+        assert_eq!(poolguard.metric("policy_valid"), 1.0);
+        let added @ [plain, gpu] = [PLAIN, GPU].map(|review| {
+            let [baseline, guarded] = medians(api, [CONTENDERS[0], GUARDED], review);
+            guarded - baseline
+        });
+        let [plain_under_two, gpu_under_two] = *under_two.get_or_insert(added);
+        println!("| {name} | {plain:.2} | {gpu:.2} | {:.2} | {:.2} |", plain / plain_under_two, gpu / gpu_under_two);
+    }
+}
+
+/// The time that the review's pod takes in each namespace, in milliseconds.
+fn medians<const COUNT: usize>(api: &Api, namespaces: [&str; COUNT], review: &str) -> [f64; COUNT] {
+    let mut contenders =
+        namespaces.map(|namespace| (within(namespace, inputs::pod_in(review)), Vec::new()));
+    let (mut order, mut rng) = (Vec::from_iter(&mut contenders), fastrand::Rng::with_seed(1));
+    for _ in 0..REQUESTS {
+        rng.shuffle(&mut order);
+        for (pod, times) in &mut order {
+            let start = Instant::now();
+            let answer = api.dry_run(pod);
+            times.push(start.elapsed().as_secs_f64() * 1e3);
+            assert_eq!(answer.error(), None);
+        }
+    }
+    contenders.map(|(_, times)| median(times))
 }
 
 fn register_opa(cluster: &LocalCluster, certificate_source: &Server, kind: WebhookKind) -> Peer {

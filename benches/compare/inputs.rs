@@ -3,9 +3,10 @@
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::support::command::{host, owned_by};
-use crate::support::objects::{CONTROL_PLANE, REQUIRED, pin, pod, workload};
+use crate::support::command::{host, owned_by, within};
+use crate::support::objects::{CONTROL_PLANE, REQUIRED, named, pin, pod, workload};
 use crate::support::policy_text;
+use crate::support::volumes::bound_in_zone;
 
 pub const PLAIN: &str = include_str!("../../tests/data/plain-9k.json");
 pub const GPU: &str = include_str!("../../tests/data/gpu-9k.json");
@@ -228,6 +229,18 @@ pub fn cluster(nodes: usize) -> impl Iterator<Item = Value> {
         replicas.collect::<Vec<_>>().into_iter().chain([deployment(n)])
     });
     (0..nodes).map(node).chain(daemons).chain(apps)
+}
+
+/// Three bound volumes to a node, and the StatefulSet `default/db`, which has a hundredth of them and no pods yet.
+pub fn storage(nodes: usize) -> impl Iterator<Item = Value> {
+    let mut set = within("default", named("db", workload("StatefulSet", &pod(&[]))));
+    json_patch::merge(
+        &mut set,
+        &json!({"spec": {"replicas": 1 + nodes * 3 / 100, "volumeClaimTemplates": [{"metadata": {"name": "data"}}]}}),
+    );
+    (0..nodes * 3)
+        .flat_map(|n| bound_in_zone(&format!("data-db-{n}"), &format!("zone-{}", n % 3)))
+        .chain([set])
 }
 
 /// As `kubectl get -o json` writes a List.

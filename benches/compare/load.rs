@@ -1,9 +1,9 @@
 //! An HTTP/1.1 client that keeps a request in flight on each of its connections.
 
-use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
+use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
 use std::path::Path;
-use std::time::Instant;
+use std::time::Duration;
 
 use rustls::{ClientConnection, StreamOwned};
 
@@ -11,43 +11,8 @@ use crate::support::process::connect;
 
 pub const CONNECTIONS: usize = 16;
 
-pub struct HttpsConnection(BufReader<StreamOwned<ClientConnection, BusyPolledSocket>>);
-
-/// A socket that spins instead of sleeping. Waking a sleeping client costs the server CPU, and a
-/// slow server would pay that more often than a fast one.
-struct BusyPolledSocket(TcpStream);
-
-impl BusyPolledSocket {
-    fn retry<T>(
-        &mut self,
-        mut attempt: impl FnMut(&mut TcpStream) -> io::Result<T>,
-    ) -> io::Result<T> {
-        let start = Instant::now();
-        loop {
-            match attempt(&mut self.0) {
-                Err(error)
-                    if error.kind() == ErrorKind::WouldBlock && start.elapsed().as_secs() < 30 => {}
-                outcome => return outcome,
-            }
-        }
-    }
-}
-
-impl Read for BusyPolledSocket {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.retry(|socket| socket.read(buffer))
-    }
-}
-
-impl Write for BusyPolledSocket {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.retry(|socket| socket.write(bytes))
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
-}
+/// It sleeps while it waits, as an API server does, so each answer pays for waking it.
+pub struct HttpsConnection(BufReader<StreamOwned<ClientConnection, TcpStream>>);
 
 pub fn request(path: &str, body: &str) -> String {
     format!(
@@ -58,9 +23,10 @@ pub fn request(path: &str, body: &str) -> String {
 
 impl HttpsConnection {
     pub fn open(address: &str, ca_file: &Path) -> Self {
-        let (connection, socket) = connect(address, ca_file).into_parts();
-        socket.set_nodelay(true).and_then(|()| socket.set_nonblocking(true)).unwrap();
-        Self(BufReader::new(StreamOwned::new(connection, BusyPolledSocket(socket))))
+        let stream = connect(address, ca_file);
+        stream.sock.set_nodelay(true).unwrap();
+        stream.sock.set_read_timeout(Some(Duration::from_secs(30))).unwrap();
+        Self(BufReader::new(stream))
     }
 
     pub fn send(&mut self, request: &str) {
