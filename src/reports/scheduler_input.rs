@@ -6,6 +6,7 @@ use std::rc::Rc;
 
 use anyhow::{Context, Result};
 use indexmap::IndexMap;
+use itertools::Itertools;
 
 use super::workload_pods::NamedPod;
 use crate::api::PodVolume;
@@ -28,39 +29,43 @@ pub fn cluster<'a>(
         &snapshot.storage,
         device_class_resources.collect(),
     );
-    let mut replica_groups = IndexMap::<_, (_, Vec<_>)>::new();
-    for (name, pod) in snapshot.pods.iter().filter(|(name, _)| stays(name)) {
-        let Some(node_id) = pod.node.as_deref().and_then(|node| cluster.id_of(node)) else {
-            continue;
-        };
-        for volume in &pod.interned.volumes {
-            if let PodVolume::Claim(claim) = volume {
-                let user = PodRef { namespace: &name.namespace, name: Some(&name.name) };
-                cluster.claims_in_use.insert((user.namespace, claim), user);
-            }
-        }
-        let group = replica_groups.entry((&*name.namespace, pod.interned.identity()));
-        let (_, assigned_pods) = group.or_insert_with(|| ((name, &pod.interned), Vec::new()));
-        assigned_pods.push(AssignedPod {
-            name: Some(&name.name),
-            node_id,
-            is_terminating: pod.is_terminating,
-        });
-    }
     let mut parsed_specs = HashMap::new();
-    for ((name, interned), assigned_pods) in replica_groups.into_values() {
-        let unreadable = || format!("cannot read {name}");
-        let scheduling = match parsed_specs.entry(interned.spec_identity()) {
-            Entry::Occupied(known) => known.into_mut(),
-            Entry::Vacant(new) => {
-                new.insert(Rc::new(interned.scheduling().with_context(unreadable)?))
+    let staying = snapshot.pods.iter().filter(|(name, _)| stays(name));
+    for (namespace, pods) in &staying.chunk_by(|(name, _)| &*name.namespace) {
+        let mut replica_groups = IndexMap::<_, (_, Vec<_>)>::new();
+        for (name, pod) in pods {
+            let Some(node_id) = pod.node.as_deref().and_then(|node| cluster.id_of(node)) else {
+                continue;
+            };
+            for volume in &pod.interned.volumes {
+                if let PodVolume::Claim(claim) = volume {
+                    let user = PodRef { namespace, name: Some(&name.name) };
+                    cluster.claims_in_use.insert((namespace, claim), user);
+                }
             }
-        };
-        let labels = interned.labels().with_context(unreadable)?;
-        cluster.add_pods(
-            PodInfo { namespace: &name.namespace, labels, scheduling: scheduling.clone() },
-            assigned_pods,
-        );
+            let group = replica_groups.entry(pod.interned.identity());
+            let (_, assigned_pods) =
+                group.or_insert_with(|| ((name, &pod.interned), Vec::with_capacity(1)));
+            assigned_pods.push(AssignedPod {
+                name: Some(&name.name),
+                node_id,
+                is_terminating: pod.is_terminating,
+            });
+        }
+        for ((name, interned), assigned_pods) in replica_groups.into_values() {
+            let unreadable = || format!("cannot read {name}");
+            let scheduling = match parsed_specs.entry(interned.spec_identity()) {
+                Entry::Occupied(known) => known.into_mut(),
+                Entry::Vacant(new) => {
+                    new.insert(Rc::new(interned.scheduling().with_context(unreadable)?))
+                }
+            };
+            let labels = interned.labels().with_context(unreadable)?;
+            cluster.add_pods(
+                PodInfo { namespace, labels, scheduling: scheduling.clone() },
+                assigned_pods,
+            );
+        }
     }
     Ok(cluster)
 }

@@ -1,6 +1,6 @@
 //! Nodes and the pods on them, indexed so that placing a pod reads only the pods that matter.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fmt;
 use std::rc::Rc;
@@ -67,8 +67,25 @@ impl fmt::Display for PodRef<'_> {
 
 /// Assigned pods with the same namespace, labels and spec. A selector is matched once for them all.
 pub(super) struct ReplicaGroup<'a> {
-    pub info: PodInfo<'a>,
+    namespace: &'a str,
+    /// Not a map, the smallest of which takes half a kilobyte. Few groups are ever held against a selector.
+    labels: Box<[(Text<'a>, Text<'a>)]>,
+    pub scheduling: Rc<SchedulingSpec<'a>>,
     pub assigned_pods: Vec<AssignedPod<'a>>,
+}
+
+impl<'a> ReplicaGroup<'a> {
+    pub fn labels(&self) -> Labels<'a> {
+        self.labels.iter().cloned().collect()
+    }
+
+    pub fn info(&self) -> PodInfo<'a> {
+        PodInfo {
+            namespace: self.namespace,
+            labels: self.labels(),
+            scheduling: self.scheduling.clone(),
+        }
+    }
 }
 
 /// What the pods on one node use.
@@ -93,6 +110,8 @@ pub struct Cluster<'a> {
     with_cross_namespace_terms: Vec<Rc<ReplicaGroup<'a>>>,
     /// By topology key.
     topologies: RefCell<HashMap<String, Rc<Topology>>>,
+    /// Where the last search stopped. One that began at the first node each time would pass ever more full ones.
+    pub(super) next_search_start: Cell<NodeId>,
     lowest_priority: i32,
     pub(super) storage: &'a Storage,
     /// By namespace and name, the volume claims that assigned pods name, each with one such pod.
@@ -130,6 +149,7 @@ impl<'a> Cluster<'a> {
             with_same_namespace_terms: HashMap::new(),
             with_cross_namespace_terms: Vec::new(),
             topologies: RefCell::default(),
+            next_search_start: Cell::default(),
             lowest_priority: i32::MAX,
             storage,
             claims_in_use: HashMap::new(),
@@ -140,7 +160,7 @@ impl<'a> Cluster<'a> {
 
     /// Puts replicas of one pod on their nodes.
     pub fn add_pods(&mut self, info: PodInfo<'a>, assigned_pods: Vec<AssignedPod<'a>>) {
-        let PodInfo { namespace, scheduling, .. } = &info;
+        let PodInfo { namespace, labels, scheduling } = info;
         for AssignedPod { name, node_id, .. } in &assigned_pods {
             let Some((_, usage)) = self.nodes.get_mut(*node_id) else { continue };
             usage.pods += 1;
@@ -153,17 +173,19 @@ impl<'a> Cluster<'a> {
                 .extend(scheduling.host_ports.iter().map(|port| (port.clone(), pod_ref)));
             self.lowest_priority = self.lowest_priority.min(scheduling.priority.unwrap_or(0));
         }
-        let group = Rc::new(ReplicaGroup { info, assigned_pods });
-        let terms = || group.info.scheduling.inter_pod_terms();
+        let group = Rc::new(ReplicaGroup {
+            namespace,
+            labels: labels.into_iter().collect(),
+            scheduling,
+            assigned_pods,
+        });
+        let terms = || group.scheduling.inter_pod_terms();
         if !terms().all(PodAffinityTerm::is_same_namespace) {
             self.with_cross_namespace_terms.push(group.clone());
         } else if terms().next().is_some() {
-            self.with_same_namespace_terms
-                .entry(group.info.namespace)
-                .or_default()
-                .push(group.clone());
+            self.with_same_namespace_terms.entry(group.namespace).or_default().push(group.clone());
         }
-        self.groups.entry(group.info.namespace).or_default().push(group);
+        self.groups.entry(group.namespace).or_default().push(group);
     }
 
     pub fn id_of(&self, node: &str) -> Option<NodeId> {
@@ -215,7 +237,7 @@ impl<'a> Cluster<'a> {
             all.filter(|name| self.selects_namespace(term, term_namespace, name)).sorted().collect()
         };
         let groups = namespaces.into_iter().flat_map(|namespace| self.groups_in(namespace));
-        groups.filter(|group| term.selects_labels(&group.info.labels))
+        groups.filter(|group| term.selects_labels(&group.labels()))
     }
 
     /// The groups with an affinity or anti-affinity term that selects this pod.
@@ -226,7 +248,7 @@ impl<'a> Cluster<'a> {
         let same_namespace =
             self.with_same_namespace_terms.get(pod.namespace).into_iter().flatten();
         same_namespace.chain(&self.with_cross_namespace_terms).map(Rc::as_ref).filter(|group| {
-            let PodInfo { namespace, scheduling, .. } = &group.info;
+            let ReplicaGroup { namespace, scheduling, .. } = group;
             scheduling.inter_pod_terms().any(|term| self.selects(term, namespace, pod))
         })
     }

@@ -10,7 +10,7 @@ use super::{Cluster, FilterFailure, NodeId, PendingPod, PodClaim, failure};
 /// The search for a replica's node stops at this many, like kube-scheduler's in a large cluster.
 const FEASIBLE_NODES_TO_FIND: usize = 100;
 
-/// Schedules one pod and its replicas. It counts those it places, and never changes the cluster.
+/// Schedules one pod and its replicas. It counts those it places, and adds none to the cluster.
 pub struct SchedulingCycle<'a> {
     cluster: &'a Cluster<'a>,
     pod: &'a PendingPod<'a>,
@@ -33,13 +33,13 @@ pub struct FilterResult<'a> {
 
 impl<'a> SchedulingCycle<'a> {
     pub fn new(cluster: &'a Cluster<'a>, pod: &'a PendingPod<'a>) -> Self {
-        let node_count = cluster.nodes().len();
+        let (node_count, start) = (cluster.nodes().len(), cluster.next_search_start.get());
         Self {
             cluster,
             pod,
             plugins: Plugins::new(cluster, pod),
             placed_replicas: vec![0; node_count],
-            search_queue: (0..node_count).collect(),
+            search_queue: (start..node_count).chain(0..start).collect(),
         }
     }
 
@@ -106,6 +106,7 @@ impl<'a> SchedulingCycle<'a> {
             }
             feasible.extend(failure.is_none().then_some(id));
             if feasible.len() == FEASIBLE_NODES_TO_FIND {
+                self.cluster.next_search_start.set(id);
                 break;
             }
         }

@@ -35,8 +35,8 @@ pub struct ClusterSnapshot {
     pub store: ObjectStore,
     /// The nodes, by name.
     pub hosts: BTreeMap<String, NodeInfo>,
-    /// The pods that have not finished.
-    pub pods: BTreeMap<Reference, PodRecord>,
+    /// The pods that have not finished. They are boxed, since a map that is filled in order is half empty.
+    pub pods: BTreeMap<Reference, Box<PodRecord>>,
     /// `None` leaves out what has finished. Set it before any pod is added.
     pub finished: Option<Finished>,
     /// The workloads that may still create a pod.
@@ -231,7 +231,9 @@ impl ClusterSnapshot {
         let finished = self.finished.as_mut().filter(|_| parsed.is_finished);
         let Some(kind) = kind.workload() else {
             let pod = parsed.into_pod_record(&name, &mut self.interner)?;
-            finished.map_or(&mut self.pods, |finished| &mut finished.pods).insert(name, pod);
+            finished
+                .map_or(&mut self.pods, |finished| &mut finished.pods)
+                .insert(name, Box::new(pod));
             return Ok(());
         };
         if let Some(finished) = finished {

@@ -50,6 +50,7 @@ impl ClusterSnapshot {
     pub fn pods_by_workload(&self) -> impl Iterator<Item = (Reference, &Reference, &PodRecord)> {
         let mut by_controller = HashMap::new();
         self.pods.iter().map(move |(name, pod)| {
+            let pod = &**pod;
             let Owner::Controller(controller) = &pod.owner else {
                 return (name.clone(), name, pod);
             };

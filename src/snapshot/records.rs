@@ -75,7 +75,7 @@ pub struct PodRecord {
 /// What has succeeded or failed. It shows what runs in a cluster only now and then.
 #[derive(Debug, Default)]
 pub struct Finished {
-    pub pods: BTreeMap<Reference, PodRecord>,
+    pub pods: BTreeMap<Reference, Box<PodRecord>>,
     /// The controller of each Job that has one.
     pub job_owners: BTreeMap<Reference, Reference>,
 }

@@ -105,7 +105,7 @@ fn snapshot_of(kind: ObjectKind, object: &Value) -> ClusterSnapshot {
 }
 
 fn as_pod_record(pod: &Value) -> PodRecord {
-    snapshot_of(ObjectKind::Pod, pod).pods.into_values().next().unwrap()
+    *snapshot_of(ObjectKind::Pod, pod).pods.into_values().next().unwrap()
 }
 
 fn without(mut object: Value, parent: &str, field: &str) -> Value {

@@ -41,7 +41,7 @@ fn waiting(snapshot: &ClusterSnapshot) -> impl Iterator<Item = (Replicas, &Refer
     };
     snapshot.pods.iter().filter(move |(_, pod)| is_waiting(pod)).map(|(name, pod)| {
         let own_name = (!pod.interned.volumes.is_empty()).then(|| name.name.clone());
-        ((name.namespace.clone(), pod.interned.identity(), own_name), name, pod)
+        ((name.namespace.clone(), pod.interned.identity(), own_name), name, &**pod)
     })
 }
 

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 
 use super::{CandidateNode, FilterPlugin};
-use crate::api::PodAffinityTerm;
+use crate::api::{PodAffinityTerm, SchedulingSpec};
 use crate::scheduler::topology::PerDomain;
 use crate::scheduler::{AssignedPod, Cluster, FilterFailure, NodeId, PendingPod, PodInfo, PodRef};
 
@@ -58,7 +58,7 @@ impl<'a> FilterPlugin<'a> for InterPodAffinity<'a> {
         let selected = terms.flat_map(|term| cluster.groups_selected_by(term, pod.namespace));
         let related = selected.chain(cluster.groups_selecting(pod));
         for group in related.unique_by(|group| std::ptr::from_ref(*group)) {
-            plugin.add_pods(&group.info, &group.assigned_pods);
+            plugin.add_pods(&group.info(), &group.scheduling, &group.assigned_pods);
         }
         plugin
     }
@@ -80,7 +80,11 @@ impl<'a> FilterPlugin<'a> for InterPodAffinity<'a> {
     }
 
     fn reserve(&mut self, node_id: NodeId) {
-        self.add_pods(self.pod, &[AssignedPod { name: None, node_id, is_terminating: false }]);
+        self.add_pods(
+            self.pod,
+            &self.pod.scheduling,
+            &[AssignedPod { name: None, node_id, is_terminating: false }],
+        );
     }
 }
 
@@ -91,10 +95,15 @@ impl<'a> InterPodAffinity<'a> {
     }
 
     /// Enters the replicas of an existing pod in every table.
-    fn add_pods(&mut self, existing: &'a PodInfo<'a>, replicas: &[AssignedPod<'a>]) {
+    fn add_pods(
+        &mut self,
+        existing: &PodInfo<'a>,
+        its_spec: &'a SchedulingSpec<'a>,
+        replicas: &[AssignedPod<'a>],
+    ) {
         self.add_affinity_matches(existing, replicas);
-        self.add_conflicts(existing, replicas);
-        self.add_scores(existing, replicas);
+        self.add_conflicts(existing, its_spec, replicas);
+        self.add_scores(existing, its_spec, replicas);
     }
 
     fn add_affinity_matches(&mut self, existing: &PodInfo<'_>, replicas: &[AssignedPod<'_>]) {
@@ -112,7 +121,12 @@ impl<'a> InterPodAffinity<'a> {
         }
     }
 
-    fn add_conflicts(&mut self, existing: &'a PodInfo<'a>, replicas: &[AssignedPod<'a>]) {
+    fn add_conflicts(
+        &mut self,
+        existing: &PodInfo<'a>,
+        its_spec: &'a SchedulingSpec<'a>,
+        replicas: &[AssignedPod<'a>],
+    ) {
         let Self { cluster, pod, .. } = *self;
         let record = |conflicts: &mut ConflictingPods<'a>| {
             for replica in replicas {
@@ -129,7 +143,7 @@ impl<'a> InterPodAffinity<'a> {
                 record(conflicts);
             }
         }
-        for term in &existing.scheduling.pod_anti_affinity.required {
+        for term in &its_spec.pod_anti_affinity.required {
             if cluster.selects(term, existing.namespace, pod) {
                 let entry = self.existing_anti_affinity.entry(&term.topology_key);
                 record(
@@ -139,12 +153,17 @@ impl<'a> InterPodAffinity<'a> {
         }
     }
 
-    fn add_scores(&mut self, existing: &'a PodInfo<'a>, replicas: &[AssignedPod<'_>]) {
+    fn add_scores(
+        &mut self,
+        existing: &PodInfo<'a>,
+        its_spec: &'a SchedulingSpec<'a>,
+        replicas: &[AssignedPod<'_>],
+    ) {
         let Self { cluster, pod, .. } = *self;
-        let towards_existing =
-            preferred_terms(pod).filter(|(term, _)| cluster.selects(term, pod.namespace, existing));
-        let required = existing.scheduling.pod_affinity.required.iter();
-        let towards_pending = preferred_terms(existing)
+        let towards_existing = preferred_terms(&pod.scheduling)
+            .filter(|(term, _)| cluster.selects(term, pod.namespace, existing));
+        let required = its_spec.pod_affinity.required.iter();
+        let towards_pending = preferred_terms(its_spec)
             .chain(required.map(|term| (term, HARD_POD_AFFINITY_WEIGHT)))
             .filter(|(term, _)| cluster.selects(term, existing.namespace, pod));
         for (term, weight) in towards_existing.chain(towards_pending) {
@@ -162,9 +181,9 @@ impl<'a> InterPodAffinity<'a> {
 
 /// Each with its weight, which is negative for anti-affinity.
 fn preferred_terms<'a>(
-    pod: &'a PodInfo<'a>,
+    spec: &'a SchedulingSpec<'a>,
 ) -> impl Iterator<Item = (&'a PodAffinityTerm<'a>, i64)> {
-    let signed = [(&pod.scheduling.pod_affinity, 1), (&pod.scheduling.pod_anti_affinity, -1)];
+    let signed = [(&spec.pod_affinity, 1), (&spec.pod_anti_affinity, -1)];
     signed.into_iter().flat_map(|(terms, sign)| {
         terms
             .preferred

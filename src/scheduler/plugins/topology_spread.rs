@@ -75,7 +75,7 @@ impl<'a> ConstraintCounts<'a> {
         // An eligible domain takes part in the minimum even if it has no pods.
         (0..cluster.nodes().len()).for_each(|node_id| counts.add(node_id, 0));
         let selected = cluster.groups_in(pod.info.namespace).filter(|group| {
-            selector.as_ref().is_some_and(|selector| selector.matches(&group.info.labels))
+            selector.as_ref().is_some_and(|selector| selector.matches(&group.labels()))
         });
         for assigned_pod in selected.flat_map(|group| &group.assigned_pods) {
             if !assigned_pod.is_terminating {

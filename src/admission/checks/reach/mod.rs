@@ -40,12 +40,15 @@ pub enum ReachedNodes<'a> {
     Unknown(LookupError),
 }
 
+/// As [`ProtectedNodes::identity`] gives it.
+type Identity<'a> = (Option<usize>, &'a str);
+
 /// Finds the access paths that are open to one placement.
 pub struct Reach<'c, 'a> {
     context: &'c PodContext<'a>,
     placement: &'c MutatedPlacement<'a>,
     /// The protected nodes that the pod names, by what protects them.
-    named: BTreeMap<(Option<usize>, &'a str), (ProtectedNodes<'a>, Vec<&'a Node>)>,
+    named: BTreeMap<Identity<'a>, (ProtectedNodes<'a>, Vec<&'a Node>)>,
     /// The first node that it names which could not be looked up.
     unknown: Option<LookupError>,
 }
