@@ -17,7 +17,11 @@ const MANY_PODS: usize = 520;
 #[test]
 #[ignore = "needs a control plane; use tests/run"]
 fn a_live_cluster_and_its_snapshots_give_one_answer() {
-    let (cluster, dir, objects) = (LocalCluster::start(), WorkDir::new(), kubeadm());
+    let (cluster, dir, mut objects) = (LocalCluster::start(), WorkDir::new(), kubeadm());
+    // With only its toleration it would run on a worker, and the draft would rightly not let it into its pool.
+    let postgres =
+        objects.iter_mut().find(|object| object["metadata"]["name"] == "postgres").unwrap();
+    postgres["spec"]["template"]["spec"]["nodeSelector"] = json!({"node-type": "database"});
     let (admin, api) = (cluster.admin(), Api::of(&cluster, "admin"));
     let apps = objects.iter().filter_map(|object| {
         object["metadata"]["namespace"].as_str().zip(object["metadata"]["name"].as_str())
