@@ -32,6 +32,8 @@ function paged(parent, items, step, draw) {
   const button = element("button");
   let shown = 0;
   button.onclick = () => {
+    // The button would take more room than the last two.
+    if (items.length - shown <= step + 2) step += 2;
     parent.append(...items.slice(shown, shown + step).map(draw));
     shown += step;
     step *= 2;
@@ -55,20 +57,12 @@ function details(summary, contents) {
   return made;
 }
 
-// The heaviest users of accelerators get a colour each, which is the same in every pool.
 const held = (usage) => sum(Object.values(usage.accelerators));
-const usages = report.pools.flatMap((pool) => Object.entries(pool.namespaces)).filter(([, usage]) => held(usage));
-const heaviest = [...Map.groupBy(usages, ([name]) => name)]
-  .map(([name, parts]) => [name, sum(parts.map(([, usage]) => held(usage)))])
-  .sort((a, b) => b[1] - a[1])
-  .slice(0, COLOURS.length - 1)
-  .map(([name]) => name);
+const holders = (pool) => Object.entries(pool.namespaces).filter(([, usage]) => held(usage)).sort((a, b) => held(b[1]) - held(a[1])).map(([name]) => name);
+const allHolders = [...new Set(report.pools.flatMap(holders))];
 
-function coloured(name, namespace) {
-  const made = element(name);
-  made.style.setProperty("--colour", COLOURS.at(heaviest.indexOf(namespace)));
-  return made;
-}
+/** The namespaces that get a colour of their own on a pool's card. Where there are few, each has the same one on every card. */
+const withColours = (pool) => (allHolders.length < COLOURS.length ? allHolders : holders(pool).slice(0, COLOURS.length - 1));
 
 const rulesByEntry = Map.groupBy(report.rules, (rule) => rule.pool);
 const poolsByEntry = Map.groupBy(report.pools, (pool) => pool.entry);
@@ -142,7 +136,12 @@ function totals({ byNamespace, pools, findings, exceptions }) {
 function poolCard(pool, { isNamespace, misplacedByPool }) {
   const misplaced = sum((misplacedByPool.get(pool.name) ?? []).map((finding) => finding.pods.length));
   const users = Object.entries(pool.namespaces).sort((a, b) => held(b[1]) - held(a[1]) || b[1].pods - a[1].pods);
-  const resources = Object.entries(pool.accelerators);
+  const [resources, heaviest] = [Object.entries(pool.accelerators), withColours(pool)];
+  const coloured = (name, namespace) => {
+    const made = element(name);
+    made.style.setProperty("--colour", COLOURS.at(heaviest.indexOf(namespace)));
+    return made;
+  };
   const bar = ([resource, { used, free }]) => {
     const part = ([namespace, usage]) => {
       const made = coloured("i", namespace);
