@@ -14,7 +14,7 @@ use super::missing_taints::{MissingTaint, has_room_for};
 use super::taint_keeper::{NodeAction, NodeWrite, WriteOutcome};
 use crate::api::{Node, Pod, Taint, nullable};
 use crate::controller::NAME;
-use crate::controller::events::fitted_note;
+use crate::controller::events::{fitted_note, reference};
 use crate::metrics::METRICS;
 use crate::scheduler::Eviction;
 
@@ -168,11 +168,8 @@ impl NodeWriter {
             secondary: None,
         };
         let regarding = core::ObjectReference {
-            api_version: Some("v1".into()),
-            kind: Some("Node".into()),
-            name: Some(node.into()),
             uid: uid.or_else(|| Some(node.into())),
-            ..core::ObjectReference::default()
+            ..reference("v1", "Node", None, node)
         };
         if let Err(error) = self.recorder.publish(&event, &regarding).await {
             tracing::warn!(node, %error, "cannot write an Event");
