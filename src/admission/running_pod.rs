@@ -79,10 +79,7 @@ impl<'a> RunningPodCheck<'a> {
 
     /// The pools of which it must run in one.
     pub fn required_pools(&self) -> Vec<&'a Pool> {
-        let mut pools = checks::candidates::required(&self.0, Mode::Warn);
-        if pools.is_empty() {
-            pools.extend(checks::default_pool::alone(&self.0));
-        }
+        let pools = checks::default_pool::or_candidates(&self.0);
         pools.into_iter().map(|candidate| candidate.pool).collect()
     }
 

@@ -8,7 +8,7 @@
 
 use itertools::Itertools;
 
-use super::candidates::CandidatePool;
+use super::candidates::{self, CandidatePool};
 use super::fencing;
 use super::reach::{Reach, ReachedNodes};
 use crate::admission::context::PodContext;
@@ -55,8 +55,13 @@ pub fn check<'a>(
     is_ruled_out.then(|| Violation::Unconfined(vec![default], ConfinementGap::RuledOut))
 }
 
-/// The default pool, if the pod may use no other.
-pub fn alone<'a>(context: &PodContext<'a>) -> Option<CandidatePool<'a>> {
+/// The pools of which the pod must run in one: its candidates, or else the default pool if it may use no other.
+pub fn or_candidates<'a>(context: &PodContext<'a>) -> Vec<CandidatePool<'a>> {
+    let required = candidates::required(context, Mode::Warn);
+    if required.is_empty() { Vec::from_iter(alone(context)) } else { required }
+}
+
+fn alone<'a>(context: &PodContext<'a>) -> Option<CandidatePool<'a>> {
     context.policy.default_pool()?;
     let placement = MutatedPlacement::of(context);
     taking(context, &placement, Mode::Warn).filter(|default| {

@@ -1,12 +1,11 @@
 //! Whether the nodes that exist now meet a pod's selectors. The answer only chooses among pools or
 //! warns, since an autoscaler may add other nodes. It never denies.
 
-use super::candidates::{self, CandidatePool};
+use super::candidates::CandidatePool;
 use super::default_pool;
 use crate::admission::NodeIndex;
 use crate::admission::context::PodContext;
 use crate::api::{Node, RequiredNodeAffinity};
-use crate::policy::Mode;
 
 /// Nodes times selector entries that one question may read, which takes a few milliseconds. It
 /// covers the largest cluster for a pod of twenty entries.
@@ -35,9 +34,7 @@ pub fn exist_in(context: &PodContext<'_>, candidate: CandidatePool<'_>) -> bool 
 /// The candidates that the pod's selectors leave open, if each has nodes and none of those meets
 /// the selectors. A pool with no nodes may scale up from zero with just what is wanted.
 pub fn candidates_that_all_fail<'a>(context: &PodContext<'a>) -> Option<Vec<CandidatePool<'a>>> {
-    let mut open = Some(candidates::required(context, Mode::Warn))
-        .filter(|all| !all.is_empty())
-        .or_else(|| Some(vec![default_pool::alone(context)?]))?;
+    let mut open = Some(default_pool::or_candidates(context)).filter(|all| !all.is_empty())?;
     let affinity = RequiredNodeAffinity::metered(&context.pod.spec, &context.cluster.work);
     if affinity.entries() == 0
         || affinity.named_nodes().is_some()
