@@ -1,17 +1,19 @@
 //! Nodes and the pods on them, indexed so that placing a pod reads only the pods that matter.
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fmt;
 use std::rc::Rc;
 
 use itertools::Itertools;
 
+use super::failure::PODS_RESOURCE;
+use super::node_answers::AnswerCache;
 use super::topology::Topology;
 use super::{NodeInfo, PodVolumes};
 use crate::api::{
     DEVICE_CLASS_RESOURCE, HostPort, Labels, PersistentVolume, Pod, PodAffinityTerm, PodSpec,
-    ResourceList, SchedulingSpec, Storage, Text,
+    Quantity, ResourceList, SchedulingSpec, Storage, Text,
 };
 
 /// A node's position in its [`Cluster`].
@@ -92,8 +94,19 @@ impl<'a> ReplicaGroup<'a> {
 #[derive(Clone, Default)]
 pub(super) struct NodeUsage<'a> {
     pub pods: u32,
-    pub requested: ResourceList<'a>,
+    requested: ResourceList<'a>,
     pub host_ports: Vec<(HostPort<'a>, PodRef<'a>)>,
+}
+
+impl NodeUsage<'_> {
+    /// What is left of the node's `allocatable`.
+    fn free(&self, info: &NodeInfo, resource: &str) -> Quantity {
+        let used = match resource {
+            PODS_RESOURCE => Quantity::ONE.times(self.pods),
+            _ => self.requested.get(resource).copied().unwrap_or_default(),
+        };
+        info.allocatable.get(resource).copied().unwrap_or_default().as_counted(resource) - used
+    }
 }
 
 /// The scheduler's view of a cluster.
@@ -110,6 +123,9 @@ pub struct Cluster<'a> {
     with_cross_namespace_terms: Vec<Rc<ReplicaGroup<'a>>>,
     /// By topology key.
     topologies: RefCell<HashMap<String, Rc<Topology>>>,
+    /// For each resource that a node lists, what is free by [`NodeId`]. Computed on first use.
+    free: HashMap<&'a str, OnceCell<Vec<Quantity>>>,
+    pub(super) answers: AnswerCache,
     /// Where the last search stopped. One that began at the first node each time would pass ever more full ones.
     pub(super) next_search_start: Cell<NodeId>,
     lowest_priority: i32,
@@ -137,12 +153,15 @@ impl<'a> Cluster<'a> {
             None => vec![(None, volume)],
         });
         let nodes: Vec<_> = nodes.map(|info| (info, NodeUsage::default())).collect();
+        let resources = nodes.iter().flat_map(|(info, _)| info.allocatable.keys()).unique();
         Self {
             node_ids: nodes
                 .iter()
                 .enumerate()
                 .map(|(id, (info, _))| (&*info.node.name, id))
                 .collect(),
+            free: resources.map(|resource| (&**resource, OnceCell::new())).collect(),
+            answers: AnswerCache::new(nodes.len()),
             nodes,
             namespace_labels,
             groups: HashMap::new(),
@@ -162,10 +181,16 @@ impl<'a> Cluster<'a> {
     pub fn add_pods(&mut self, info: PodInfo<'a>, assigned_pods: Vec<AssignedPod<'a>>) {
         let PodInfo { namespace, labels, scheduling } = info;
         for AssignedPod { name, node_id, .. } in &assigned_pods {
-            let Some((_, usage)) = self.nodes.get_mut(*node_id) else { continue };
+            let Some((info, usage)) = self.nodes.get_mut(*node_id) else { continue };
             usage.pods += 1;
             for (resource, quantity) in &scheduling.requests {
                 *usage.requested.entry(resource.clone()).or_default() += *quantity;
+            }
+            for resource in scheduling.requests.keys().map(|name| &**name).chain([PODS_RESOURCE]) {
+                let by_node = self.free.get_mut(resource).and_then(OnceCell::get_mut);
+                if let Some(free) = by_node.and_then(|by_node| by_node.get_mut(*node_id)) {
+                    *free = usage.free(info, resource);
+                }
             }
             let pod_ref = PodRef { namespace, name: *name };
             usage
@@ -218,6 +243,13 @@ impl<'a> Cluster<'a> {
 
     pub(super) fn node_with_usage(&self, id: NodeId) -> Option<(&'a NodeInfo, &NodeUsage<'a>)> {
         self.nodes.get(id).map(|(info, usage)| (*info, usage))
+    }
+
+    /// What is free of a resource, by [`NodeId`]. Empty if no node lists it.
+    pub(super) fn free(&self, resource: &str) -> &[Quantity] {
+        let by_node =
+            || self.nodes.iter().map(|(info, usage)| usage.free(info, resource)).collect();
+        self.free.get(resource).map_or(&[], |known| known.get_or_init(by_node))
     }
 
     pub(super) fn groups_in(&self, namespace: &str) -> impl Iterator<Item = &ReplicaGroup<'a>> {

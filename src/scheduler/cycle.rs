@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::VecDeque;
 
-use super::plugins::{CandidateNode, Plugins};
+use super::plugins::{CandidateNode, FilterPlugin, Plugins};
 use super::score::{self, RawScores};
 use super::{Cluster, FilterFailure, NodeId, PendingPod, PodClaim, failure};
 
@@ -98,9 +98,22 @@ impl<'a> SchedulingCycle<'a> {
         let mut feasible = Vec::new();
         for _ in 0..self.search_queue.len() {
             let id = self.search_queue.pop_front()?;
-            // Order does not matter here, and topology spread is cheap and may reject most nodes.
-            let spread_failure = self.plugins.topology_spread.failures(id).next();
-            let failure = spread_failure.or_else(|| self.first_failure(id));
+            let Some(node) = self.candidate(id) else { continue };
+            // Order does not matter here. These four filters are cheap, and reject the most nodes.
+            let Plugins {
+                taint_toleration, node_affinity, node_resources, topology_spread, ..
+            } = &self.plugins;
+            if !(taint_toleration.accepts(id, node.info)
+                && node_affinity.accepts(id, node.info)
+                && node_resources.accepts(node))
+            {
+                continue;
+            }
+            if topology_spread.filter(node).next().is_some() {
+                self.search_queue.push_back(id);
+                continue;
+            }
+            let failure = self.first_failure(id);
             if failure.as_ref().is_none_or(FilterFailure::may_clear_with_more_replicas) {
                 self.search_queue.push_back(id);
             }

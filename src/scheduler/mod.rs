@@ -5,6 +5,7 @@ mod cluster;
 mod cycle;
 mod eviction;
 mod failure;
+mod node_answers;
 mod node_info;
 mod plugins;
 mod score;

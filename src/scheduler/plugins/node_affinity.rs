@@ -2,18 +2,30 @@
 
 use super::{CandidateNode, FilterPlugin};
 use crate::api::RequiredNodeAffinity;
-use crate::scheduler::{Cluster, FilterFailure, PendingPod};
+use crate::scheduler::node_answers::NodeAnswers;
+use crate::scheduler::{Cluster, FilterFailure, NodeId, NodeInfo, PendingPod};
 
 pub struct NodeAffinityFilter<'a> {
     required: RequiredNodeAffinity<'a>,
+    is_matched: NodeAnswers,
 }
 
 impl<'a> FilterPlugin<'a> for NodeAffinityFilter<'a> {
-    fn new(_: &'a Cluster<'a>, pod: &'a PendingPod<'a>) -> Self {
-        Self { required: RequiredNodeAffinity::of(&pod.spec) }
+    fn new(cluster: &'a Cluster<'a>, PendingPod { spec, .. }: &'a PendingPod<'a>) -> Self {
+        let question = ("matches", &spec.node_selector, spec.required_terms());
+        Self {
+            required: RequiredNodeAffinity::of(spec),
+            is_matched: cluster.answers.answers_to(question),
+        }
     }
 
     fn filter(&self, node: CandidateNode<'a>) -> impl Iterator<Item = FilterFailure<'a>> {
-        (!self.required.matches(&node.info.node)).then_some(FilterFailure::NodeAffinity).into_iter()
+        (!self.accepts(node.id, node.info)).then_some(FilterFailure::NodeAffinity).into_iter()
+    }
+}
+
+impl NodeAffinityFilter<'_> {
+    pub fn accepts(&self, id: NodeId, info: &NodeInfo) -> bool {
+        self.is_matched.get_or(id, || self.required.matches(&info.node))
     }
 }

@@ -2,18 +2,28 @@
 
 use super::{CandidateNode, FilterPlugin};
 use crate::api::PodSpec;
-use crate::scheduler::{Cluster, FilterFailure, PendingPod};
+use crate::scheduler::node_answers::NodeAnswers;
+use crate::scheduler::{Cluster, FilterFailure, NodeId, NodeInfo, PendingPod};
 
 pub struct TaintToleration<'a> {
     spec: &'a PodSpec<'a>,
+    is_tolerated: NodeAnswers,
 }
 
 impl<'a> FilterPlugin<'a> for TaintToleration<'a> {
-    fn new(_: &'a Cluster<'a>, pod: &'a PendingPod<'a>) -> Self {
-        Self { spec: &pod.spec }
+    fn new(cluster: &'a Cluster<'a>, PendingPod { spec, .. }: &'a PendingPod<'a>) -> Self {
+        Self { spec, is_tolerated: cluster.answers.answers_to(("tolerates", &spec.tolerations)) }
     }
 
     fn filter(&self, node: CandidateNode<'a>) -> impl Iterator<Item = FilterFailure<'a>> {
-        self.spec.untolerated(&node.info.node).map(FilterFailure::UntoleratedTaint)
+        let untolerated =
+            (!self.accepts(node.id, node.info)).then(|| self.spec.untolerated(&node.info.node));
+        untolerated.into_iter().flatten().map(FilterFailure::UntoleratedTaint)
+    }
+}
+
+impl TaintToleration<'_> {
+    pub fn accepts(&self, id: NodeId, info: &NodeInfo) -> bool {
+        self.is_tolerated.get_or(id, || self.spec.untolerated(&info.node).next().is_none())
     }
 }

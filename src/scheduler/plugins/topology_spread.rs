@@ -3,12 +3,14 @@
 //!
 //! Only `DoNotSchedule` constraints filter.
 
+use std::rc::Rc;
+
+use super::node_affinity::NodeAffinityFilter;
+use super::taint_toleration::TaintToleration;
 use super::{CandidateNode, FilterPlugin};
-use crate::api::{
-    NodeInclusionPolicy, RequiredNodeAffinity, TopologySpreadConstraint, WhenUnsatisfiable,
-};
-use crate::scheduler::topology::PerDomain;
-use crate::scheduler::{Cluster, FilterFailure, NodeId, NodeInfo, PendingPod};
+use crate::api::{NodeInclusionPolicy, TopologySpreadConstraint, WhenUnsatisfiable};
+use crate::scheduler::topology::{PerDomain, Topology};
+use crate::scheduler::{Cluster, FilterFailure, NodeId, PendingPod};
 
 pub struct PodTopologySpread<'a> {
     constraints: Vec<ConstraintCounts<'a>>,
@@ -21,18 +23,11 @@ impl<'a> FilterPlugin<'a> for PodTopologySpread<'a> {
     }
 
     fn filter(&self, node: CandidateNode<'a>) -> impl Iterator<Item = FilterFailure<'a>> {
-        self.failures(node.id)
+        self.constraints.iter().filter_map(move |counts| counts.failure(node.id))
     }
 
     fn reserve(&mut self, node_id: NodeId) {
         self.constraints.iter_mut().for_each(|counts| counts.reserve(node_id));
-    }
-}
-
-impl<'a> PodTopologySpread<'a> {
-    /// The filter, for a caller that has only the node's id.
-    pub fn failures(&self, node_id: NodeId) -> impl Iterator<Item = FilterFailure<'a>> {
-        self.constraints.iter().filter_map(move |counts| counts.failure(node_id))
     }
 }
 
@@ -41,8 +36,8 @@ struct ConstraintCounts<'a> {
     constraint: &'a TopologySpreadConstraint<'a>,
     /// `None` for a domain with no eligible node.
     matching_pods: PerDomain<Option<u32>>,
-    /// By [`NodeId`]. Pods on other nodes are not counted.
-    is_eligible: Vec<bool>,
+    /// Pods on other nodes are not counted.
+    eligible_nodes: EligibleNodes<'a>,
     /// Whether the selector matches the pending pod, which then adds one to the skew.
     selects_self: bool,
     /// Whether a replica is counted once it is placed.
@@ -54,7 +49,7 @@ struct ConstraintCounts<'a> {
 
 impl<'a> ConstraintCounts<'a> {
     fn new(
-        cluster: &Cluster<'_>,
+        cluster: &'a Cluster<'a>,
         pod: &'a PendingPod<'a>,
         constraint: &'a TopologySpreadConstraint<'a>,
     ) -> Self {
@@ -66,14 +61,19 @@ impl<'a> ConstraintCounts<'a> {
         let mut counts = Self {
             constraint,
             matching_pods: PerDomain::new(cluster.topology(&constraint.topology_key)),
-            is_eligible: node_eligibility(cluster, pod, constraint),
+            eligible_nodes: EligibleNodes::new(cluster, pod, constraint),
             selects_self,
             counts_replicas: selects_self && selector.is_some(),
             eligible_domains: 0,
             global_minimum: 0,
         };
         // An eligible domain takes part in the minimum even if it has no pods.
-        (0..cluster.nodes().len()).for_each(|node_id| counts.add(node_id, 0));
+        for (node_id, _) in cluster.nodes() {
+            if counts.eligible_domains == counts.matching_pods.values().len() {
+                break;
+            }
+            counts.add(node_id, 0);
+        }
         let selected = cluster.groups_in(pod.info.namespace).filter(|group| {
             selector.as_ref().is_some_and(|selector| selector.matches(&group.labels()))
         });
@@ -82,7 +82,6 @@ impl<'a> ConstraintCounts<'a> {
                 counts.add(assigned_pod.node_id, 1);
             }
         }
-        counts.eligible_domains = counts.matching_pods.values().iter().flatten().count();
         counts.update_global_minimum();
         counts
     }
@@ -112,9 +111,10 @@ impl<'a> ConstraintCounts<'a> {
     }
 
     fn add(&mut self, node_id: NodeId, pods: u32) {
-        if self.is_eligible.get(node_id) == Some(&true)
+        if self.eligible_nodes.contains(node_id)
             && let Some(count) = self.matching_pods.at_mut(node_id)
         {
+            self.eligible_domains += usize::from(count.is_none());
             *count.get_or_insert(0) += pods;
         }
     }
@@ -134,23 +134,38 @@ fn hard_constraints<'a>(
         .filter(|constraint| constraint.when_unsatisfiable == WhenUnsatisfiable::DoNotSchedule)
 }
 
-/// For each node, whether it has the topology keys of all the pod's hard constraints, and passes
-/// this constraint's `nodeAffinityPolicy` and `nodeTaintsPolicy`.
-fn node_eligibility(
-    cluster: &Cluster<'_>,
-    pod: &PendingPod<'_>,
-    constraint: &TopologySpreadConstraint<'_>,
-) -> Vec<bool> {
-    let topologies: Vec<_> = hard_constraints(pod)
-        .map(|constraint| cluster.topology(&constraint.topology_key))
-        .collect();
-    let node_affinity = RequiredNodeAffinity::of(&pod.spec);
-    let honors_affinity = constraint.node_affinity_policy != Some(NodeInclusionPolicy::Ignore);
-    let honors_taints = constraint.node_taints_policy == Some(NodeInclusionPolicy::Honor);
-    let is_eligible = |(node_id, NodeInfo { node, .. }): (NodeId, &NodeInfo)| {
-        topologies.iter().all(|topology| topology.contains(node_id))
-            && (!honors_affinity || node_affinity.matches(node))
-            && (!honors_taints || pod.spec.untolerated(node).next().is_none())
-    };
-    cluster.nodes().map(is_eligible).collect()
+/// The nodes that have the topology keys of all the pod's hard constraints, and pass one
+/// constraint's `nodeAffinityPolicy` and `nodeTaintsPolicy`.
+struct EligibleNodes<'a> {
+    cluster: &'a Cluster<'a>,
+    topologies: Vec<Rc<Topology>>,
+    affinity: Option<NodeAffinityFilter<'a>>,
+    taints: Option<TaintToleration<'a>>,
+}
+
+impl<'a> EligibleNodes<'a> {
+    fn new(
+        cluster: &'a Cluster<'a>,
+        pod: &'a PendingPod<'a>,
+        constraint: &TopologySpreadConstraint<'_>,
+    ) -> Self {
+        let honors_affinity = constraint.node_affinity_policy != Some(NodeInclusionPolicy::Ignore);
+        let honors_taints = constraint.node_taints_policy == Some(NodeInclusionPolicy::Honor);
+        Self {
+            cluster,
+            topologies: hard_constraints(pod)
+                .map(|constraint| cluster.topology(&constraint.topology_key))
+                .collect(),
+            affinity: honors_affinity.then(|| FilterPlugin::new(cluster, pod)),
+            taints: honors_taints.then(|| FilterPlugin::new(cluster, pod)),
+        }
+    }
+
+    fn contains(&self, id: NodeId) -> bool {
+        self.cluster.node_info(id).is_some_and(|info| {
+            self.topologies.iter().all(|topology| topology.contains(id))
+                && self.affinity.as_ref().is_none_or(|affinity| affinity.accepts(id, info))
+                && self.taints.as_ref().is_none_or(|taints| taints.accepts(id, info))
+        })
+    }
 }
