@@ -68,7 +68,7 @@ pub use storage::{
     VolumeClaimSpec,
 };
 pub use taint::{CORDON_KEY, Taint, TaintEffect, TaintPattern, TaintSyntaxError};
-pub use text::Text;
+pub use text::{Text, cut_to};
 pub use toleration::{Toleration, TolerationOperator};
 pub use topology_spread::{NodeInclusionPolicy, TopologySpreadConstraint, WhenUnsatisfiable};
 pub use transient_taints::is_node_state_key;

@@ -17,6 +17,11 @@ const MAX_SHOWN_CHARS: usize = 317;
 #[serde(transparent)]
 pub struct Text<'a>(Cow<'a, str>);
 
+/// The longest start of the text that fits in `max_bytes`.
+pub fn cut_to(text: &str, max_bytes: usize) -> &str {
+    &text[..text.floor_char_boundary(max_bytes)]
+}
+
 impl Text<'_> {
     /// Frees the text from its document.
     pub fn into_owned(self) -> Text<'static> {
@@ -52,7 +57,7 @@ impl From<String> for Text<'_> {
 
 impl fmt::Display for Text<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let shown = &self[..self.floor_char_boundary(MAX_SHOWN_CHARS)];
+        let shown = cut_to(self, MAX_SHOWN_CHARS);
         let rest = if shown.len() < self.len() { "..." } else { "" };
         if shown.bytes().all(|byte| byte.is_ascii_graphic() && !b"\"\\".contains(&byte)) {
             return write!(f, "{shown}{rest}");

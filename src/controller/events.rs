@@ -16,6 +16,7 @@ use tokio::time::{Duration, Instant, sleep, timeout};
 
 use super::NAME;
 use super::audit::Outputs;
+use crate::api::cut_to;
 use crate::metrics::METRICS;
 
 /// The API server refuses an Event with a longer note.
@@ -61,7 +62,7 @@ pub fn reference(
 }
 
 pub fn fitted_note(note: &str) -> String {
-    note[..note.floor_char_boundary(MAX_NOTE_BYTES)].to_owned()
+    cut_to(note, MAX_NOTE_BYTES).to_owned()
 }
 
 pub async fn write(client: Client, mut outputs: Outputs) {

@@ -6,6 +6,7 @@ use std::collections::BTreeSet;
 use itertools::Itertools;
 
 use super::cel::{self, Approximation, Cel};
+use crate::api::cut_to;
 use crate::policy::NamePatterns;
 
 /// The most that one regular expression may cost, over all the values that it is run on.
@@ -153,16 +154,13 @@ fn first_within<'l, 'n>(patterns: &'l [&'n str], max_bytes: usize) -> &'l [&'n s
 /// Cuts sorted patterns to the longest length at which they fit, and ends each with `*`. For
 /// example, `team-100` to `team-299` become `team-1*` and `team-2*`.
 fn prefixes_within(patterns: &[&str], max_bytes: usize) -> Vec<String> {
-    let cut_to = |length| {
-        let cut = move |pattern| str::get(pattern, ..str::floor_char_boundary(pattern, length));
-        patterns.iter().copied().filter_map(cut).dedup()
-    };
+    let prefixes = |length| patterns.iter().map(move |pattern| cut_to(pattern, length)).dedup();
     let fits = |length: &usize| {
         let add = |total, prefix| Some(total + bytes([prefix])).filter(|total| *total <= max_bytes);
-        cut_to(*length).try_fold(0, add).is_some()
+        prefixes(*length).try_fold(0, add).is_some()
     };
     let length = Vec::from_iter(1..=MAX_PREFIX_BYTES).partition_point(fits);
-    cut_to(length).map(|prefix| format!("{}*", prefix.trim_end_matches('*'))).collect()
+    prefixes(length).map(|prefix| format!("{}*", prefix.trim_end_matches('*'))).collect()
 }
 
 /// Go's regular expressions try common prefixes of sorted alternatives once, but only up to a

@@ -156,7 +156,7 @@ pub fn would_fence(targets: &[ProtectedNodes<'_>], severity: Severity) -> Option
 pub fn no_node_meets_selectors(origin: Origin<'_>, pools: &[CandidatePool<'_>]) -> Finding {
     let spec = spec_path(origin);
     let names =
-        short_list(pools.iter().map(|candidate| format!("pool \"{}\"", candidate.pool.name)), "or");
+        prose_list(pools.iter().map(|candidate| format!("pool \"{}\"", candidate.pool.name)), "or");
     let problem = format!(
         "No node of {names}, where this pod must run, meets {spec}.nodeSelector and {spec}.affinity."
     );
@@ -263,7 +263,7 @@ fn unconfined(
         }
         _ => format!("pool \"{}\"", required.pool.name),
     };
-    let names = short_list(pools.iter().map(with_labels), "or");
+    let names = prose_list(pools.iter().map(with_labels), "or");
     match escape {
         ConfinementGap::Loose => (
             format!("{spec}.affinity does not keep this pod to {names}, where it must run."),
@@ -374,7 +374,7 @@ fn finding(
 }
 
 /// "a, b and c", or "a, b, c, d and 7 more".
-fn short_list(mut items: impl ExactSizeIterator<Item = String>, conjunction: &str) -> String {
+fn prose_list(mut items: impl ExactSizeIterator<Item = String>, conjunction: &str) -> String {
     let mut shown: Vec<_> = items.by_ref().take(MAX_ITEMS_SHOWN).collect();
     shown.extend((items.len() > 0).then(|| format!("{} more", items.len())));
     match shown.split_last() {

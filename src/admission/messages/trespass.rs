@@ -4,8 +4,8 @@ use itertools::Itertools;
 use serde_json::json;
 
 use super::{
-    MAX_ITEMS_SHOWN, MAX_SELECTOR_BYTES_SHOWN, Sentences, lookup_advice, missing, puts_on,
-    short_list, spec_path, unknown_nodes,
+    MAX_ITEMS_SHOWN, MAX_SELECTOR_BYTES_SHOWN, Sentences, lookup_advice, missing, prose_list,
+    puts_on, spec_path, unknown_nodes,
 };
 use crate::admission::checks::fencing::FenceObstacle;
 use crate::admission::cluster_view::Lookup;
@@ -13,6 +13,7 @@ use crate::admission::context::{Origin, PodContext};
 use crate::admission::violation::{Trespass, TrespassCause};
 use crate::api::{
     FenceError, MAX_SELECTOR_ENTRIES, MAX_TERMS, TaintEffect, Text, Toleration, TolerationOperator,
+    cut_to,
 };
 use crate::policy::{Condition, ProtectedNodes, Rule};
 
@@ -146,7 +147,7 @@ pub fn nodes_of<'p>(targets: impl Iterator<Item = ProtectedNodes<'p>>) -> String
 
 fn named_pools<'n>(names: impl ExactSizeIterator<Item = &'n str>) -> String {
     let noun = if names.len() == 1 { "pool" } else { "pools" };
-    format!("{noun} {}", short_list(names.map(|name| format!("\"{name}\"")), "and"))
+    format!("{noun} {}", prose_list(names.map(|name| format!("\"{name}\"")), "and"))
 }
 
 /// The requirements that would keep the pod off, unless they are too long to read.
@@ -216,8 +217,7 @@ fn request_to_an_admin(context: &PodContext<'_>, trespasses: &[&Trespass<'_>]) -
     };
     let rule = match context.origin.sender().filter(|user| user.is_a_person()) {
         Some(user) => {
-            let name =
-                &user.username[..user.username.floor_char_boundary(MAX_SELECTOR_BYTES_SHOWN)];
+            let name = cut_to(&user.username, MAX_SELECTOR_BYTES_SHOWN);
             format!("{{users: [{}]}} or a groups rule", json!(name))
         }
         None => format!("namespace \"{}\"", Text::from(context.namespace)),
@@ -254,5 +254,5 @@ fn toleration_sources(
             format!("{spec}.tolerations, once routed ({toleration}),")
         }
     };
-    short_list(tolerations.iter().map(field), "and")
+    prose_list(tolerations.iter().map(field), "and")
 }

@@ -3,6 +3,7 @@
 use itertools::Itertools;
 
 use crate::admission::{Reason, Severity, Verdict};
+use crate::api::cut_to;
 
 /// A denial ends up in Events and conditions, and its reader stops long before this.
 const MAX_DENIAL_BYTES: usize = 3_900;
@@ -21,7 +22,7 @@ pub fn warnings(verdict: &Verdict) -> Vec<String> {
     for line in lines(verdict, Severity::Warn, MAX_WARNINGS_BYTES) {
         let mut rest = &*line;
         while !rest.is_empty() {
-            let longest = &rest[..rest.floor_char_boundary(MAX_WARNING_BYTES)];
+            let longest = cut_to(rest, MAX_WARNING_BYTES);
             let sentence_end = longest.rfind(". ").filter(|_| longest.len() < rest.len());
             let (piece, after) = rest.split_at(sentence_end.map_or(longest.len(), |dot| dot + 1));
             warnings.push(piece.to_owned());

@@ -8,6 +8,7 @@ use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use super::{BUFFER_BYTES, MAX_OBJECT_BYTES, decoded};
+use crate::api::cut_to;
 
 const MANIFEST_KEYS: [&str; 5] = ["apiVersion", "kind", "metadata", "spec", "items"];
 
@@ -59,7 +60,7 @@ fn resembles_a_manifest(text: &str) -> bool {
     if let Ok(fields) = serde_json::from_str::<HashMap<String, IgnoredAny>>(text) {
         return has_the_keys(|key| fields.contains_key(key));
     }
-    let text = text.get(..text.floor_char_boundary(BUFFER_BYTES)).unwrap_or(text);
+    let text = cut_to(text, BUFFER_BYTES);
     if let Ok(documents) = serde_saphyr::from_multiple::<Value>(text) {
         return documents.iter().any(|document| has_the_keys(|key| document.get(key).is_some()));
     }
