@@ -1,7 +1,10 @@
 //! Writes what mutation adds as a JSON patch that touches nothing else in the pod.
 
-use serde::Serialize;
-use serde_json::value::{RawValue, to_raw_value};
+use std::fmt::Display;
+use std::io::Write;
+
+use serde::{Serialize, Serializer};
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::placement::MutatedPlacement;
@@ -10,30 +13,39 @@ use crate::api::{
     PodSpec,
 };
 
-const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
-const PREFERRED: &str = "preferredDuringSchedulingIgnoredDuringExecution";
+const NODE_AFFINITY: &str = "/spec/affinity/nodeAffinity";
+const REQUIRED: &str = "/spec/affinity/nodeAffinity/requiredDuringSchedulingIgnoredDuringExecution";
+const PREFERRED: &str =
+    "/spec/affinity/nodeAffinity/preferredDuringSchedulingIgnoredDuringExecution";
+/// Most patches fit in this.
+const USUAL_BYTES: usize = 512;
 
-/// A JSON patch. Its values are serialized as they are added, since building a tree of them would
-/// cost a tenth of a review.
-#[derive(Debug, Default, Serialize)]
-pub struct Patch(Vec<PatchOperation>);
-
-#[derive(Debug, Serialize)]
-#[serde(tag = "op", rename_all = "lowercase")]
-enum PatchOperation {
-    Add { path: String, value: Option<Box<RawValue>> },
-    Remove { path: String },
-}
+/// A JSON patch, kept as the text that is sent. Building a tree first would cost a tenth of a review.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Patch(Vec<u8>);
 
 impl Patch {
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
+    /// The list of operations.
+    pub fn json(&self) -> &[u8] {
+        if self.is_empty() { b"[]" } else { &self.0 }
+    }
+
     /// Applies it to a pod as the API server would.
     pub fn apply(&self, pod: &mut Value) -> serde_json::Result<()> {
-        let patch: json_patch::Patch = serde_json::from_slice(&serde_json::to_vec(self)?)?;
+        let patch: json_patch::Patch = serde_json::from_slice(self.json())?;
         json_patch::patch(pod, &patch).map_err(serde::de::Error::custom)
+    }
+}
+
+impl Serialize for Patch {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let operations: Vec<&RawValue> =
+            serde_json::from_slice(self.json()).map_err(serde::ser::Error::custom)?;
+        operations.serialize(serializer)
     }
 }
 
@@ -42,7 +54,9 @@ pub fn between(spec: &PodSpec<'_>, placement: &MutatedPlacement<'_>) -> Patch {
     let mut patch = Patch::default();
     patch.tolerations(spec, placement);
     patch.affinity(spec, placement);
-    placement.added_runtime_class().inspect(|class| patch.add(&["runtimeClassName"], class.name));
+    placement
+        .added_runtime_class()
+        .inspect(|class| patch.add("/spec/runtimeClassName", class.name));
     patch
 }
 
@@ -75,29 +89,27 @@ impl Patch {
         }
         let annotations = "/metadata/annotations";
         let path = format!("{annotations}/{}", ADMITTED_FOR_ANNOTATION.replace('/', "~1"));
-        let add =
-            |path, value: Value| PatchOperation::Add { path, value: to_raw_value(&value).ok() };
-        self.0.push(match (wanted, &metadata.annotations) {
-            (None, _) => PatchOperation::Remove { path },
-            (Some(value), Some(_)) => add(path, value.into()),
-            (Some(value), None) => add(annotations.into(), json!({ADMITTED_FOR_ANNOTATION: value})),
-        });
+        match (wanted, &metadata.annotations) {
+            (None, _) => self.remove(path),
+            (Some(value), Some(_)) => self.add(path, value),
+            (Some(value), None) => self.add(annotations, json!({ADMITTED_FOR_ANNOTATION: value})),
+        }
     }
 
     fn tolerations(&mut self, spec: &PodSpec<'_>, placement: &MutatedPlacement<'_>) {
         for &(index, seconds) in &placement.retimed {
-            let path = ["tolerations", &index.to_string(), "tolerationSeconds"];
+            let path = format_args!("/spec/tolerations/{index}/tolerationSeconds");
             match seconds {
                 _ if spec
                     .tolerations
                     .get(index)
                     .is_some_and(|written| written.toleration_seconds == seconds) => {}
-                Some(seconds) => self.add(&path, seconds),
-                None => self.0.push(PatchOperation::Remove { path: pointer(&path) }),
+                Some(seconds) => self.add(path, seconds),
+                None => self.remove(path),
             }
         }
         let added = placement.tolerations.get(spec.tolerations.len()..).unwrap_or_default();
-        self.append(&["tolerations"], &spec.tolerations, added);
+        self.append("/spec/tolerations", &spec.tolerations, added);
     }
 
     fn affinity(&mut self, spec: &PodSpec<'_>, placement: &MutatedPlacement<'_>) {
@@ -106,53 +118,58 @@ impl Patch {
             let node_affinity = NodeAffinity { required, preferred: placement.preferences.clone() };
             match spec.affinity {
                 _ if node_affinity == NodeAffinity::default() => {}
-                Some(_) => self.add(&["affinity", "nodeAffinity"], node_affinity),
-                None => self.add(&["affinity"], Affinity { node_affinity: Some(node_affinity) }),
+                Some(_) => self.add(NODE_AFFINITY, node_affinity),
+                None => self.add("/spec/affinity", Affinity { node_affinity: Some(node_affinity) }),
             }
             return;
         };
         if spec.required_terms().is_empty() && narrows(placement) {
-            self.add(&["affinity", "nodeAffinity", REQUIRED], required_terms(placement));
+            self.add(REQUIRED, required_terms(placement));
         }
         self.written_terms(placement.affinity.terms());
-        self.append(
-            &["affinity", "nodeAffinity", PREFERRED],
-            &written.preferred,
-            &placement.preferences,
-        );
+        self.append(PREFERRED, &written.preferred, &placement.preferences);
     }
 
     /// Each term is extended in place. Where one has been split, its copies go at the end.
     fn written_terms(&mut self, terms: &[ExtendedTerm<'_>]) {
-        let list = ["affinity", "nodeAffinity", REQUIRED, "nodeSelectorTerms"];
         let mut previous = None;
         for term in terms {
             let Some((index, written)) = term.origin else { continue };
             if previous.replace(index) == Some(index) {
-                self.add(&[&list[..], &["-"]].concat(), term.to_term());
+                self.add(format_args!("{REQUIRED}/nodeSelectorTerms/-"), term.to_term());
             } else {
-                let index = index.to_string();
-                let path = [&list[..], &[&index, "matchExpressions"]].concat();
-                self.append(&path, &written.match_expressions, &term.added);
+                let path = format_args!("{REQUIRED}/nodeSelectorTerms/{index}/matchExpressions");
+                self.append(path, &written.match_expressions, &term.added);
             }
         }
     }
 
     /// A list that reads as empty may be absent or null, so it is written whole.
-    fn append<T>(&mut self, path: &[&str], written: &[T], added: &[impl Serialize]) {
+    fn append<T>(&mut self, path: impl Display, written: &[T], added: &[impl Serialize]) {
         if !written.is_empty() {
-            added.iter().for_each(|item| self.add(&[path, &["-"]].concat(), item));
+            added.iter().for_each(|item| self.add(format_args!("{path}/-"), item));
         } else if !added.is_empty() {
             self.add(path, added);
         }
     }
 
-    fn add(&mut self, path: &[&str], value: impl Serialize) {
-        self.0.push(PatchOperation::Add { path: pointer(path), value: to_raw_value(&value).ok() });
+    fn add(&mut self, path: impl Display, value: impl Serialize) {
+        self.start_operation("add", path);
+        self.0.extend(br#","value":"#);
+        // These types always serialize. If one did not, the API server would refuse the patch.
+        serde_json::to_writer(&mut self.0, &value).ok();
+        self.0.extend(b"}]");
     }
-}
 
-/// Each step is a field name of ours or an index, so none needs escaping.
-fn pointer(below_spec: &[&str]) -> String {
-    [&["/spec"], below_spec].concat().join("/")
+    fn remove(&mut self, path: impl Display) {
+        self.start_operation("remove", path);
+        self.0.extend(b"}]");
+    }
+
+    /// Each step of a path is a field name of ours or an index, so none needs escaping.
+    fn start_operation(&mut self, operation: &str, path: impl Display) {
+        let separator = if self.0.pop().is_some() { ',' } else { '[' };
+        self.0.reserve(USUAL_BYTES.saturating_sub(self.0.len()));
+        write!(self.0, r#"{separator}{{"op":"{operation}","path":"{path}""#).ok();
+    }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use crate::admission::{ClusterView, Context, Reason};
+use crate::admission::{ClusterView, Context, Patch, Reason};
 use crate::api::{PodSpec, RequiredNodeAffinity};
 use crate::policy::Policy;
 use crate::reports::workload_pods::{self, NamedPod, SamplePod};
@@ -44,7 +44,7 @@ pub struct Outcome {
     #[serde(skip)]
     lacks_a_fact: bool,
     #[serde(skip)]
-    patch: String,
+    patch: Patch,
     /// For each of its pods, whether the next could go to that one's node.
     #[serde(skip)]
     keeps_nodes: Vec<bool>,
@@ -128,7 +128,7 @@ fn outcome(
         .iter()
         .map(|replica| fits_node_of(&stored.spec, replica, snapshot))
         .collect();
-    outcome.patch = serde_json::to_string(&dry_run.verdict.patch).ok()?;
+    outcome.patch = dry_run.verdict.patch.clone();
     (outcome.routed, outcome.fenced) =
         (dry_run.verdict.routed.clone(), dry_run.verdict.fenced.clone());
     Some(outcome)

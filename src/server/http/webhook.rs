@@ -95,7 +95,7 @@ async fn respond(cache: Arc<ClusterCache>, endpoint: Endpoint, body: Body) -> Re
         read_result?;
         let (identity, verdict) = decide(&cache, endpoint, buffer.bytes()).await?;
         record_verdict(&cache, endpoint, &identity, &verdict);
-        review::answer(&identity.uid, &verdict)
+        Ok(review::answer(&identity.uid, &verdict))
     };
     let response = AssertUnwindSafe(decided)
         .catch_unwind()
@@ -115,10 +115,8 @@ async fn respond(cache: Arc<ClusterCache>, endpoint: Endpoint, body: Body) -> Re
                         (endpoint.fails_open() || review::fails_open(buffer.bytes()))
                             .then(Verdict::default)
                     });
-            let admitted = uid
-                .as_deref()
-                .zip(verdict)
-                .and_then(|(uid, verdict)| review::answer(uid, &verdict).ok());
+            let admitted =
+                uid.as_deref().zip(verdict).map(|(uid, verdict)| review::answer(uid, &verdict));
             admitted.unwrap_or_else(|| review::refuse(uid.as_deref(), &error))
         });
     METRICS

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use axum::body::Body;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -9,6 +10,7 @@ use serde::Serialize;
 
 use super::findings;
 use crate::admission::{Outcome, Verdict};
+use crate::api::cut_to;
 
 /// A parser's error quotes the value that it choked on, which may be megabytes long.
 const MAX_REFUSAL_BYTES: usize = 1_024;
@@ -34,7 +36,7 @@ pub enum ReviewError {
 impl ReviewError {
     /// The cause, at a length that fits a log line.
     pub fn message(&self) -> String {
-        truncated(self.to_string(), MAX_REFUSAL_BYTES)
+        cut_to(&self.to_string(), MAX_REFUSAL_BYTES).to_owned()
     }
 
     fn status(&self) -> (StatusCode, &'static str) {
@@ -81,11 +83,8 @@ struct ResponseStatus {
 }
 
 /// The response that carries a verdict.
-pub fn answer(uid: &str, verdict: &Verdict) -> Result<Response, ReviewError> {
-    let patch = (!verdict.patch.is_empty())
-        .then(|| to_json(&verdict.patch))
-        .transpose()
-        .map_err(|_| ReviewError::Bug)?;
+pub fn answer(uid: &str, verdict: &Verdict) -> Response {
+    let patch = (!verdict.patch.is_empty()).then(|| BASE64_STANDARD.encode(verdict.patch.json()));
     let denial = || ResponseStatus {
         code: StatusCode::FORBIDDEN.as_u16(),
         reason: "Forbidden",
@@ -96,14 +95,14 @@ pub fn answer(uid: &str, verdict: &Verdict) -> Result<Response, ReviewError> {
         allowed: verdict.is_allowed(),
         status: (!verdict.is_allowed()).then(denial),
         patch_type: patch.as_ref().map(|_| "JSONPatch"),
-        patch: patch.map(|json| BASE64_STANDARD.encode(json)),
+        patch,
         warnings: findings::warnings(verdict),
         audit_annotations: Outcome::ALL
             .into_iter()
             .filter_map(|outcome| Some((outcome.name(), verdict.summary(outcome)?)))
             .collect(),
     };
-    Ok(http_response(StatusCode::OK, response))
+    http_response(StatusCode::OK, response)
 }
 
 /// The response to a review that got no verdict. With a uid it is a denial. Without one the API
@@ -117,27 +116,12 @@ pub fn refuse(uid: Option<&str>, error: &ReviewError) -> Response {
 }
 
 fn http_response(code: StatusCode, response: AdmissionResponse<'_>) -> Response {
-    match to_json(&AdmissionReview {
-        api_version: "admission.k8s.io/v1",
-        kind: "AdmissionReview",
-        response,
-    }) {
-        Ok(body) => (
-            code,
-            [(header::CONTENT_TYPE, header::HeaderValue::from_static("application/json"))],
-            body,
-        )
-            .into_response(),
-        Err(_) => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
-    }
-}
-
-fn to_json(value: &impl Serialize) -> serde_json::Result<Vec<u8>> {
+    let review =
+        AdmissionReview { api_version: "admission.k8s.io/v1", kind: "AdmissionReview", response };
     let mut json = Vec::with_capacity(USUAL_ANSWER_BYTES);
-    serde_json::to_writer(&mut json, value).map(|()| json)
-}
-
-fn truncated(mut text: String, limit: usize) -> String {
-    text.truncate(text.floor_char_boundary(limit));
-    text
+    if serde_json::to_writer(&mut json, &review).is_err() {
+        return StatusCode::INTERNAL_SERVER_ERROR.into_response();
+    }
+    let content_type = (header::CONTENT_TYPE, header::HeaderValue::from_static("application/json"));
+    (code, [content_type], Body::from(json)).into_response()
 }
