@@ -168,7 +168,8 @@ impl ClusterCache {
                 _ if has_run_out && !is_slow => is_slow = true,
                 Some(client) if !misses.is_subset(&lookups.tried) => {
                     drop(answer);
-                    lookups.fetch(client, self, misses, lookup_time).await;
+                    // Boxed, or every review would carry and copy the state of a look-up.
+                    Box::pin(lookups.fetch(client, self, misses, lookup_time)).await;
                 }
                 _ => return answer,
             }
