@@ -21,6 +21,14 @@ fn read(file: &str) -> String {
     fs::read_to_string(root().join(file)).unwrap_or_default()
 }
 
+/// Every Markdown file of the manual, by its path from the root.
+fn pages() -> Vec<String> {
+    let names = fs::read_dir(root().join("docs")).unwrap().map(|entry| entry.unwrap().file_name());
+    let in_docs = names.map(|name| format!("docs/{}", name.display()));
+    let at_the_top = ["README.md", "ARCHITECTURE.md", "CHANGELOG.md"].map(String::from);
+    in_docs.filter(|file| file.ends_with(".md")).chain(at_the_top).collect()
+}
+
 #[track_caller]
 fn assert_current(file: &str, expected: &str) {
     if std::env::var_os("UPDATE_DOCS").is_some() {
@@ -60,17 +68,9 @@ fn the_reference_lists_every_flag() {
 #[test]
 fn every_poolguard_command_in_a_console_block_prints_what_follows_it() {
     let mut commands = 0;
-    for file in [
-        "README.md",
-        "docs/adopting.md",
-        "docs/diff.md",
-        "docs/explain.md",
-        "docs/ml-platforms.md",
-        "docs/pools.md",
-        "docs/tutorial.md",
-    ] {
+    for file in pages() {
         let (mut rewritten, mut is_output) = (String::new(), false);
-        for line in read(file).split_inclusive('\n') {
+        for line in read(&file).split_inclusive('\n') {
             is_output &= !line.starts_with("```");
             if !is_output {
                 rewritten += line;
@@ -82,9 +82,29 @@ fn every_poolguard_command_in_a_console_block_prints_what_follows_it() {
                 (is_output, commands) = (true, commands + 1);
             }
         }
-        assert_current(file, &rewritten);
+        assert_current(&file, &rewritten);
     }
     assert!(commands >= 8, "only {commands} commands were found");
+}
+
+#[test]
+fn every_link_leads_to_a_file_or_a_heading_and_the_readme_lists_every_page() {
+    let anchor_of = |heading: &str| {
+        let is_dropped = |letter: char| !letter.is_alphanumeric() && !" -".contains(letter);
+        heading.replace(is_dropped, "").trim().to_lowercase().replace(' ', "-")
+    };
+    for page in pages() {
+        assert!(page == "README.md" || read("README.md").contains(&format!("]({page})")), "{page}");
+        for link in read(&page).split("](").skip(1).filter_map(|rest| rest.split(')').next()) {
+            let (file, anchor) = link.split_once('#').unwrap_or((link, ""));
+            let from = root().join(&page);
+            let target = if file.is_empty() { from } else { from.with_file_name(file) };
+            assert!(target.exists(), "{page} links to {link}");
+            let text = fs::read_to_string(target).unwrap_or_default();
+            let mut anchors = text.lines().filter(|line| line.starts_with('#')).map(anchor_of);
+            assert!(anchor.is_empty() || anchors.any(|found| found == anchor), "{page}: {link}");
+        }
+    }
 }
 
 #[test]

@@ -26,7 +26,8 @@ fn installed() -> MutexGuard<'static, RealCluster> {
 
 /// The commands under "The off switch" in the manual: for the webhooks, then for the controller.
 fn off_switch() -> [&'static str; 2] {
-    let (_, rest) = include_str!("../../docs/install.md").split_once("## The off switch").unwrap();
+    let (_, rest) =
+        include_str!("../../docs/operations.md").split_once("## The off switch").unwrap();
     let blocks = rest.split("\n## ").next().unwrap().split("```sh\n").skip(1);
     Vec::from_iter(blocks.map(|block| block.split("```").next().unwrap())).try_into().unwrap()
 }

@@ -132,15 +132,13 @@ fn the_alerts_and_the_dashboard_read_only_metrics_that_the_manual_lists() {
     let dashboard: Value =
         serde_json::from_str(config_map["data"]["poolguard.json"].as_str().unwrap()).unwrap();
     let queries = format!("{dashboard} {}", field_of_each(&objects, "PrometheusRule", "/spec")[0]);
-    let manual =
-        [include_str!("../../docs/operations.md"), include_str!("../../docs/controller.md")]
-            .concat();
+    let manual = include_str!("../../docs/monitoring.md");
     let words = queries.split(|c: char| !c.is_ascii_lowercase() && c != '_');
     let names = Vec::from_iter(words.filter_map(|word| word.strip_prefix("poolguard_")));
     assert!(names.len() > 25, "{names:?}");
     for name in names {
         assert_mentions(
-            &manual,
+            manual,
             &[&format!("`{}`", name.trim_end_matches("_count").trim_end_matches("_bucket"))],
         );
     }
