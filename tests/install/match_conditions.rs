@@ -206,6 +206,43 @@ fn generated_pods_get_the_same_outcome_with_and_without_the_filter() {
 
 #[test]
 #[ignore = "needs a control plane"]
+fn a_resource_is_found_wherever_a_pod_asks_for_it_by_name_or_by_glob() {
+    let install = Installation::with_policy("");
+    let replicas = install.start(1);
+    let shop = install.cluster.tenant("shop", json!({}));
+    let gpu = "{name: gpu, image: app, resources: {limits: {example.com/gpu: '1'}}}";
+    let idle = (0..70).map(|n| format!("{{name: c{n}, image: app}}, ")).collect::<String>();
+    let asking = [
+        format!("containers: [{gpu}]"),
+        format!("containers: [{idle}{gpu}]"),
+        format!("initContainers: [{gpu}]"),
+        format!("initContainers: [{idle}{gpu}]"),
+        "resources: {limits: {memory: 1Gi}}".into(),
+        "resources: {requests: {memory: 1Gi}}".into(),
+    ];
+    let calls = || replicas[0].metric("review_duration_seconds_count{webhook=\"mutate\"}");
+    for resources in ["[example.com/gpu, memory]", "['example.com/g*', memory]"] {
+        let policy = crate::support::policy_text(&format!(
+            "pools: [{{name: a, nodes: {{matchLabels: {{a: b}}}}, route: [{{resources: {resources}}}]}}]"
+        ));
+        install.edit_policy(json!({"data": {"policy.yaml": policy}})).ok();
+        install.await_policy();
+        for spec in &asking {
+            let stored = shop.dry_run(&pod(&[spec])).json();
+            // Before 1.34 the API server drops a pod's own resources.
+            if !spec.starts_with("resources") || stored["spec"]["resources"].is_object() {
+                let key = &required_terms(&stored)[0]["matchExpressions"][0]["key"];
+                assert_eq!(key, "a", "{spec} under {resources}");
+            }
+        }
+        let before = calls();
+        shop.dry_run(&pod(&["initContainers: [{name: init, image: app}]"])).ok();
+        assert_eq!(calls(), before, "a plain pod was sent under {resources}");
+    }
+}
+
+#[test]
+#[ignore = "needs a control plane"]
 fn a_policy_of_500_pools_and_a_pod_with_no_containers_suit_the_api_server() {
     let pool = |n| {
         format!(
