@@ -91,6 +91,8 @@ fn by_policy(cluster: &LocalCluster, api: &Api, poolguard: &Server) {
         ("500, by a namespace's label", of_500("namespaceSelector: {matchLabels: {owner: oN}}")),
         ("500, by a pod's label", of_500("namespaces: ['*'], podSelector: {matchLabels: {pool: pN}}")),
         ("500, by resource", of_500("resources: [example.com/device-N]")),
+        ("500, by service account", of_500("namespaces: ['*'], serviceAccounts: [robot-N]")),
+        ("500, by device class", of_500("deviceClasses: [class-N.example.com]")),
         ("A pool for each team", "- {name: own, perNamespaceLabel: owner, nodes: {matchLabels: {owner: $(value)}}, taints: ['owner=$(value):NoSchedule']}".into()),
         ("A default pool", "- {name: rest, nodes: {matchLabels: {pool: rest}}, default: true}".into()),
     ] {

@@ -13,7 +13,7 @@ const NODES: usize = 5_000;
 const NAMESPACES: usize = 10_000;
 
 pub fn run() {
-    print_table_header(&["Server", "Peak, MiB"]);
+    print_table_header(&["Server", "Peak, MiB", "Not backed by a file, MiB"]);
     let report = |name: &str, server: &Server, review, count| {
         let request = load::request("/mutate", review);
         load::flood(
@@ -23,7 +23,9 @@ pub fn run() {
             PATCHED,
             |answered| answered < count,
         );
-        println!("| {name} | {:.1} |", mebibytes(&server.process, "VmHWM").unwrap());
+        let [peak, own] =
+            ["VmHWM", "RssAnon"].map(|field| mebibytes(&server.process, field).unwrap());
+        println!("| {name} | {peak:.1} | {own:.1} |");
     };
     let policy = inputs::policy(2);
     report("No cluster, 9 KB reviews", &Server::start(Some(&policy), &[]), GPU, 100_000);
