@@ -64,6 +64,7 @@ pub fn between(spec: &PodSpec<'_>, placement: &MutatedPlacement<'_>) -> Patch {
 pub fn adds_anything(spec: &PodSpec<'_>, placement: &MutatedPlacement<'_>) -> bool {
     placement.tolerations.len() > spec.tolerations.len()
         || !placement.retimed.is_empty()
+        || !placement.inserted.is_empty()
         || !placement.preferences.is_empty()
         || placement.added_runtime_class().is_some()
         || narrows(placement)
@@ -110,6 +111,10 @@ impl Patch {
         }
         let added = placement.tolerations.get(spec.tolerations.len()..).unwrap_or_default();
         self.append("/spec/tolerations", &spec.tolerations, added);
+        // These come last, since they move the pod's own.
+        for (index, toleration) in &placement.inserted {
+            self.add(format_args!("/spec/tolerations/{index}"), toleration);
+        }
     }
 
     fn affinity(&mut self, spec: &PodSpec<'_>, placement: &MutatedPlacement<'_>) {

@@ -1,10 +1,12 @@
 //! The tolerations and affinity that a pod would have after mutation. The checks work on this, and
 //! the patch is the difference between it and the pod, which is never changed.
 
+use itertools::Itertools;
+
 use super::checks::runtime_class::PoolRuntimeClass;
 use super::context::{Origin, PodContext};
 use crate::api::{
-    Node, PreferredSchedulingTerm, RequiredNodeAffinity, TaintPattern, Toleration,
+    Node, PreferredSchedulingTerm, RequiredNodeAffinity, TaintEffect, TaintPattern, Toleration,
     TolerationOperator, WorkMeter,
 };
 use crate::policy::{Protection, VALUE};
@@ -16,6 +18,8 @@ pub struct MutatedPlacement<'a> {
     pub tolerations: Vec<&'a Toleration<'a>>,
     /// New `tolerationSeconds` for some of the pod's own, by index.
     pub retimed: Vec<(usize, Option<i64>)>,
+    /// Those that go in front of one of the pod's own, by its index. They open no further node.
+    pub inserted: Vec<(usize, &'a Toleration<'a>)>,
     /// `nodeSelector` and required affinity, with what routing and fencing have added.
     pub affinity: RequiredNodeAffinity<'a>,
     /// The terms that are added for a `Preferred` pool, or to rank several `Required` ones.
@@ -56,6 +60,7 @@ impl<'a> MutatedPlacement<'a> {
         Self {
             tolerations: spec.tolerations.iter().collect(),
             retimed: Vec::new(),
+            inserted: Vec::new(),
             affinity,
             preferences: Vec::new(),
             runtime_class: None,
@@ -92,6 +97,23 @@ impl<'a> MutatedPlacement<'a> {
             && !self.tolerations.iter().any(|toleration| toleration.covers(wanted))
         {
             self.tolerations.push(wanted);
+        }
+    }
+
+    /// Like [`Self::tolerate`], for a taint of the pod's own pool. Eviction goes by the first toleration
+    /// that matches. If that one has no key and a time limit, the pod would be evicted and routed back
+    /// for ever, so `wanted` goes in front of it.
+    pub fn tolerate_without_time_limit(&mut self, wanted: &'a Toleration<'a>) {
+        self.tolerate(wanted);
+        if wanted.effect == Some(TaintEffect::NoExecute)
+            && self.work.spend(2 * (self.tolerations.len() + self.inserted.len()))
+            && let Some((index, first)) =
+                self.tolerations.iter().find_position(|toleration| toleration.covers(wanted))
+            && first.key.is_empty()
+            && first.toleration_seconds.is_some()
+            && !self.inserted.iter().any(|(_, toleration)| toleration.covers(wanted))
+        {
+            self.inserted.push((index, wanted));
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use super::{payments_tenant, prefer_node, tenant};
 use crate::support::objects::*;
+use crate::support::yaml;
 
 #[test]
 #[ignore = "needs a control plane"]
@@ -12,6 +13,19 @@ fn a_member_lands_in_its_pool_and_cannot_leave() {
     for pinned in ["nodeName: worker", &pin("worker")] {
         team.create(&pod(&[pinned])).denied(&["node \"worker\", outside pool \"payments\""]);
     }
+}
+
+#[test]
+#[ignore = "needs a control plane"]
+fn a_members_toleration_for_its_pool_comes_before_a_keyless_one_with_a_time_limit() {
+    let timed = "tolerations: [{operator: Exists, effect: NoExecute, tolerationSeconds: 5}]";
+    let stored = payments_tenant("timed").dry_run(&pod(&[timed])).json();
+    let [first, second] = [0, 1].map(|index| &stored["spec"]["tolerations"][index]);
+    assert_eq!(
+        *first,
+        yaml("{key: dedicated, operator: Equal, value: payments, effect: NoExecute}")
+    );
+    assert_eq!(second["tolerationSeconds"], 5);
 }
 
 #[test]

@@ -188,6 +188,31 @@ fn extra_seconds_beat_the_default_and_yield_to_the_author() {
 }
 
 #[test]
+fn a_time_limit_with_no_key_does_not_evict_a_pod_from_its_own_pool() {
+    let pool = |name| {
+        format!(
+            "{{name: {name}, nodes: {{matchLabels: {{{name}: x}}}}, taints: ['team=x:NoExecute'], route: [{{namespaces: [shop]}}]}}"
+        )
+    };
+    let webhook = InProcessWebhook::new(&format!(
+        "controlPlane: {{enabled: false}}\npools: [{}, {}]",
+        pool("a"),
+        pool("b")
+    ));
+    let seconds_on_the_pool = |own: &str| {
+        let routed = webhook.create("shop", &pod(&[&format!("tolerations: [{own}]")])).admitted();
+        webhook.create("shop", &routed).untouched();
+        let tolerations = routed["spec"]["tolerations"].as_array().unwrap().iter();
+        let matching = tolerations.filter(|toleration| toleration["effect"] == "NoExecute");
+        Vec::from_iter(matching.map(|toleration| toleration["tolerationSeconds"].as_i64()))
+    };
+    let timed = "operator: Exists, effect: NoExecute, tolerationSeconds: 60";
+    assert_eq!(seconds_on_the_pool(&format!("{{{timed}}}")), [None, Some(60)]);
+    assert_eq!(seconds_on_the_pool(&format!("{{key: team, {timed}}}")), [Some(60)]);
+    assert_eq!(seconds_on_the_pool("{operator: Exists, effect: NoExecute}"), [None]);
+}
+
+#[test]
 fn the_built_in_policy_adds_the_vendors_toleration_and_reserves_nothing() {
     let webhook = InProcessWebhook::of(Policy::built_in().unwrap());
     let one_value = "tolerations: [{key: nvidia.com/gpu, value: 'true'}]";

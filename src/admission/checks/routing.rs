@@ -60,7 +60,7 @@ pub fn tolerate_taints<'a>(
     mode: Mode,
 ) {
     for toleration in context.routing_pools(mode).flat_map(Pool::taint_tolerations) {
-        placement.tolerate(toleration);
+        placement.tolerate_without_time_limit(toleration);
     }
 }
 
