@@ -18,7 +18,7 @@ fn one_toleration_gives_one_line_that_starts_with_the_fix_and_names_the_usable_p
     assert_eq!(
         finding.to_string(),
         "Name the taints that this pod needs. spec.template.spec.tolerations[0] (any key, Exists) lets this pod onto \
-         control-plane nodes and the nodes of pools \"gpu\" and \"payments\". Only other pods of namespace \"shop\" may use pool \"gpu\". \
+         control-plane nodes and the nodes of pools \"gpu\" and \"payments\". Some pods of namespace \"shop\" may use pool \"gpu\", but not this one. \
          If the pod needs those nodes, ask a cluster admin to add namespace \"shop\" to their allow lists."
     );
 }

@@ -192,7 +192,8 @@ fn usable_pools(context: &PodContext<'_>, trespasses: &[&Trespass<'_>]) -> Strin
     }
     if !for_other_pods.is_empty() {
         let pools = named_pools(for_other_pods.into_iter());
-        text += &format!("Only other pods of namespace \"{namespace}\" may use {pools}. ");
+        text +=
+            &format!("Some pods of namespace \"{namespace}\" may use {pools}, but not this one. ");
     }
     if text.is_empty() && policy.pools.iter().any(|pool| pool.is_reserved()) {
         text = format!("Namespace \"{namespace}\" may use no reserved pool. ");
