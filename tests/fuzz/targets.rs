@@ -39,7 +39,7 @@ fn judge(policy: &Policy, body: &[u8]) {
         return drop(review::uid_of(body));
     };
     for judge in [admission::mutate, admission::validate] {
-        review::answer(&identity.uid, &judge(policy, &ClusterView::default(), &request)).unwrap();
+        review::answer(&identity.uid, &judge(policy, &ClusterView::default(), &request));
     }
 }
 
