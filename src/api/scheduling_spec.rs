@@ -9,7 +9,7 @@ use serde::de::IgnoredAny;
 use super::resources::ResourceRequirements;
 use super::{
     Labels, PodAffinity, PodAffinityTerm, Quantity, ResourceList, Text, TopologySpreadConstraint,
-    nullable,
+    WhenUnsatisfiable, nullable,
 };
 
 const ANY_ADDRESS: &str = "0.0.0.0";
@@ -56,6 +56,13 @@ impl fmt::Display for HostPort<'_> {
 }
 
 impl<'a> SchedulingSpec<'a> {
+    /// The topology spread constraints that filter nodes.
+    pub fn hard_spread(&self) -> impl Iterator<Item = &TopologySpreadConstraint<'a>> {
+        let constraints = self.topology_spread.iter();
+        constraints
+            .filter(|constraint| constraint.when_unsatisfiable == WhenUnsatisfiable::DoNotSchedule)
+    }
+
     /// Every term of its pod affinity and anti-affinity, required or preferred.
     pub fn inter_pod_terms(&self) -> impl Iterator<Item = &PodAffinityTerm<'a>> {
         self.pod_affinity.terms().chain(self.pod_anti_affinity.terms())

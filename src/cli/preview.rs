@@ -187,7 +187,7 @@ fn describe_eviction(
     }
     match replacement {
         Replacement::None => out.line(BAD, "a bare pod, which will not come back"),
-        Replacement::JobFails => out.line(BAD, "its Job has no retry left, and fails"),
+        Replacement::JobFails => out.line(BAD, "its Job fails"),
         Replacement::EvictionLoop => out.line(
             BAD,
             "its template's nodeName sends each replacement back, to be evicted in turn",

@@ -93,7 +93,7 @@ impl<'a> SchedulingCycle<'a> {
     }
 
     /// Puts a replica on the node with the best score. A tie goes to the node with the fewest
-    /// replicas, and then the fewest pods.
+    /// replicas, then the most free CPU, and then the fewest pods.
     pub fn place_next(&mut self) -> Option<NodeId> {
         let mut feasible = Vec::new();
         for _ in 0..self.search_queue.len() {
@@ -123,8 +123,11 @@ impl<'a> SchedulingCycle<'a> {
                 break;
             }
         }
+        let free_cpu = self.cluster.free("cpu");
         let rank = |&(id, score): &(NodeId, i64)| {
-            let load = self.candidate(id).map(|node| (node.placed_replicas, node.usage.pods));
+            let load = self
+                .candidate(id)
+                .map(|node| (node.placed_replicas, Reverse(free_cpu.get(id)), node.usage.pods));
             (Reverse(score), load, id)
         };
         let (best, _) = self.score_nodes(&feasible).into_iter().min_by_key(rank)?;

@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use crate::api::{Text, WorkloadKind};
+use crate::api::{Text, WorkloadKind, nullable};
 
 const DEFAULT_MAX_UNAVAILABLE_PERCENT: u64 = 25;
 const DEFAULT_BACKOFF_LIMIT: u32 = 6;
@@ -18,8 +18,8 @@ pub struct ControllerSettings {
     pub must_surge: bool,
     /// Whether a new template replaces no pod, or not all: with `OnDelete`, a `partition`, or while paused.
     pub waits_for_deletion: bool,
-    /// Whether it is a Job that fails if one more pod is lost.
-    pub has_no_retry_left: bool,
+    /// For a Job that evictions can fail, how many it survives.
+    pub evictions_left: Option<u32>,
     /// Whether its pods get a `nodeSelector` later, as from Kueue.
     pub awaits_selector: bool,
     /// Whether it makes no pods until it is resumed.
@@ -37,7 +37,7 @@ impl Default for ControllerSettings {
             revision: None,
             must_surge: false,
             waits_for_deletion: false,
-            has_no_retry_left: false,
+            evictions_left: None,
             awaits_selector: false,
             is_suspended: false,
             first_ordinal: 0,
@@ -50,7 +50,7 @@ impl Default for ControllerSettings {
 pub(super) struct ControllerFields<'a> {
     pub replicas: Option<u32>,
     pub completions: Option<u32>,
-    pub retry_limit: RetryLimit,
+    pub retry_limit: RetryLimit<'a>,
     pub strategy: Strategy<'a>,
     /// How many of a Job's pods have succeeded so far.
     pub succeeded: u32,
@@ -64,11 +64,55 @@ pub(super) struct ControllerFields<'a> {
 }
 
 /// What decides that a Job has failed.
-pub(super) enum RetryLimit {
-    /// `backoffLimit`, or `None` for its default.
-    BackoffLimit(Option<u32>),
-    /// `podFailurePolicy` or `backoffLimitPerIndex`, which are not modelled.
-    Custom,
+pub(super) struct RetryLimit<'a> {
+    pub backoff_limit: Option<u32>,
+    pub backoff_limit_per_index: Option<u32>,
+    pub pod_failure_policy: PodFailurePolicy<'a>,
+}
+
+/// A Job's `podFailurePolicy`, less its rules on exit codes, which cannot be foreseen.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct PodFailurePolicy<'a> {
+    #[serde(borrow, deserialize_with = "nullable")]
+    rules: Vec<PodFailureRule<'a>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct PodFailureRule<'a> {
+    #[serde(borrow)]
+    action: Text<'a>,
+    #[serde(borrow, deserialize_with = "nullable")]
+    on_pod_conditions: Vec<PodConditionPattern<'a>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct PodConditionPattern<'a> {
+    #[serde(borrow)]
+    r#type: Text<'a>,
+    #[serde(borrow)]
+    status: Text<'a>,
+}
+
+impl RetryLimit<'_> {
+    /// `None` if no number of evictions is known to fail the Job. An evicted pod has the condition
+    /// `DisruptionTarget`.
+    fn evictions_left(&self, failed: u32) -> Option<u32> {
+        let is_eviction = |pattern: &PodConditionPattern<'_>| {
+            *pattern.r#type == *"DisruptionTarget" && matches!(&*pattern.status, "" | "True")
+        };
+        let mut rules = self.pod_failure_policy.rules.iter();
+        let rule = rules.find(|rule| rule.on_pod_conditions.iter().any(is_eviction));
+        let limit = match (rule.map(|rule| &*rule.action), self.backoff_limit_per_index) {
+            (Some("Ignore"), _) => return None,
+            (Some("FailJob" | "FailIndex"), _) | (_, Some(0)) => 0,
+            (_, Some(_)) => self.backoff_limit?,
+            (_, None) => self.backoff_limit.unwrap_or(DEFAULT_BACKOFF_LIMIT),
+        };
+        Some(limit.saturating_sub(failed))
+    }
 }
 
 /// `strategy` or `updateStrategy`.
@@ -139,13 +183,7 @@ impl ControllerFields<'_> {
             awaits_selector: self.awaits_selector,
             is_suspended: self.is_suspended,
             first_ordinal: self.first_ordinal,
-            has_no_retry_left: is_job
-                && match self.retry_limit {
-                    RetryLimit::BackoffLimit(limit) => {
-                        self.failed >= limit.unwrap_or(DEFAULT_BACKOFF_LIMIT)
-                    }
-                    RetryLimit::Custom => false,
-                },
+            evictions_left: self.retry_limit.evictions_left(self.failed).filter(|_| is_job),
         }
     }
 }

@@ -5,7 +5,9 @@
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::controller_settings::{ControllerFields, ControllerSettings, RetryLimit, Strategy};
+use super::controller_settings::{
+    ControllerFields, ControllerSettings, PodFailurePolicy, RetryLimit, Strategy,
+};
 use super::interned_pod::{ClaimTemplate, Interner, StoredMetadata, StoredPodSpec};
 use super::metadata::RecordMetadata;
 use super::{
@@ -69,8 +71,9 @@ struct WorkloadSpec<'a> {
     replicas: Option<u32>,
     completions: Option<u32>,
     backoff_limit: Option<u32>,
-    backoff_limit_per_index: Option<IgnoredAny>,
-    pod_failure_policy: Option<IgnoredAny>,
+    backoff_limit_per_index: Option<u32>,
+    #[serde(default, deserialize_with = "nullable")]
+    pod_failure_policy: PodFailurePolicy<'a>,
     #[serde(default, alias = "updateStrategy", deserialize_with = "nullable")]
     strategy: Strategy<'a>,
     volume_claim_templates: Option<Vec<ClaimTemplate>>,
@@ -139,9 +142,10 @@ impl<'a> ParsedWorkload<'a> {
             parse_workload(workload, json)?;
         let WorkloadSpec { replicas, completions, strategy, mut template, .. } = spec;
         template.spec.claim_templates = spec.volume_claim_templates.unwrap_or_default();
-        let retry_limit = match spec.pod_failure_policy.or(spec.backoff_limit_per_index) {
-            Some(_) => RetryLimit::Custom,
-            None => RetryLimit::BackoffLimit(spec.backoff_limit),
+        let retry_limit = RetryLimit {
+            backoff_limit: spec.backoff_limit,
+            backoff_limit_per_index: spec.backoff_limit_per_index,
+            pod_failure_policy: spec.pod_failure_policy,
         };
         let fields = ControllerFields {
             replicas,

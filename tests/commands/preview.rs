@@ -2,9 +2,9 @@
 
 use serde_json::{Value, json};
 
-use crate::support::assert_mentions;
 use crate::support::command::{WorkDir, column, host, mirrored, owned_by, running};
-use crate::support::objects::{pod, tolerate, workload};
+use crate::support::objects::{REQUIRED, pod, tolerate, workload};
+use crate::support::{assert_mentions, yaml};
 
 const PREVIEW: &str = "preview taint --snapshot cluster.json";
 
@@ -128,4 +128,105 @@ fn a_replacement_that_the_policy_denies_does_not_come_back() {
     let preview = |flags| dir.run(&format!("{PREVIEW} -o json a t:NoExecute {flags}"));
     let outcome = |flags| preview(flags).report()["evicted"][0]["replacement"]["outcome"].take();
     assert_eq!([outcome(""), outcome("--policy policy.yaml")], ["placed", "denied"]);
+}
+
+/// The outcome for each pod that `t:NoExecute` evicts from node `a`, and the notes.
+fn evicting_from_a(objects: &[Value]) -> (Vec<String>, String) {
+    let dir = WorkDir::new().with_snapshot(objects);
+    let report = dir.run(&format!("{PREVIEW} -o json a t:NoExecute")).report();
+    let outcomes = column(&report["evicted"], "/replacement/outcome");
+    (outcomes.into_iter().map(str::to_owned).collect(), report["unmodelled"].to_string())
+}
+
+/// The only pod of a ReplicaSet, on node `a`, with the label `app`.
+fn replica(app: &str, fields: &[&str]) -> Value {
+    let mut pod = owned_by("ReplicaSet", app, running(&format!("shop/{app} a"), fields));
+    pod["metadata"]["labels"] = json!({"app": app});
+    pod
+}
+
+fn asking_for_cpu(amount: u8) -> String {
+    format!("containers: [{{name: main, image: app, resources: {{requests: {{cpu: {amount}}}}}}}]")
+}
+
+fn pod_affinity(kind: &str, app: &str) -> String {
+    format!(
+        "affinity: {{{kind}: {{{REQUIRED}: [{{topologyKey: zone, labelSelector: {{matchLabels: {{app: {app}}}}}}}]}}}}"
+    )
+}
+
+#[test]
+fn a_job_fails_by_all_the_pods_that_it_loses_and_by_its_failure_policy() {
+    let on_eviction = |action| {
+        format!(
+            "podFailurePolicy: {{rules: [{{action: Count, onExitCodes: {{operator: In, values: [42]}}}}, \
+             {{action: {action}, onPodConditions: [{{type: DisruptionTarget}}]}}]}}"
+        )
+    };
+    for (settings, expected) in [
+        ("backoffLimit: 2".into(), "placed"),
+        ("backoffLimit: 1".into(), "job-fails"),
+        (format!("backoffLimit: 0, {}", on_eviction("Ignore")), "placed"),
+        (format!("backoffLimit: 1, {}", on_eviction("Count")), "job-fails"),
+        (on_eviction("FailJob"), "job-fails"),
+        ("backoffLimitPerIndex: 1".into(), "placed"),
+        ("backoffLimitPerIndex: 0".into(), "job-fails"),
+    ] {
+        let mut job = workload("Job", &pod(&[]));
+        json_patch::merge(&mut job["spec"], &yaml(&format!("{{{settings}}}")));
+        let [first, second] = ["default/first a", "default/second a"]
+            .map(|place| owned_by("Job", "job", running(place, &[])));
+        let (outcomes, _) = evicting_from_a(&[host("a"), host("b"), job, first, second]);
+        assert_eq!(outcomes, [expected; 2], "{settings}");
+    }
+}
+
+#[test]
+fn a_replacement_waits_for_the_pods_that_it_must_run_beside() {
+    let (outcomes, _) = evicting_from_a(&[
+        host("a zone=x"),
+        host("b zone=y"),
+        replica("api", &[&pod_affinity("podAffinity", "cache")]),
+        replica("cache", &[&pod_affinity("podAffinity", "db")]),
+        replica("db", &[]),
+        replica("lonely", &[&pod_affinity("podAffinity", "absent")]),
+    ]);
+    assert_eq!(outcomes, ["placed", "placed", "placed", "pending"]);
+}
+
+#[test]
+fn the_higher_priority_gets_the_last_room_and_the_report_says_that_they_compete() {
+    let (outcomes, notes) = evicting_from_a(&[
+        host("a +cpu=8"),
+        host("b"),
+        replica("batch", &[&asking_for_cpu(3)]),
+        replica("web", &[&asking_for_cpu(3), "priority: 1000"]),
+    ]);
+    assert_eq!(outcomes, ["pending", "placed"]);
+    assert_mentions(&notes, &["compete for room"]);
+}
+
+#[test]
+fn a_replacement_goes_to_the_emptier_node() {
+    let (outcomes, notes) = evicting_from_a(&[
+        host("a"),
+        host("b zone=west +cpu=2"),
+        host("c +cpu=32"),
+        replica("anywhere", &[&asking_for_cpu(1)]),
+        replica("zonal", &[&asking_for_cpu(2), "nodeSelector: {zone: west}"]),
+    ]);
+    assert_eq!((outcomes, &*notes), (vec!["placed".to_owned(); 2], "[]"));
+}
+
+#[test]
+fn it_says_that_a_pod_which_goes_later_may_be_in_the_way() {
+    let timed =
+        "tolerations: [{key: t, operator: Exists, effect: NoExecute, tolerationSeconds: 60}]";
+    let (_, notes) = evicting_from_a(&[
+        host("a zone=x"),
+        host("b zone=x"),
+        replica("slow", &[timed]),
+        replica("web", &[&pod_affinity("podAntiAffinity", "slow")]),
+    ]);
+    assert_mentions(&notes, &["evicted later than others"]);
 }

@@ -1,15 +1,18 @@
 //! What a change to taints would evict, when, and what would become of those pods.
 
 mod edit;
+mod placer;
 mod replacement;
 
 use std::collections::hash_map::Entry;
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use anyhow::{Context, Result};
+use itertools::Itertools;
 use serde::Serialize;
 
 pub use edit::{TaintChange, TaintEdit};
+use placer::Placer;
 pub use replacement::Replacement;
 
 use super::scheduler_input;
@@ -144,18 +147,15 @@ pub fn preview(
     evictions.sort_by_key(|due| due.eviction.after_seconds);
     let evicted: HashSet<_> = evictions.iter().map(|due| due.member.pod.name).collect();
     let nodes = snapshot.hosts.iter().map(|(name, info)| changed.get(&**name).unwrap_or(info));
-    let mut cluster = scheduler_input::cluster(snapshot, nodes, |name| !evicted.contains(name))?;
+    let cluster = scheduler_input::cluster(snapshot, nodes, |name| !evicted.contains(name))?;
     let mut store = snapshot.store.clone();
     if let Some(node_index) = &mut store.node_index {
         changed.values().for_each(|info| node_index.insert(info.node.clone()));
     }
     let view = ClusterView::given(&store);
-    let replacements = report.place_all(
-        snapshot,
-        policy.map(|policy| (policy, &view)),
-        &mut cluster,
-        evictions.iter().map(|due| &due.member),
-    )?;
+    let mut placer = Placer::new(snapshot, cluster);
+    let members: Vec<_> = evictions.iter().map(|due| &due.member).collect();
+    let replacements = placer.place_all(policy.map(|policy| (policy, &view)), &members)?;
     for (due, replacement) in evictions.iter().zip(replacements) {
         report.evicted.push(EvictedPod {
             pod: due.member.on_node(due.member.pod.record.node.as_deref().unwrap_or_default()),
@@ -166,14 +166,30 @@ pub fn preview(
         });
     }
     if edit.removes() {
-        let outcomes = report.place_all(snapshot, None, &mut cluster, pending.iter())?;
+        let outcomes = placer.place_all(None, &Vec::from_iter(&pending))?;
         for (member, outcome) in pending.iter().zip(outcomes) {
             if let Replacement::Placed { node, .. } = outcome {
                 report.unblocked.push(member.on_node(&node));
             }
         }
     }
+    report.unmodelled = placer.unmodelled;
+    report.unmodelled.extend(later_evictions_note(&evictions));
     Ok(report)
+}
+
+/// Replacements are placed as if every evicted pod had gone. That matters where pods keep each other away.
+fn later_evictions_note(evictions: &[DueEviction<'_>]) -> Option<String> {
+    let keeps_pods_apart = |due: &DueEviction<'_>| {
+        due.member.pod.record.interned.scheduling().is_ok_and(|scheduling| {
+            !scheduling.pod_anti_affinity.required.is_empty()
+                || scheduling.hard_spread().next().is_some()
+        })
+    };
+    let times_differ = !evictions.iter().map(|due| due.eviction.after_seconds).all_equal();
+    (times_differ && evictions.iter().any(keeps_pods_apart)).then(|| {
+        "Some pods are evicted later than others. Until then, anti-affinity or topology spread may keep an earlier replacement Pending.".into()
+    })
 }
 
 impl WorkloadMember<'_> {

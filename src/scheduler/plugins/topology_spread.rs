@@ -8,7 +8,7 @@ use std::rc::Rc;
 use super::node_affinity::NodeAffinityFilter;
 use super::taint_toleration::TaintToleration;
 use super::{CandidateNode, FilterPlugin};
-use crate::api::{NodeInclusionPolicy, TopologySpreadConstraint, WhenUnsatisfiable};
+use crate::api::{NodeInclusionPolicy, TopologySpreadConstraint};
 use crate::scheduler::topology::{PerDomain, Topology};
 use crate::scheduler::{Cluster, FilterFailure, NodeId, PendingPod};
 
@@ -19,7 +19,7 @@ pub struct PodTopologySpread<'a> {
 impl<'a> FilterPlugin<'a> for PodTopologySpread<'a> {
     fn new(cluster: &'a Cluster<'a>, pod: &'a PendingPod<'a>) -> Self {
         let count = |constraint| ConstraintCounts::new(cluster, pod, constraint);
-        Self { constraints: hard_constraints(pod).map(count).collect() }
+        Self { constraints: pod.info.scheduling.hard_spread().map(count).collect() }
     }
 
     fn filter(&self, node: CandidateNode<'a>) -> impl Iterator<Item = FilterFailure<'a>> {
@@ -126,14 +126,6 @@ impl<'a> ConstraintCounts<'a> {
     }
 }
 
-fn hard_constraints<'a>(
-    pod: &'a PendingPod<'a>,
-) -> impl Iterator<Item = &'a TopologySpreadConstraint<'a>> {
-    let constraints = pod.info.scheduling.topology_spread.iter();
-    constraints
-        .filter(|constraint| constraint.when_unsatisfiable == WhenUnsatisfiable::DoNotSchedule)
-}
-
 /// The nodes that have the topology keys of all the pod's hard constraints, and pass one
 /// constraint's `nodeAffinityPolicy` and `nodeTaintsPolicy`.
 struct EligibleNodes<'a> {
@@ -153,7 +145,10 @@ impl<'a> EligibleNodes<'a> {
         let honors_taints = constraint.node_taints_policy == Some(NodeInclusionPolicy::Honor);
         Self {
             cluster,
-            topologies: hard_constraints(pod)
+            topologies: pod
+                .info
+                .scheduling
+                .hard_spread()
                 .map(|constraint| cluster.topology(&constraint.topology_key))
                 .collect(),
             affinity: honors_affinity.then(|| FilterPlugin::new(cluster, pod)),
