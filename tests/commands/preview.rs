@@ -230,3 +230,24 @@ fn it_says_that_a_pod_which_goes_later_may_be_in_the_way() {
     ]);
     assert_mentions(&notes, &["evicted later than others"]);
 }
+
+#[test]
+fn workloads_that_differ_in_one_toleration_or_selector_do_not_share_an_answer() {
+    let tolerating = |value| format!("tolerations: [{{key: spot, value: {value}}}]");
+    let requiring = |disk| {
+        format!(
+            "affinity: {{nodeAffinity: {{{REQUIRED}: {{nodeSelectorTerms: [{{matchExpressions: [{{key: disk, operator: In, values: [{disk}]}}]}}]}}}}}}"
+        )
+    };
+    let (outcomes, _) = evicting_from_a(&[
+        host("a"),
+        host("b disk=hdd spot=cheap:NoSchedule"),
+        replica("w1", &[&tolerating("cheap")]),
+        replica("w2", &[&tolerating("other")]),
+        replica("w3", &[&tolerating("cheap"), "nodeSelector: {disk: ssd}"]),
+        replica("w4", &[&tolerating("cheap"), "nodeSelector: {disk: hdd}"]),
+        replica("w5", &[&tolerating("cheap"), &requiring("ssd")]),
+        replica("w6", &[&tolerating("cheap"), &requiring("hdd")]),
+    ]);
+    assert_eq!(outcomes, ["placed", "pending", "pending", "placed", "pending", "placed"]);
+}
