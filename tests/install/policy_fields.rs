@@ -21,13 +21,14 @@ const TEAMS: &str = "pools: [{name: team, perNamespaceLabel: squad, nodes: {matc
 fn each_value_of_a_label_has_its_pool_and_its_nodes_are_kept_tainted() {
     let install = Installation::with_policy(TEAMS);
     let (cluster, replicas) = (&install.cluster, install.start(1));
+    let entries = || install.configurations().into_iter().map(|mut it| it["webhooks"].take());
+    let with_no_team: Vec<_> = entries().collect();
     let controller = install.launch_deployment("poolguard-controller", &[], &[]);
     cluster.add_nodes(&["a-1 squad=a", "b-1 squad=b", "nobodys squad=c"]);
     let taint_of = |node: &str| {
         cluster.admin().get(&format!("node {node}"))["spec"]["taints"][0]["value"].take()
     };
     until("the taints", || ["a-1", "b-1", "nobodys"].map(taint_of) == ["a", "b", "c"]);
-    let configurations = install.configurations();
 
     let [a, b] =
         ["a", "b"].map(|team| cluster.tenant(&format!("of-{team}"), json!({"squad": team})));
@@ -38,7 +39,8 @@ fn each_value_of_a_label_has_its_pool_and_its_nodes_are_kept_tainted() {
     shop.dry_run(&pod(&["tolerations: [{key: squad, value: c}]"])).denied(&["pool \"team-c\""]);
     shop.dry_run(&pod(&[&tolerate("squad")])).denied(&["pool \"team-*\""]);
 
-    assert_eq!(install.configurations(), configurations);
+    // The conditions are wider while a node lacks its taint, and a replica may be late to narrow them.
+    until("entries that name no team", || entries().eq(with_no_team.iter().cloned()));
     for process in [&replicas[0], &controller] {
         let (_, metrics) = process.probe("/metrics");
         assert!(metrics.contains("pool=\"team\"") && !metrics.contains("team-"), "{metrics}");
