@@ -8,7 +8,7 @@ use std::rc::Rc;
 use itertools::Itertools;
 
 use super::failure::PODS_RESOURCE;
-use super::node_answers::AnswerCache;
+use super::node_answers::{AnswerCache, NodeSet};
 use super::topology::Topology;
 use super::{NodeInfo, PodVolumes};
 use crate::api::{
@@ -109,7 +109,7 @@ impl NodeUsage<'_> {
     }
 }
 
-/// The scheduler's view of a cluster.
+/// The scheduler's view of a cluster. It only gains pods, so a node that lacks room always will.
 pub struct Cluster<'a> {
     /// By [`NodeId`].
     nodes: Vec<(&'a NodeInfo, NodeUsage<'a>)>,
@@ -126,6 +126,10 @@ pub struct Cluster<'a> {
     /// For each resource that a node lists, what is free by [`NodeId`]. Computed on first use.
     free: HashMap<&'a str, OnceCell<Vec<Quantity>>>,
     pub(super) answers: AnswerCache,
+    /// This and the next spare a search from reading each node, which in a large cluster misses the CPU's cache.
+    pub(super) cordoned: NodeSet,
+    /// The nodes with a `PreferNoSchedule` taint.
+    pub(super) with_soft_taints: NodeSet,
     /// Where the last search stopped. One that began at the first node each time would pass ever more full ones.
     pub(super) next_search_start: Cell<NodeId>,
     lowest_priority: i32,
@@ -154,6 +158,9 @@ impl<'a> Cluster<'a> {
         });
         let nodes: Vec<_> = nodes.map(|info| (info, NodeUsage::default())).collect();
         let resources = nodes.iter().flat_map(|(info, _)| info.allocatable.keys()).unique();
+        let those = |is_so: fn(&NodeInfo) -> bool| {
+            nodes.iter().positions(|(info, _)| is_so(info)).collect()
+        };
         Self {
             node_ids: nodes
                 .iter()
@@ -161,7 +168,11 @@ impl<'a> Cluster<'a> {
                 .map(|(id, (info, _))| (&*info.node.name, id))
                 .collect(),
             free: resources.map(|resource| (&**resource, OnceCell::new())).collect(),
-            answers: AnswerCache::new(nodes.len()),
+            answers: AnswerCache::default(),
+            cordoned: those(|info| info.is_cordoned),
+            with_soft_taints: those(|info| {
+                info.node.taints.iter().any(|taint| !taint.effect.blocks())
+            }),
             nodes,
             namespace_labels,
             groups: HashMap::new(),

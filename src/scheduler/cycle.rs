@@ -1,8 +1,9 @@
 //! Filters and scores the nodes for one pod, and places its replicas one after another.
 
 use std::cmp::Reverse;
-use std::collections::VecDeque;
+use std::collections::BTreeMap;
 
+use super::node_answers::NodeSet;
 use super::plugins::{CandidateNode, FilterPlugin, Plugins};
 use super::score::{self, RawScores};
 use super::{Cluster, FilterFailure, NodeId, PendingPod, PodClaim, failure};
@@ -15,10 +16,11 @@ pub struct SchedulingCycle<'a> {
     cluster: &'a Cluster<'a>,
     pod: &'a PendingPod<'a>,
     plugins: Plugins<'a>,
-    /// By [`NodeId`].
-    placed_replicas: Vec<u32>,
-    /// The nodes that may still take a replica. Each search goes on from where the last stopped.
-    search_queue: VecDeque<NodeId>,
+    placed_replicas: BTreeMap<NodeId, u32>,
+    /// The nodes that may still take a replica.
+    open_nodes: NodeSet,
+    /// Each search goes on from where the last stopped.
+    search_start: NodeId,
 }
 
 /// The result of filtering every node for one pod.
@@ -33,13 +35,15 @@ pub struct FilterResult<'a> {
 
 impl<'a> SchedulingCycle<'a> {
     pub fn new(cluster: &'a Cluster<'a>, pod: &'a PendingPod<'a>) -> Self {
-        let (node_count, start) = (cluster.nodes().len(), cluster.next_search_start.get());
+        let mut open_nodes = NodeSet::with_capacity(cluster.nodes().len());
+        open_nodes.insert_range(..);
         Self {
             cluster,
             pod,
             plugins: Plugins::new(cluster, pod),
-            placed_replicas: vec![0; node_count],
-            search_queue: (start..node_count).chain(0..start).collect(),
+            placed_replicas: BTreeMap::new(),
+            open_nodes,
+            search_start: cluster.next_search_start.get(),
         }
     }
 
@@ -95,34 +99,7 @@ impl<'a> SchedulingCycle<'a> {
     /// Puts a replica on the node with the best score. A tie goes to the node with the fewest
     /// replicas, then the most free CPU, and then the fewest pods.
     pub fn place_next(&mut self) -> Option<NodeId> {
-        let mut feasible = Vec::new();
-        for _ in 0..self.search_queue.len() {
-            let id = self.search_queue.pop_front()?;
-            let Some(node) = self.candidate(id) else { continue };
-            // Order does not matter here. These four filters are cheap, and reject the most nodes.
-            let Plugins {
-                taint_toleration, node_affinity, node_resources, topology_spread, ..
-            } = &self.plugins;
-            if !(taint_toleration.accepts(id, node.info)
-                && node_affinity.accepts(id, node.info)
-                && node_resources.accepts(node))
-            {
-                continue;
-            }
-            if topology_spread.filter(node).next().is_some() {
-                self.search_queue.push_back(id);
-                continue;
-            }
-            let failure = self.first_failure(id);
-            if failure.as_ref().is_none_or(FilterFailure::may_clear_with_more_replicas) {
-                self.search_queue.push_back(id);
-            }
-            feasible.extend(failure.is_none().then_some(id));
-            if feasible.len() == FEASIBLE_NODES_TO_FIND {
-                self.cluster.next_search_start.set(id);
-                break;
-            }
-        }
+        let feasible = self.find_feasible_nodes();
         let free_cpu = self.cluster.free("cpu");
         let rank = |&(id, score): &(NodeId, i64)| {
             let load = self
@@ -137,15 +114,42 @@ impl<'a> SchedulingCycle<'a> {
 
     /// Counts a replica on this node, whether or not it fits.
     pub fn place(&mut self, id: NodeId) {
-        if let Some(count) = self.placed_replicas.get_mut(id) {
-            *count += 1;
-        }
+        *self.placed_replicas.entry(id).or_default() += 1;
         self.plugins.reserve(id);
+    }
+
+    /// Some of the nodes that the next replica fits. Empty only if it fits none.
+    fn find_feasible_nodes(&mut self) -> Vec<NodeId> {
+        let mut earlier = self.open_nodes.clone();
+        self.plugins.rule_out(&mut earlier);
+        let (mut later, mut feasible) = (earlier.clone(), Vec::new());
+        let start = self.search_start.min(earlier.len());
+        later.remove_range(..start);
+        earlier.remove_range(start..);
+        for id in later.ones().chain(earlier.ones()) {
+            let Some(node) = self.candidate(id) else { continue };
+            // This filter is cheap, and may reject the same nodes for one replica after another.
+            if self.plugins.topology_spread.filter(node).next().is_some() {
+                continue;
+            }
+            match self.first_failure(id) {
+                None => feasible.push(id),
+                Some(failure) if failure.may_clear_with_more_replicas() => {}
+                Some(_) => self.open_nodes.remove(id),
+            }
+            if feasible.len() == FEASIBLE_NODES_TO_FIND {
+                self.search_start = id + 1;
+                self.cluster.next_search_start.set(id);
+                break;
+            }
+        }
+        feasible
     }
 
     fn candidate(&self, id: NodeId) -> Option<CandidateNode<'a>> {
         let (info, usage) = self.cluster.node_with_usage(id)?;
-        Some(CandidateNode { id, info, usage, placed_replicas: *self.placed_replicas.get(id)? })
+        let placed_replicas = self.placed_replicas.get(&id).copied().unwrap_or(0);
+        Some(CandidateNode { id, info, usage, placed_replicas })
     }
 
     fn first_failure(&self, id: NodeId) -> Option<FilterFailure<'a>> {
@@ -155,8 +159,11 @@ impl<'a> SchedulingCycle<'a> {
 
     fn score_nodes(&self, ids: &[NodeId]) -> Vec<(NodeId, i64)> {
         let raw_scores = |&id: &NodeId| {
-            let node = &self.cluster.node_info(id)?.node;
-            Some(RawScores::new(&self.pod.spec, node, self.plugins.inter_pod_affinity.score(id)))
+            let (spec, pod_affinity) = (&self.pod.spec, self.plugins.inter_pod_affinity.score(id));
+            if spec.preferred_terms().is_empty() && !self.cluster.with_soft_taints.contains(id) {
+                return Some(RawScores::of_pod_affinity(pod_affinity));
+            }
+            Some(RawScores::new(spec, &self.cluster.node_info(id)?.node, pod_affinity))
         };
         let raw_scores: Vec<_> = ids.iter().filter_map(raw_scores).collect();
         ids.iter().copied().zip(score::totals(&raw_scores)).collect()

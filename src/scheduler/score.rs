@@ -21,6 +21,11 @@ pub(super) struct RawScores {
 }
 
 impl RawScores {
+    /// For a node with no `PreferNoSchedule` taint, and a pod with no preferred node affinity.
+    pub fn of_pod_affinity(pod_affinity: i64) -> Self {
+        Self { taints: 0, node_affinity: 0, pod_affinity }
+    }
+
     pub fn new(spec: &PodSpec<'_>, node: &Node, pod_affinity: i64) -> Self {
         let soft_taints =
             node.taints.iter().filter(|taint| taint.effect == TaintEffect::PreferNoSchedule);

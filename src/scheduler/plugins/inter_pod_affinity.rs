@@ -1,7 +1,7 @@
 //! `InterPodAffinity`: the pod's affinity and anti-affinity, and that of existing pods towards it.
 //!
 //! The existing pods are read once, into a table for each term or topology key with an entry for
-//! each domain. Filtering or scoring a node then only looks up its domain.
+//! each domain that has some. Filtering or scoring a node then only looks up its domain.
 
 use std::collections::BTreeMap;
 
@@ -9,7 +9,7 @@ use itertools::Itertools;
 
 use super::{CandidateNode, FilterPlugin};
 use crate::api::{PodAffinityTerm, SchedulingSpec};
-use crate::scheduler::topology::PerDomain;
+use crate::scheduler::topology::SparsePerDomain;
 use crate::scheduler::{AssignedPod, Cluster, FilterFailure, NodeId, PendingPod, PodInfo, PodRef};
 
 /// What an existing pod's required affinity for the pending pod adds to the score. This is the
@@ -17,13 +17,13 @@ use crate::scheduler::{AssignedPod, Cluster, FilterFailure, NodeId, PendingPod, 
 const HARD_POD_AFFINITY_WEIGHT: i64 = 1;
 
 /// In each domain, the first pod found that keeps the pending pod out.
-type ConflictingPods<'a> = PerDomain<Option<PodRef<'a>>>;
+type ConflictingPods<'a> = SparsePerDomain<Option<PodRef<'a>>>;
 
 pub struct InterPodAffinity<'a> {
     cluster: &'a Cluster<'a>,
     pod: &'a PodInfo<'a>,
     /// For each required affinity term, the domains with a pod that matches all of those terms.
-    affinity: Vec<(&'a PodAffinityTerm<'a>, PerDomain<bool>)>,
+    affinity: Vec<(&'a PodAffinityTerm<'a>, SparsePerDomain<bool>)>,
     /// The pod matches its own affinity terms and no existing pod does. It is then exempt from
     /// them, or the first of a group of such pods could never be scheduled.
     is_first_of_group: bool,
@@ -32,7 +32,7 @@ pub struct InterPodAffinity<'a> {
     /// By topology key, the pods whose required anti-affinity selects the pending pod.
     existing_anti_affinity: BTreeMap<&'a str, ConflictingPods<'a>>,
     /// By topology key.
-    scores: BTreeMap<&'a str, PerDomain<i64>>,
+    scores: BTreeMap<&'a str, SparsePerDomain<i64>>,
 }
 
 impl<'a> FilterPlugin<'a> for InterPodAffinity<'a> {
@@ -43,13 +43,16 @@ impl<'a> FilterPlugin<'a> for InterPodAffinity<'a> {
         let mut plugin = Self {
             cluster,
             pod,
-            affinity: affinity.iter().map(|term| (term, PerDomain::new(topology(term)))).collect(),
+            affinity: affinity
+                .iter()
+                .map(|term| (term, SparsePerDomain::new(topology(term))))
+                .collect(),
             is_first_of_group: affinity
                 .iter()
                 .all(|term| cluster.selects(term, pod.namespace, pod)),
             anti_affinity: anti_affinity
                 .iter()
-                .map(|term| (term, PerDomain::new(topology(term))))
+                .map(|term| (term, SparsePerDomain::new(topology(term))))
                 .collect(),
             existing_anti_affinity: BTreeMap::new(),
             scores: BTreeMap::new(),
@@ -67,14 +70,14 @@ impl<'a> FilterPlugin<'a> for InterPodAffinity<'a> {
         let node_id = node.id;
         let affinity = self.affinity.iter().filter_map(move |(term, has_match)| {
             let is_met =
-                has_match.at(node_id).is_some_and(|has_match| *has_match || self.is_first_of_group);
+                has_match.at(node_id).is_some_and(|has_match| has_match || self.is_first_of_group);
             (!is_met).then_some(FilterFailure::PodAffinity(term))
         });
         let anti_affinity = self.anti_affinity.iter().filter_map(move |(term, conflicts)| {
-            Some(FilterFailure::PodAntiAffinity(term, (*conflicts.at(node_id)?)?))
+            Some(FilterFailure::PodAntiAffinity(term, conflicts.at(node_id)??))
         });
         let existing = self.existing_anti_affinity.iter().filter_map(move |(key, conflicts)| {
-            Some(FilterFailure::ExistingPodAntiAffinity(key, (*conflicts.at(node_id)?)?))
+            Some(FilterFailure::ExistingPodAntiAffinity(key, conflicts.at(node_id)??))
         });
         affinity.chain(anti_affinity).chain(existing)
     }
@@ -147,7 +150,9 @@ impl<'a> InterPodAffinity<'a> {
             if cluster.selects(term, existing.namespace, pod) {
                 let entry = self.existing_anti_affinity.entry(&term.topology_key);
                 record(
-                    entry.or_insert_with(|| PerDomain::new(cluster.topology(&term.topology_key))),
+                    entry.or_insert_with(|| {
+                        SparsePerDomain::new(cluster.topology(&term.topology_key))
+                    }),
                 );
             }
         }
@@ -169,7 +174,7 @@ impl<'a> InterPodAffinity<'a> {
         for (term, weight) in towards_existing.chain(towards_pending) {
             let entry = self.scores.entry(&term.topology_key);
             let scores =
-                entry.or_insert_with(|| PerDomain::new(cluster.topology(&term.topology_key)));
+                entry.or_insert_with(|| SparsePerDomain::new(cluster.topology(&term.topology_key)));
             for replica in replicas {
                 if let Some(score) = scores.at_mut(replica.node_id) {
                     *score += weight;

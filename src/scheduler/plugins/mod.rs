@@ -14,6 +14,7 @@ mod volume_binding;
 mod volume_restrictions;
 
 use super::cluster::NodeUsage;
+use super::node_answers::NodeSet;
 use super::{Cluster, FilterFailure, NodeId, NodeInfo, PendingPod};
 
 /// One filter, set up for one pod and its replicas.
@@ -24,6 +25,9 @@ pub(super) trait FilterPlugin<'a> {
     /// Every reason why this plugin rejects the node. Most callers take only the first, and this
     /// runs for each node and replica, so it should be lazy.
     fn filter(&self, node: CandidateNode<'a>) -> impl Iterator<Item = FilterFailure<'a>>;
+
+    /// Removes nodes that it already knows it rejects, so that a search need not visit them.
+    fn rule_out(&self, _nodes: &mut NodeSet) {}
 
     /// Records a replica on the node, for a plugin whose answer about other nodes depends on it.
     fn reserve(&mut self, _node_id: NodeId) {}
@@ -59,6 +63,10 @@ macro_rules! plugins {
                 mut predicate: impl FnMut(&FilterFailure<'a>) -> bool,
             ) -> Option<FilterFailure<'a>> {
                 None$(.or_else(|| self.$module.filter(node).find(&mut predicate)))+
+            }
+
+            pub fn rule_out(&self, nodes: &mut NodeSet) {
+                $(self.$module.rule_out(nodes);)+
             }
 
             pub fn reserve(&mut self, node_id: NodeId) {

@@ -2,7 +2,7 @@
 
 use super::{CandidateNode, FilterPlugin};
 use crate::api::RequiredNodeAffinity;
-use crate::scheduler::node_answers::NodeAnswers;
+use crate::scheduler::node_answers::{NodeAnswers, NodeSet};
 use crate::scheduler::{Cluster, FilterFailure, NodeId, NodeInfo, PendingPod};
 
 pub struct NodeAffinityFilter<'a> {
@@ -21,6 +21,10 @@ impl<'a> FilterPlugin<'a> for NodeAffinityFilter<'a> {
 
     fn filter(&self, node: CandidateNode<'a>) -> impl Iterator<Item = FilterFailure<'a>> {
         (!self.accepts(node.id, node.info)).then_some(FilterFailure::NodeAffinity).into_iter()
+    }
+
+    fn rule_out(&self, nodes: &mut NodeSet) {
+        self.is_matched.rule_out(nodes);
     }
 }
 

@@ -5,6 +5,7 @@
 use super::{CandidateNode, FilterPlugin};
 use crate::api::Quantity;
 use crate::scheduler::failure::PODS_RESOURCE;
+use crate::scheduler::node_answers::{NodeAnswers, NodeSet};
 use crate::scheduler::{Cluster, FilterFailure, InsufficientResource, PendingPod};
 
 pub struct NodeResourcesFit<'a> {
@@ -17,16 +18,19 @@ struct ResourceRequest<'a> {
     /// By `NodeId`.
     free: &'a [Quantity],
     is_met_by_dra: bool,
+    /// Holds only the nodes that lack room, since one that has it may yet fill up.
+    has_room: NodeAnswers,
 }
 
 impl<'a> FilterPlugin<'a> for NodeResourcesFit<'a> {
     fn new(cluster: &'a Cluster<'a>, pod: &'a PendingPod<'a>) -> Self {
         let stated = pod.info.scheduling.requests.iter().map(|(name, amount)| (&**name, *amount));
-        let request = |(resource, requested)| ResourceRequest {
+        let request = |(resource, requested): (_, Quantity)| ResourceRequest {
             resource,
             requested,
             free: cluster.free(resource),
             is_met_by_dra: cluster.is_met_by_dra(resource),
+            has_room: cluster.answers.answers_to(("has room", resource, requested.to_string())),
         };
         let requests = [(PODS_RESOURCE, Quantity::ONE)].into_iter().chain(stated).map(request);
         Self { requests: requests.collect() }
@@ -40,26 +44,34 @@ impl<'a> FilterPlugin<'a> for NodeResourcesFit<'a> {
             is_absent: request.is_absent_from(node),
         };
         let unmet = || self.requests.iter().filter(|request| !request.is_met_on(node));
-        (!self.accepts(node))
+        let fits = unmet().next().is_none();
+        (!fits)
             .then(|| FilterFailure::InsufficientResources(unmet().map(insufficient).collect()))
             .into_iter()
     }
-}
 
-impl NodeResourcesFit<'_> {
-    pub fn accepts(&self, node: CandidateNode<'_>) -> bool {
-        self.requests.iter().all(|request| request.is_met_on(node))
+    fn rule_out(&self, nodes: &mut NodeSet) {
+        self.requests.iter().for_each(|request| request.has_room.rule_out(nodes));
     }
 }
 
 impl ResourceRequest<'_> {
     fn is_met_on(&self, node: CandidateNode<'_>) -> bool {
-        self.requested <= self.free_on(node) || self.is_met_by_dra && self.is_absent_from(node)
+        let is_met =
+            self.requested <= self.free_on(node) || self.is_met_by_dra && self.is_absent_from(node);
+        // The replicas of one cycle may never be added to the cluster.
+        if !is_met && node.placed_replicas == 0 {
+            self.has_room.set(node.id, false);
+        }
+        is_met
     }
 
     fn free_on(&self, node: CandidateNode<'_>) -> Quantity {
-        self.free.get(node.id).copied().unwrap_or_default()
-            - self.requested.times(node.placed_replicas)
+        let free = self.free.get(node.id).copied().unwrap_or_default();
+        match node.placed_replicas {
+            0 => free,
+            replicas => free - self.requested.times(replicas),
+        }
     }
 
     fn is_absent_from(&self, node: CandidateNode<'_>) -> bool {

@@ -2,7 +2,7 @@
 
 use super::{CandidateNode, FilterPlugin};
 use crate::api::PodSpec;
-use crate::scheduler::node_answers::NodeAnswers;
+use crate::scheduler::node_answers::{NodeAnswers, NodeSet};
 use crate::scheduler::{Cluster, FilterFailure, NodeId, NodeInfo, PendingPod};
 
 pub struct TaintToleration<'a> {
@@ -19,6 +19,10 @@ impl<'a> FilterPlugin<'a> for TaintToleration<'a> {
         let untolerated =
             (!self.accepts(node.id, node.info)).then(|| self.spec.untolerated(&node.info.node));
         untolerated.into_iter().flatten().map(FilterFailure::UntoleratedTaint)
+    }
+
+    fn rule_out(&self, nodes: &mut NodeSet) {
+        self.is_tolerated.rule_out(nodes);
     }
 }
 

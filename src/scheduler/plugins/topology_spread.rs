@@ -9,6 +9,7 @@ use super::node_affinity::NodeAffinityFilter;
 use super::taint_toleration::TaintToleration;
 use super::{CandidateNode, FilterPlugin};
 use crate::api::{NodeInclusionPolicy, TopologySpreadConstraint};
+use crate::scheduler::node_answers::NodeSet;
 use crate::scheduler::topology::{PerDomain, Topology};
 use crate::scheduler::{Cluster, FilterFailure, NodeId, PendingPod};
 
@@ -24,6 +25,12 @@ impl<'a> FilterPlugin<'a> for PodTopologySpread<'a> {
 
     fn filter(&self, node: CandidateNode<'a>) -> impl Iterator<Item = FilterFailure<'a>> {
         self.constraints.iter().filter_map(move |counts| counts.failure(node.id))
+    }
+
+    fn rule_out(&self, nodes: &mut NodeSet) {
+        for counts in &self.constraints {
+            counts.matching_pods.rule_out(nodes, |pods| counts.is_too_many(pods.unwrap_or(0)));
+        }
     }
 
     fn reserve(&mut self, node_id: NodeId) {
@@ -92,13 +99,18 @@ impl<'a> ConstraintCounts<'a> {
             return Some(FilterFailure::MissingTopologyLabel(constraint));
         };
         let matching_pods = matching_pods.unwrap_or(0);
-        let skew = (matching_pods + u32::from(self.selects_self)).saturating_sub(global_minimum);
-        (skew > constraint.max_skew).then_some(FilterFailure::MaxSkew {
+        self.is_too_many(matching_pods).then_some(FilterFailure::MaxSkew {
             constraint,
             matching_pods,
             global_minimum,
             eligible_domains,
         })
+    }
+
+    /// Whether a domain with this many matching pods has no room for the pending one.
+    fn is_too_many(&self, matching_pods: u32) -> bool {
+        let with_it = matching_pods + u32::from(self.selects_self);
+        with_it.saturating_sub(self.global_minimum) > self.constraint.max_skew
     }
 
     fn reserve(&mut self, node_id: NodeId) {

@@ -44,8 +44,8 @@ impl<'a> FilterPlugin<'a> for VolumeBinding<'a> {
     }
 
     fn filter(&self, candidate: CandidateNode<'a>) -> impl Iterator<Item = FilterFailure<'a>> {
-        let node = &*candidate.info.node;
         let failures = (!self.claims.is_empty()).then(|| {
+            let node = &*candidate.info.node;
             let bound = || {
                 self.claims.iter().filter_map(|claim| match claim.state {
                     ClaimState::Bound(volume) => Some((claim, volume)),
