@@ -23,7 +23,8 @@ use crate::reports::rejected_nodes::{self, Distance};
 use crate::reports::workload_pods::NamedPod;
 use crate::reports::{scheduler_input, unmodelled};
 use crate::scheduler::{
-    AssignedPod, Cluster, Eviction, FilterFailure, NodeId, NodeInfo, PendingPod, SchedulingCycle,
+    AssignedPod, Cluster, Eviction, FilterFailure, FilterResult, NodeId, NodeInfo, PendingPod,
+    SchedulingCycle,
 };
 use crate::snapshot::{ClusterSnapshot, PodRecord};
 
@@ -194,7 +195,11 @@ impl<'p, 'c> Placer<'p, 'c> {
                 },
                 None if own_node.is_some() => Replacement::NotRecreated,
                 None if gives_reasons => stuck
-                    .get_or_insert_with(|| self.pending(spec, &cycle, &mut placed.is_contested))
+                    .get_or_insert_with(|| {
+                        let filtered = cycle.filter_nodes();
+                        placed.is_contested = self.is_contested(&filtered);
+                        self.pending(spec, filtered)
+                    })
                     .clone(),
                 None => stuck
                     .insert(Replacement::Pending { summary: None, rejected: Vec::new() })
@@ -205,17 +210,14 @@ impl<'p, 'c> Placer<'p, 'c> {
         placed
     }
 
-    fn pending(
-        &self,
-        spec: &PodSpec<'_>,
-        cycle: &SchedulingCycle<'_>,
-        is_contested: &mut bool,
-    ) -> Replacement {
-        let filtered = cycle.filter_nodes();
-        *is_contested = filtered.rejected.iter().any(|(id, failure)| {
+    fn is_contested(&self, filtered: &FilterResult<'_>) -> bool {
+        filtered.rejected.iter().any(|(id, failure)| {
             matches!(failure, FilterFailure::InsufficientResources(lacking) if lacking.iter().all(|resource| !resource.is_absent))
                 && self.used_nodes.contains(id)
-        });
+        })
+    }
+
+    fn pending(&self, spec: &PodSpec<'_>, filtered: FilterResult<'_>) -> Replacement {
         let rejected = rejected_nodes::group_by_reason(
             &self.cluster,
             &filtered.rejected,
