@@ -1,11 +1,13 @@
 //! The answer to a request.
 
+use std::borrow::Cow;
 use std::fmt;
 
 use itertools::Itertools;
 use serde::Serialize;
 
 use super::Patch;
+use crate::api::cut_to;
 use crate::policy::Mode;
 
 /// Log collectors split or drop lines of over 16 KB.
@@ -47,17 +49,25 @@ impl Verdict {
     }
 
     /// The pools or the problems behind one outcome, for the log and the audit event.
-    pub fn summary(&self, outcome: Outcome) -> Option<String> {
-        self.outcomes().find(|(found, _)| *found == outcome)?;
+    pub fn summary(&self, outcome: Outcome) -> Option<Cow<'_, str>> {
         let problems =
             self.findings.iter().filter(|finding| Outcome::from(finding.severity) == outcome);
-        let mut text = match outcome {
-            Outcome::Routed => self.routed.join(","),
-            Outcome::Fenced => self.fenced.join(","),
-            _ => problems.map(|finding| &*finding.problem).collect_vec().join(" "),
-        };
-        text.truncate(text.floor_char_boundary(MAX_SUMMARY_BYTES));
-        Some(text)
+        match outcome {
+            Outcome::Routed => summarise(&self.routed, ","),
+            Outcome::Fenced => summarise(&self.fenced, ","),
+            _ => summarise(problems.map(|finding| &finding.problem), " "),
+        }
+    }
+}
+
+/// Joins the parts and cuts them short. There is usually one, which is not copied.
+fn summarise<'a>(
+    parts: impl IntoIterator<Item = &'a String>,
+    separator: &str,
+) -> Option<Cow<'a, str>> {
+    match parts.into_iter().at_most_one() {
+        Ok(only) => Some(cut_to(only?, MAX_SUMMARY_BYTES).into()),
+        Err(mut all) => Some(cut_to(&all.join(separator), MAX_SUMMARY_BYTES).to_owned().into()),
     }
 }
 

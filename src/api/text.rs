@@ -58,11 +58,13 @@ impl From<String> for Text<'_> {
 impl fmt::Display for Text<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let shown = cut_to(self, MAX_SHOWN_CHARS);
-        let rest = if shown.len() < self.len() { "..." } else { "" };
-        if shown.bytes().all(|byte| byte.is_ascii_graphic() && !b"\"\\".contains(&byte)) {
-            return write!(f, "{shown}{rest}");
+        let is_plain = |byte: u8| byte.is_ascii_graphic() && !matches!(byte, b'"' | b'\\');
+        if shown.bytes().all(is_plain) {
+            f.write_str(shown)?;
+        } else {
+            write!(f, "{}", shown.escape_debug())?;
         }
-        write!(f, "{}{rest}", shown.escape_debug())
+        if shown.len() < self.len() { f.write_str("...") } else { Ok(()) }
     }
 }
 

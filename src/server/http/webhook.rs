@@ -193,11 +193,11 @@ fn record_verdict(
         kind = %identity.kind,
         namespace = %identity.namespace,
         name = %identity.name,
-        routed = verdict.summary(Outcome::Routed),
-        fenced = verdict.summary(Outcome::Fenced),
-        denied = verdict.summary(Outcome::Denied),
-        warned = verdict.summary(Outcome::Warned),
-        audited = verdict.summary(Outcome::Audited),
+        routed = verdict.summary(Outcome::Routed).as_deref(),
+        fenced = verdict.summary(Outcome::Fenced).as_deref(),
+        denied = verdict.summary(Outcome::Denied).as_deref(),
+        warned = verdict.summary(Outcome::Warned).as_deref(),
+        audited = verdict.summary(Outcome::Audited).as_deref(),
         "decision"
     );
 }

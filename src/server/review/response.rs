@@ -1,12 +1,15 @@
 //! Writes a verdict or a refusal as an AdmissionReview.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::io::{self, Write};
 
 use axum::body::Body;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use serde::Serialize;
+use serde::{Serialize, Serializer};
+use serde_json::ser::Formatter;
 
 use super::findings;
 use crate::admission::{Outcome, Verdict};
@@ -66,12 +69,12 @@ struct AdmissionResponse<'a> {
     status: Option<ResponseStatus>,
     #[serde(skip_serializing_if = "Option::is_none")]
     patch_type: Option<&'static str>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    patch: Option<String>,
+    #[serde(skip_serializing_if = "<[u8]>::is_empty", serialize_with = "as_bytes")]
+    patch: &'a [u8],
     #[serde(skip_serializing_if = "Vec::is_empty")]
     warnings: Vec<String>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    audit_annotations: BTreeMap<&'static str, String>,
+    audit_annotations: BTreeMap<&'static str, Cow<'a, str>>,
 }
 
 /// The `metav1.Status` that says why a request is not allowed.
@@ -82,26 +85,45 @@ struct ResponseStatus {
     message: String,
 }
 
+/// Writes bytes as Go's JSON does. As a string, they would be searched for characters to escape.
+struct BytesInBase64;
+
+impl Formatter for BytesInBase64 {
+    fn write_byte_array<W: ?Sized + Write>(
+        &mut self,
+        json: &mut W,
+        bytes: &[u8],
+    ) -> io::Result<()> {
+        write!(json, "\"{}\"", BASE64_STANDARD.encode(bytes))
+    }
+}
+
+fn as_bytes<S: Serializer>(bytes: &[u8], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_bytes(bytes)
+}
+
 /// The response that carries a verdict.
 pub fn answer(uid: &str, verdict: &Verdict) -> Response {
-    let patch = (!verdict.patch.is_empty()).then(|| BASE64_STANDARD.encode(verdict.patch.json()));
+    let patch = (!verdict.patch.is_empty()).then(|| verdict.patch.json());
     let denial = || ResponseStatus {
         code: StatusCode::FORBIDDEN.as_u16(),
         reason: "Forbidden",
         message: findings::denial(verdict),
     };
-    let response = AdmissionResponse {
+    let mut response = AdmissionResponse {
         uid,
         allowed: verdict.is_allowed(),
         status: (!verdict.is_allowed()).then(denial),
-        patch_type: patch.as_ref().map(|_| "JSONPatch"),
-        patch,
+        patch_type: patch.map(|_| "JSONPatch"),
+        patch: patch.unwrap_or_default(),
         warnings: findings::warnings(verdict),
-        audit_annotations: Outcome::ALL
-            .into_iter()
-            .filter_map(|outcome| Some((outcome.name(), verdict.summary(outcome)?)))
-            .collect(),
+        audit_annotations: BTreeMap::new(),
     };
+    response.audit_annotations.extend(
+        Outcome::ALL
+            .into_iter()
+            .filter_map(|outcome| Some((outcome.name(), verdict.summary(outcome)?))),
+    );
     http_response(StatusCode::OK, response)
 }
 
@@ -119,7 +141,8 @@ fn http_response(code: StatusCode, response: AdmissionResponse<'_>) -> Response 
     let review =
         AdmissionReview { api_version: "admission.k8s.io/v1", kind: "AdmissionReview", response };
     let mut json = Vec::with_capacity(USUAL_ANSWER_BYTES);
-    if serde_json::to_writer(&mut json, &review).is_err() {
+    let mut serializer = serde_json::Serializer::with_formatter(&mut json, BytesInBase64);
+    if review.serialize(&mut serializer).is_err() {
         return StatusCode::INTERNAL_SERVER_ERROR.into_response();
     }
     let content_type = (header::CONTENT_TYPE, header::HeaderValue::from_static("application/json"));
