@@ -3,7 +3,8 @@
 use std::collections::HashMap;
 
 use serde_json::Value;
-use similar::{ChangeTag, TextDiff};
+use similar::ChangeTag;
+use similar::algorithms::{Capture, Compact, Replace, myers};
 
 use super::{BAD, CAUTION, DIM, GOOD, OutputBuffer, PLAIN};
 use crate::admission::{Reason, Severity};
@@ -55,12 +56,16 @@ fn diff((before, after): &(Value, Value)) -> Vec<(ChangeTag, String)> {
     let [before, after] = [before, after].map(|pod| {
         let mut lines = Vec::new();
         write_yaml_lines(pod, "", &mut lines);
-        lines.join("\n") + "\n"
+        lines
     });
-    let diff = TextDiff::from_lines(&before, &after);
+    // `TextDiff` would put every one of the crate's algorithms into the binary, half a megabyte in all.
+    let mut diff = Compact::new(Replace::new(Capture::new()), &before, &after);
+    let Ok(()) = myers::diff(&mut diff, &before, 0..before.len(), &after, 0..after.len());
+    let operations = diff.into_inner().into_inner().into_ops();
+    let changes = operations.iter().flat_map(|operation| operation.iter_changes(&before, &after));
     let (mut shown, mut indent_below) = (Vec::new(), 0);
-    for change in diff.iter_all_changes().collect::<Vec<_>>().into_iter().rev() {
-        let line = change.value().trim_end();
+    for change in changes.collect::<Vec<_>>().into_iter().rev() {
+        let line = change.value_ref().trim_end();
         // A list item is not indented under its key, so its dash counts as half a column.
         let indent = 2 * (line.len() - line.trim_start().len())
             + usize::from(line.trim_start().starts_with('-'));
