@@ -23,6 +23,11 @@ pub fn is_qualified_name(text: &str) -> bool {
     !name.is_empty() && is_label_value(name)
 }
 
+/// A resource that is not one of Kubernetes' own, such as `nvidia.com/gpu`.
+pub fn is_extended_resource(name: &str) -> bool {
+    name.contains('/') && !name.contains("kubernetes.io/")
+}
+
 /// The value of a label or a taint, which may be empty.
 pub fn is_label_value(text: &str) -> bool {
     text.is_empty()

@@ -225,3 +225,17 @@ fn the_node_that_ranks_first_is_the_one_that_the_scheduler_takes() {
     );
     scenario.run_pod("joins-other-pods", &[&toleration, &prefer_by_any_pod("podAffinity")], "b");
 }
+
+#[test]
+#[ignore = "needs a control plane; use tests/run"]
+fn a_manifest_gets_the_toleration_that_the_api_server_gave_other_gpu_pods() {
+    let cluster = LocalCluster::start();
+    let gpu_node = "gpu-1 nvidia.com/gpu=present:NoSchedule +nvidia.com/gpu=8";
+    let scenario = Scenario::new(&cluster, &[gpu_node, "worker"]);
+    scenario.admin.create(&workload("Deployment", &pod(&[ONE_GPU]))).ok();
+    assert_eq!(scenario.admin.places_of("deployment", 1), ["gpu-1"]);
+
+    let (report, nodes) = scenario.deploy("trainer", &[ONE_GPU]);
+    assert_eq!(nodes, ["gpu-1"; 3]);
+    assert_mentions(&report["hints"].to_string(), &["taken to tolerate nvidia.com/gpu"]);
+}

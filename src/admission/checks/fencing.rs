@@ -17,6 +17,7 @@ use crate::admission::context::PodContext;
 use crate::admission::placement::{MutatedPlacement, NodePin};
 use crate::api::{
     FenceError, LabelSelector, Node, RequiredNodeAffinity, TaintEffect, TaintPattern, WorkMeter,
+    names,
 };
 use crate::policy::{Mode, OnTrespass, Pool, ProtectedNodes};
 
@@ -176,8 +177,7 @@ pub fn is_tolerated_automatically(context: &PodContext<'_>, taint: TaintPattern<
 
 /// The ExtendedResourceToleration plugin tolerates each such name, even for a quantity of zero.
 fn is_for_extended_resource(context: &PodContext<'_>, taint: TaintPattern<'_>) -> bool {
-    let is_extended = taint.key.contains('/') && !taint.key.contains("kubernetes.io/");
-    is_extended
+    names::is_extended_resource(taint.key)
         && taint.effect == Some(TaintEffect::NoSchedule)
         && context.names_resource(taint.key)
 }

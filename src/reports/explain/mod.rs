@@ -1,6 +1,7 @@
 //! Which nodes a pod fits, why not the others, and what would change that.
 
 mod custom_workload;
+mod extended_resources;
 mod hints;
 mod near_miss;
 mod new_nodes;
@@ -167,7 +168,8 @@ fn schedule(
     let cluster = scheduler_input::cluster(snapshot, snapshot.hosts.values(), |name| {
         !replaced.contains(name)
     })?;
-    simulate(SimulationInput { snapshot, cluster: &cluster, policy, target })
+    let added_tolerations = &extended_resources::added_tolerations(snapshot, target);
+    simulate(SimulationInput { snapshot, cluster: &cluster, policy, target, added_tolerations })
 }
 
 fn simulate(input: SimulationInput<'_, '_>) -> Result<Explanation> {
@@ -237,6 +239,10 @@ fn simulate(input: SimulationInput<'_, '_>) -> Result<Explanation> {
         explanation
             .hints
             .push(format!("Its namespace's annotation adds {labels} to its nodeSelector."));
+    }
+    if !input.added_tolerations.is_empty() {
+        let keys = short_list(input.added_tolerations.iter().map(|toleration| &toleration.key));
+        explanation.hints.push(format!("It is taken to tolerate {keys}, since this cluster's pods get a toleration for each extended resource that they ask for."));
     }
     explanation.admission = admission;
     Ok(explanation)

@@ -43,7 +43,13 @@ impl<'s> PendingExplainer<'s> {
     pub fn explain(&self, pod: &Reference) -> Result<Option<PendingCause>> {
         let Self { snapshot, cluster, policy } = self;
         let target = &ExplainTarget::of_live(snapshot, pod)?;
-        let report = simulate(SimulationInput { snapshot, cluster, policy: Some(policy), target })?;
+        let report = simulate(SimulationInput {
+            snapshot,
+            cluster,
+            policy: Some(policy),
+            target,
+            added_tolerations: &[],
+        })?;
         if report.later_denial.is_some() {
             let cause = "Today's policy does not let it onto the node that suits it best.".into();
             return Ok(Some(PendingCause {

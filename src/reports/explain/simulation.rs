@@ -9,7 +9,8 @@ use crate::admission::{
     ClusterView, Context, DryRun, Misplacement, RunningPodCheck, UserInfo, as_created,
 };
 use crate::api::{
-    ObjectName, PodSpec, RequiredNodeAffinity, TaintEffect, TemplateSource, Text, WorkloadKind,
+    ObjectName, PodSpec, RequiredNodeAffinity, TaintEffect, TemplateSource, Text, Toleration,
+    WorkloadKind,
 };
 use crate::policy::Policy;
 use crate::reports::check::AdmissionResult;
@@ -25,6 +26,8 @@ pub struct SimulationInput<'s, 'c> {
     pub cluster: &'s Cluster<'c>,
     pub policy: Option<&'s Policy>,
     pub target: &'s ExplainTarget<'s>,
+    /// What ExtendedResourceToleration will add to its pods.
+    pub added_tolerations: &'s [Toleration<'s>],
 }
 
 impl SimulationInput<'_, '_> {
@@ -36,6 +39,7 @@ impl SimulationInput<'_, '_> {
     ) -> Result<Option<AdmissionResult>> {
         let (defaults, mut written) = (self.namespace_defaults(), written.clone());
         defaults.add_to(&mut written.spec);
+        written.spec.tolerations.extend_from_slice(self.added_tolerations);
         let PodState::Unsubmitted(source) = self.target.state else {
             schedule(&written);
             return Ok(None);
