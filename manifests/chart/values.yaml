@@ -15,7 +15,8 @@ image:
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
-# For every object and pod. Where the chart sets the same key, it wins.
+# For every object and pod. Where the chart sets the same key, it wins. The labels that select the pods,
+# app.kubernetes.io/name and pod-template-hash, are refused here and in podLabels.
 commonLabels: {}
 commonAnnotations: {}
 
