@@ -87,7 +87,7 @@ pub(super) fn runtime_class_conflict(
 }
 
 /// Whether it is one that the API server adds.
-pub(super) fn is_default(toleration: &Toleration<'_>) -> bool {
+pub fn is_default_toleration(toleration: &Toleration<'_>) -> bool {
     let default = |key| tolerate(key, TaintEffect::NoExecute, Some(DEFAULT_SECONDS));
     DEFAULTED_KEYS.into_iter().any(|key| *toleration == default(key))
 }

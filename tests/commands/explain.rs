@@ -264,24 +264,23 @@ fn a_job_wants_no_more_pods_than_it_has_work_left() {
 }
 
 #[test]
-fn a_gpu_toleration_is_assumed_only_where_every_gpu_workloads_pod_was_given_one() {
-    let given = "tolerations: [{key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}]";
-    let with_pod = |name: &str, in_template: &[&str], in_pod: &[&str]| {
-        let set = workload("StatefulSet", &pod(&[&[ONE_GPU], in_template].concat()));
-        let pod = running(&format!("default/{name}-0 gpu-1"), &[&[ONE_GPU], in_pod].concat());
-        [named(name, set), owned_by("StatefulSet", name, pod)]
+fn a_gpu_toleration_is_assumed_only_where_the_api_server_adds_it_to_every_gpu_pod() {
+    let gpu = "{key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}";
+    let default = "{key: node.kubernetes.io/not-ready, operator: Exists, effect: NoExecute, tolerationSeconds: 300}";
+    let tolerating = |name: &str, tolerations: &[&str]| {
+        let tolerations = format!("tolerations: [{}]", tolerations.join(", "));
+        running(&format!("default/{name} gpu-1"), &[ONE_GPU, &tolerations])
     };
-    let [added, missing, written] =
-        [with_pod("a", &[], &[given]), with_pod("b", &[], &[]), with_pod("c", &[given], &[given])];
+    let added = || tolerating("added", &[default, gpu]);
+    let written = || tolerating("written", &[gpu, default]);
     let gpu_pod = pod(&[ONE_GPU]);
-    let daemon_set = workload("DaemonSet", &gpu_pod);
-    for (objects, manifest, fits) in [
-        (added.to_vec(), &gpu_pod, true),
-        (added.to_vec(), &daemon_set, false),
-        ([added.clone(), missing].concat(), &gpu_pod, false),
-        (written.to_vec(), &gpu_pod, false),
+    for (pods, manifest, fits) in [
+        (vec![added(), written()], &gpu_pod, true),
+        (vec![added()], &workload("DaemonSet", &gpu_pod), false),
+        (vec![added(), tolerating("missing", &[default])], &gpu_pod, false),
+        (vec![written()], &gpu_pod, false),
     ] {
-        let dir = dir(&["gpu-1 nvidia.com/gpu=present:NoSchedule +nvidia.com/gpu=8"], &objects);
+        let dir = dir(&["gpu-1 nvidia.com/gpu=present:NoSchedule +nvidia.com/gpu=8"], &pods);
         let report = explain(&dir, "", manifest);
         assert_eq!(report["feasible"] == json!(["gpu-1"]), fits, "{report}");
         assert_eq!(report["rejected"].to_string().contains("untolerated taint"), !fits);

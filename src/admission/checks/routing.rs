@@ -6,7 +6,7 @@
 use super::candidates::{self, CandidatePool};
 use super::{default_pool, existing_nodes, runtime_class};
 use crate::admission::context::PodContext;
-use crate::admission::defaults::is_default;
+use crate::admission::defaults::is_default_toleration;
 use crate::admission::placement::{MutatedPlacement, NodePin};
 use crate::api::{NodeSelectorTerm, PreferredSchedulingTerm, TaintPattern, Toleration};
 use crate::policy::{Mode, Placement, Pool};
@@ -174,8 +174,13 @@ fn retime_defaults<'a>(
     placement: &mut MutatedPlacement<'a>,
     extra: &Toleration<'_>,
 ) {
-    for (index, default) in
-        context.pod.spec.tolerations.iter().enumerate().filter(|(_, default)| is_default(default))
+    for (index, default) in context
+        .pod
+        .spec
+        .tolerations
+        .iter()
+        .enumerate()
+        .filter(|(_, default)| is_default_toleration(default))
     {
         let taint = TaintPattern { key: &default.key, value: Some(""), effect: default.effect };
         if extra.tolerates(taint) && !placement.retimed.iter().any(|(taken, _)| *taken == index) {

@@ -4,8 +4,8 @@
 use itertools::Itertools;
 
 use super::target::{ExplainTarget, PodState};
+use crate::admission::is_default_toleration;
 use crate::api::{PodSpec, TaintEffect, Toleration, TolerationOperator, names};
-use crate::reports::workload_pods;
 use crate::snapshot::ClusterSnapshot;
 
 /// The tolerations that the target's pods will be given. A DaemonSet gets no pods by them, since its
@@ -14,7 +14,9 @@ pub fn added_tolerations<'t>(
     snapshot: &ClusterSnapshot,
     target: &'t ExplainTarget<'_>,
 ) -> Vec<Toleration<'t>> {
-    let missing = missing_from(&target.written.spec);
+    let spec = &target.written.spec;
+    let is_missing = |due: &Toleration<'_>| !spec.tolerations.iter().any(|own| own.covers(due));
+    let missing = due_to(spec).filter(is_missing).collect_vec();
     let is_added = !missing.is_empty()
         && target.state != PodState::Stored
         && !target.is_daemon_set()
@@ -22,28 +24,30 @@ pub fn added_tolerations<'t>(
     if is_added { missing } else { Vec::new() }
 }
 
-/// Whether some workloads leave these tolerations out, and their pods all have them.
+/// Whether no pod lacks such a toleration, and some pod was given one. An author's own stands before
+/// the API server's default tolerations, and the plugin's after them.
 fn is_plugin_on(snapshot: &ClusterSnapshot) -> bool {
-    let workloads = workload_pods::of(snapshot);
-    let samples = workloads.values().filter_map(|workload| {
-        let template = workload.workload?.template.pod().ok()?;
-        let (missing, sample) = (missing_from(&template.spec), workload.pods.first()?);
-        let pod = missing.first().and_then(|_| sample.record.interned.pod().ok())?;
-        // A pod of an earlier revision may not ask for the resource, and then shows nothing.
-        let named = pod.spec.named_resources().collect_vec();
-        let due = missing.iter().find(|toleration| named.contains(&&*toleration.key))?;
-        Some(pod.spec.tolerations.contains(due))
-    });
-    samples.dedup().exactly_one().is_ok_and(|was_added| was_added)
+    let pods = snapshot.pods.values().map(|pod| &pod.interned);
+    let mut was_ever_added = false;
+    for pod in pods.unique_by(|pod| pod.spec_identity()).filter_map(|pod| pod.pod().ok()) {
+        for due in due_to(&pod.spec) {
+            let mut tolerations = pod.spec.tolerations.iter();
+            if !tolerations.clone().contains(&due) {
+                return false;
+            }
+            was_ever_added |= tolerations.any(is_default_toleration) && tolerations.contains(&due);
+        }
+    }
+    was_ever_added
 }
 
-fn missing_from<'s>(spec: &'s PodSpec<'_>) -> Vec<Toleration<'s>> {
+/// The toleration for each extended resource that the pod names.
+fn due_to<'s>(spec: &'s PodSpec<'_>) -> impl Iterator<Item = Toleration<'s>> {
     let extended = spec.named_resources().filter(|name| names::is_extended_resource(name));
-    let tolerations = extended.unique().map(|name| Toleration {
+    extended.unique().map(|name| Toleration {
         key: name.into(),
         operator: TolerationOperator::Exists,
         effect: Some(TaintEffect::NoSchedule),
         ..Toleration::default()
-    });
-    tolerations.filter(|added| !spec.tolerations.iter().any(|own| own.covers(added))).collect()
+    })
 }
