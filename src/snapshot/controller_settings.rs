@@ -14,8 +14,8 @@ pub struct ControllerSettings {
     pub replicas: u32,
     /// The revision of its current template, if its controller records one.
     pub revision: Option<Box<str>>,
-    /// Whether a rollout removes no old pod until a new one runs.
-    pub must_surge: bool,
+    /// For a Deployment's rolling update, how many replicas may be missing.
+    pub max_unavailable: Option<u64>,
     /// Whether a new template replaces no pod, or not all: with `OnDelete`, a `partition`, or while paused.
     pub waits_for_deletion: bool,
     /// For a Job that evictions can fail, how many it survives.
@@ -35,7 +35,7 @@ impl Default for ControllerSettings {
         Self {
             replicas: 1,
             revision: None,
-            must_surge: false,
+            max_unavailable: None,
             waits_for_deletion: false,
             evictions_left: None,
             awaits_selector: false,
@@ -43,6 +43,13 @@ impl Default for ControllerSettings {
             first_ordinal: 0,
             replica_failure: None,
         }
+    }
+}
+
+impl ControllerSettings {
+    /// Whether a rollout removes no old pod until a new one runs.
+    pub fn must_surge(&self) -> bool {
+        self.max_unavailable == Some(0)
     }
 }
 
@@ -162,7 +169,10 @@ impl ControllerFields<'_> {
         let rolling = self.strategy.rolling_update.as_ref();
         let unavailable = rolling
             .and_then(|rolling| rolling.max_unavailable.as_ref())
-            .map(|amount| amount.hundredths_of_a_pod(replicas));
+            .map_or(DEFAULT_MAX_UNAVAILABLE_PERCENT * u64::from(replicas), |amount| {
+                amount.hundredths_of_a_pod(replicas)
+            });
+        let is_rolling = kind == WorkloadKind::Deployment && *self.strategy.r#type != *"Recreate";
         let may_surge = rolling
             .and_then(|rolling| rolling.max_surge.as_ref())
             .is_none_or(|amount| amount.hundredths_of_a_pod(replicas) > 0);
@@ -170,12 +180,8 @@ impl ControllerFields<'_> {
         ControllerSettings {
             replicas,
             revision: (!revision.is_empty()).then(|| revision.into()),
-            // `maxUnavailable` rounds down, so less than one whole pod means none.
-            must_surge: kind == WorkloadKind::Deployment
-                && *self.strategy.r#type != *"Recreate"
-                && may_surge
-                && unavailable.unwrap_or(DEFAULT_MAX_UNAVAILABLE_PERCENT * u64::from(replicas))
-                    < 100,
+            // It rounds down, but is at least one if no pod may be added.
+            max_unavailable: is_rolling.then(|| (unavailable / 100).max(u64::from(!may_surge))),
             waits_for_deletion: *self.strategy.r#type == *"OnDelete"
                 || self.is_paused
                 || rolling.is_some_and(|rolling| rolling.partition > Some(0)),

@@ -286,3 +286,19 @@ fn a_gpu_toleration_is_assumed_only_where_the_api_server_adds_it_to_every_gpu_po
         assert_eq!(report["rejected"].to_string().contains("untolerated taint"), !fits);
     }
 }
+
+#[test]
+fn missing_replicas_use_up_max_unavailable() {
+    let big = requests("cpu: 3");
+    let old = ["a", "b", "c"].map(|node| {
+        let mut pod = running(&format!("default/old-{node} {node}"), &[&big]);
+        pod["metadata"]["labels"] = json!({"app": "deployment", "pod-template-hash": "1"});
+        owned_by("ReplicaSet", "deployment-1", pod)
+    });
+    let dir = dir(&["a", "b", "c"], &old);
+    let mut next = replicas(5, &[&requests("cpu: 2")]);
+    let hints = |next: &Value| explain(&dir, "", next)["hints"].to_string();
+    assert_mentions(&hints(&next), &["will stall", "maxUnavailable: 3"]);
+    next["spec"]["strategy"] = json!({"rollingUpdate": {"maxUnavailable": 3}});
+    assert!(!hints(&next).contains("stall"));
+}

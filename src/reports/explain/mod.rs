@@ -34,9 +34,6 @@ use near_miss::NearMisses;
 use simulation::{Simulation, SimulationInput};
 use target::{Rollout, Surge};
 
-const ALLOW_UNAVAILABLE: &str =
-    "Set strategy.rollingUpdate.maxUnavailable: 1, so that an old pod makes way.";
-
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Explanation {
@@ -130,7 +127,7 @@ pub fn explain(
     target: &ExplainTarget<'_>,
 ) -> Result<Explanation> {
     let mut after_rollout = schedule(snapshot, policy, target)?;
-    let Some(Surge { old_pods, rollout }) =
+    let Some(Surge { old_pods, rollout, missing_replicas }) =
         target.surge.as_ref().filter(|_| !after_rollout.first.feasible.is_empty())
     else {
         return Ok(after_rollout);
@@ -147,15 +144,19 @@ pub fn explain(
     if !during_rollout.first.feasible.is_empty() {
         return Ok(after_rollout);
     }
+    let allow_unavailable = format!(
+        "Set strategy.rollingUpdate.maxUnavailable: {}, so that an old pod makes way.",
+        missing_replicas + 1
+    );
     if *rollout == Rollout::Possible {
-        after_rollout.hints.push(format!("If this changes the template, the rollout will stall: no new pod fits beside the old. {ALLOW_UNAVAILABLE}"));
+        after_rollout.hints.push(format!("If this changes the template, the rollout will stall: no new pod fits beside the old. {allow_unavailable}"));
         return Ok(after_rollout);
     }
     during_rollout.hints.push(
         "Its rollout has stalled: no new pod fits beside the old, and no old one may go first."
             .into(),
     );
-    during_rollout.changes = vec![ALLOW_UNAVAILABLE.into()];
+    during_rollout.changes = vec![allow_unavailable];
     Ok(during_rollout)
 }
 
@@ -242,7 +243,7 @@ fn simulate(input: SimulationInput<'_, '_>) -> Result<Explanation> {
     }
     if !input.added_tolerations.is_empty() {
         let keys = short_list(input.added_tolerations.iter().map(|toleration| &toleration.key));
-        explanation.hints.push(format!("It is taken to tolerate {keys}, since this cluster's pods get a toleration for each extended resource that they ask for."));
+        explanation.hints.push(format!("It is taken to tolerate {keys}, since this cluster's pods are given a toleration for each extended resource, as by ExtendedResourceToleration."));
     }
     explanation.admission = admission;
     Ok(explanation)

@@ -50,12 +50,28 @@ pub struct ExplainTarget<'a> {
     pub(super) hints: Vec<String>,
 }
 
-/// A rollout that deletes no old pod until a new one runs, as with `maxUnavailable: 0`.
+/// A rollout that deletes no old pod until a new one runs, since `maxUnavailable` is 0 or used up.
 #[derive(Clone)]
 pub(super) struct Surge<'a> {
     /// Those of the replaced pods that stay until then.
     pub old_pods: Vec<&'a Reference>,
     pub rollout: Rollout,
+    /// How many replicas have no node, and so count against `maxUnavailable`.
+    pub missing_replicas: usize,
+}
+
+impl<'a> Surge<'a> {
+    /// `None` if the controller may delete an old pod. `running` counts the pods of every revision.
+    fn of(
+        settings: &ControllerSettings,
+        old_pods: Vec<&'a Reference>,
+        running: usize,
+        rollout: Rollout,
+    ) -> Option<Self> {
+        let missing_replicas = (settings.replicas as usize).saturating_sub(running);
+        let is_used_up = missing_replicas as u64 >= settings.max_unavailable?;
+        is_used_up.then_some(Self { old_pods, rollout, missing_replicas })
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -96,10 +112,8 @@ impl<'a> ExplainTarget<'a> {
                 stateful_set_pod_names(reference, controller_settings).collect();
         }
         if !target.replaced_pods.is_empty() {
-            target.surge = controller_settings.must_surge.then(|| Surge {
-                old_pods: target.replaced_pods.clone(),
-                rollout: Rollout::Possible,
-            });
+            let (old_pods, running) = (target.replaced_pods.clone(), target.replaced_pods.len());
+            target.surge = Surge::of(controller_settings, old_pods, running, Rollout::Possible);
             target.hints.push(format!(
                 "It is taken to replace the {} of the same name.",
                 match manifest.source() {
@@ -175,10 +189,9 @@ impl<'a> ExplainTarget<'a> {
                 count(old_pods.len(), "older pod")
             ));
             target.replaced_pods.extend(&old_pods);
-            target.surge = workload
-                .controller_settings
-                .must_surge
-                .then_some(Surge { old_pods, rollout: Rollout::UnderWay });
+            let all_running = old_pods.len() + running_names.len();
+            target.surge =
+                Surge::of(&workload.controller_settings, old_pods, all_running, Rollout::UnderWay);
         }
         if workload.kind == WorkloadKind::StatefulSet {
             target.hints.extend(pending_stateful_set_hint(outdated.into_iter()));

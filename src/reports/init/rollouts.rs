@@ -23,7 +23,7 @@ pub fn warn(
 ) {
     let cluster = OnceCell::new();
     let stalls = |Workload { name, samples, .. }: &Workload<'_>| {
-        snapshot.workloads.get(name).filter(|record| record.controller_settings.must_surge)?;
+        snapshot.workloads.get(name).filter(|record| record.controller_settings.must_surge())?;
         let (template, context) =
             (samples.first()?, Context { policy, cluster: view, namespace: &name.namespace });
         let next = template

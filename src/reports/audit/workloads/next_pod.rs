@@ -114,7 +114,9 @@ impl<'c> WorkloadAuditor<'_, 'c> {
         let risk = self.restarts.risk(
             representative.pod,
             &stored.spec,
-            self.workload.workload.is_some_and(|workload| workload.controller_settings.must_surge),
+            self.workload
+                .workload
+                .is_some_and(|workload| workload.controller_settings.must_surge()),
             &leaving(representative, misplaced, &moved),
         );
         if !moved.is_empty() {
