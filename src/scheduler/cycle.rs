@@ -96,10 +96,20 @@ impl<'a> SchedulingCycle<'a> {
         FilterResult { ranked, rejected, summary }
     }
 
-    /// Puts a replica on the node with the best score. A tie goes to the node with the fewest
-    /// replicas, then the most free CPU, and then the fewest pods.
+    /// Puts a replica on the best of the next nodes that it fits.
     pub fn place_next(&mut self) -> Option<NodeId> {
-        let feasible = self.find_feasible_nodes();
+        self.place_on_best_of(FEASIBLE_NODES_TO_FIND)
+    }
+
+    /// Puts a replica on the best of all the nodes that it fits.
+    pub fn place_on_best(&mut self) -> Option<NodeId> {
+        self.place_on_best_of(usize::MAX)
+    }
+
+    /// A tie in score goes to the node with the fewest replicas, then the most free CPU, and then the
+    /// fewest pods.
+    fn place_on_best_of(&mut self, count: usize) -> Option<NodeId> {
+        let feasible = self.find_feasible_nodes(count);
         let free_cpu = self.cluster.free("cpu");
         let rank = |&(id, score): &(NodeId, i64)| {
             let load = self
@@ -118,8 +128,8 @@ impl<'a> SchedulingCycle<'a> {
         self.plugins.reserve(id);
     }
 
-    /// Some of the nodes that the next replica fits. Empty only if it fits none.
-    fn find_feasible_nodes(&mut self) -> Vec<NodeId> {
+    /// Up to `count` of the nodes that the next replica fits.
+    fn find_feasible_nodes(&mut self, count: usize) -> Vec<NodeId> {
         let mut earlier = self.open_nodes.clone();
         self.plugins.rule_out(&mut earlier);
         let (mut later, mut feasible) = (earlier.clone(), Vec::new());
@@ -137,7 +147,7 @@ impl<'a> SchedulingCycle<'a> {
                 Some(failure) if failure.may_clear_with_more_replicas() => {}
                 Some(_) => self.open_nodes.remove(id),
             }
-            if feasible.len() == FEASIBLE_NODES_TO_FIND {
+            if feasible.len() == count {
                 self.search_start = id + 1;
                 self.cluster.next_search_start.set(id);
                 break;

@@ -302,3 +302,17 @@ fn missing_replicas_use_up_max_unavailable() {
     next["spec"]["strategy"] = json!({"rollingUpdate": {"maxUnavailable": 3}});
     assert!(!hints(&next).contains("stall"));
 }
+
+#[test]
+fn the_first_replica_gets_the_preferred_node_of_a_large_cluster() {
+    let mut nodes: Vec<_> = (0..150).map(|number| format!("node-{number}")).collect();
+    nodes.push("ssd disk=ssd".into());
+    let prefers = format!(
+        "affinity: {{nodeAffinity: {{{PREFERRED}: [{{weight: 1, preference: {{matchExpressions: [{{key: disk, operator: Exists}}]}}}}]}}}}"
+    );
+    let dir = dir(&Vec::from_iter(nodes.iter().map(String::as_str)), &[]);
+    assert_eq!(
+        explain(&dir, "", &replicas(1, &[&prefers]))["replicas"]["placed"],
+        json!({"ssd": 1})
+    );
+}

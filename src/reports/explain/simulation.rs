@@ -259,6 +259,8 @@ impl<'a, 'c: 'a> Simulation<'a, 'c> {
         while placed.len() < self.wanted {
             let next = match self.method {
                 PlacementMethod::NodeName(named) => named.filter(|id| self.place_on(*id).is_ok()),
+                // The report ranks every node for the first replica, so it must get one of the best.
+                _ if placed.is_empty() => self.cycle.place_on_best(),
                 _ => self.cycle.place_next(),
             };
             let Some(id) = next else { break };
