@@ -2,9 +2,11 @@
 
 use std::borrow::Cow;
 
+use itertools::Itertools;
+
 use super::cluster_view::{ClusterView, LookupError};
 use super::{Finding, Severity, TemplateSource};
-use crate::api::{CORDON_KEY, Pod, TaintEffect, Toleration, TolerationOperator};
+use crate::api::{CORDON_KEY, Pod, PodSpec, TaintEffect, Toleration, TolerationOperator, names};
 
 /// The API server tolerates these for a while on every pod that does not say otherwise.
 const DEFAULTED_KEYS: [&str; 2] =
@@ -90,6 +92,14 @@ pub(super) fn runtime_class_conflict(
 pub fn is_default_toleration(toleration: &Toleration<'_>) -> bool {
     let default = |key| tolerate(key, TaintEffect::NoExecute, Some(DEFAULT_SECONDS));
     DEFAULTED_KEYS.into_iter().any(|key| *toleration == default(key))
+}
+
+/// What the optional plugin ExtendedResourceToleration adds: one for each such resource that the pod names.
+pub fn extended_resource_tolerations<'s>(
+    spec: &'s PodSpec<'_>,
+) -> impl Iterator<Item = Toleration<'s>> {
+    let extended = spec.named_resources().filter(|name| names::is_extended_resource(name));
+    extended.unique().map(|name| tolerate(name, TaintEffect::NoSchedule, None))
 }
 
 fn tolerate(key: &str, effect: TaintEffect, toleration_seconds: Option<i64>) -> Toleration<'_> {

@@ -25,7 +25,7 @@ mod violation;
 use crate::api::TemplateSource;
 pub use cluster_view::{ClusterView, ExtendedResourceNames, Lookup, NodeIndex, ObjectStore};
 pub use context::Context;
-pub use defaults::{as_created, is_default_toleration};
+pub use defaults::{as_created, extended_resource_tolerations, is_default_toleration};
 pub use dry_run::DryRun;
 pub use mutate::{mutate, mutate_or_pass, record_user};
 pub use patch::Patch;

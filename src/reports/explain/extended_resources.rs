@@ -4,8 +4,8 @@
 use itertools::Itertools;
 
 use super::target::{ExplainTarget, PodState};
-use crate::admission::is_default_toleration;
-use crate::api::{PodSpec, TaintEffect, Toleration, TolerationOperator, names};
+use crate::admission::{extended_resource_tolerations, is_default_toleration};
+use crate::api::Toleration;
 use crate::snapshot::ClusterSnapshot;
 
 /// The tolerations that the target's pods will be given. A DaemonSet gets no pods by them, since its
@@ -16,7 +16,7 @@ pub fn added_tolerations<'t>(
 ) -> Vec<Toleration<'t>> {
     let spec = &target.written.spec;
     let is_missing = |due: &Toleration<'_>| !spec.tolerations.iter().any(|own| own.covers(due));
-    let missing = due_to(spec).filter(is_missing).collect_vec();
+    let missing = extended_resource_tolerations(spec).filter(is_missing).collect_vec();
     let is_added = !missing.is_empty()
         && target.state != PodState::Stored
         && !target.is_daemon_set()
@@ -30,7 +30,7 @@ fn is_plugin_on(snapshot: &ClusterSnapshot) -> bool {
     let pods = snapshot.pods.values().map(|pod| &pod.interned);
     let mut was_ever_added = false;
     for pod in pods.unique_by(|pod| pod.spec_identity()).filter_map(|pod| pod.pod().ok()) {
-        for due in due_to(&pod.spec) {
+        for due in extended_resource_tolerations(&pod.spec) {
             let mut tolerations = pod.spec.tolerations.iter();
             if !tolerations.clone().contains(&due) {
                 return false;
@@ -39,15 +39,4 @@ fn is_plugin_on(snapshot: &ClusterSnapshot) -> bool {
         }
     }
     was_ever_added
-}
-
-/// The toleration for each extended resource that the pod names.
-fn due_to<'s>(spec: &'s PodSpec<'_>) -> impl Iterator<Item = Toleration<'s>> {
-    let extended = spec.named_resources().filter(|name| names::is_extended_resource(name));
-    extended.unique().map(|name| Toleration {
-        key: name.into(),
-        operator: TolerationOperator::Exists,
-        effect: Some(TaintEffect::NoSchedule),
-        ..Toleration::default()
-    })
 }
