@@ -26,7 +26,7 @@ use super::check::{AdmissionResult, Decision};
 use super::formatting::short_list;
 use super::rejected_nodes::{self, Distance, RejectedNodes};
 use super::{scheduler_input, unmodelled};
-use crate::api::RequiredNodeAffinity;
+use crate::api::{RequiredNodeAffinity, Toleration};
 use crate::policy::Policy;
 use crate::scheduler::{Cluster, FilterFailure, FilterResult, NodeId};
 use crate::snapshot::{ClusterSnapshot, Reference};
@@ -126,7 +126,8 @@ pub fn explain(
     policy: Option<&Policy>,
     target: &ExplainTarget<'_>,
 ) -> Result<Explanation> {
-    let mut after_rollout = schedule(snapshot, policy, target)?;
+    let added_tolerations = extended_resources::added_tolerations(snapshot, target);
+    let mut after_rollout = schedule(snapshot, policy, target, &added_tolerations)?;
     let Some(Surge { old_pods, rollout, missing_replicas }) =
         target.surge.as_ref().filter(|_| !after_rollout.first.feasible.is_empty())
     else {
@@ -140,6 +141,7 @@ pub fn explain(
         snapshot,
         policy,
         &ExplainTarget { replaced_pods, wanted, hints: Vec::new(), ..target.clone() },
+        &added_tolerations,
     )?;
     if !during_rollout.first.feasible.is_empty() {
         return Ok(after_rollout);
@@ -164,12 +166,12 @@ fn schedule(
     snapshot: &ClusterSnapshot,
     policy: Option<&Policy>,
     target: &ExplainTarget<'_>,
+    added_tolerations: &[Toleration<'_>],
 ) -> Result<Explanation> {
     let replaced: HashSet<_> = target.replaced_pods.iter().copied().collect();
     let cluster = scheduler_input::cluster(snapshot, snapshot.hosts.values(), |name| {
         !replaced.contains(name)
     })?;
-    let added_tolerations = &extended_resources::added_tolerations(snapshot, target);
     simulate(SimulationInput { snapshot, cluster: &cluster, policy, target, added_tolerations })
 }
 
