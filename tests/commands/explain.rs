@@ -316,3 +316,12 @@ fn the_first_replica_gets_the_preferred_node_of_a_large_cluster() {
         json!({"ssd": 1})
     );
 }
+
+#[test]
+fn a_node_that_simulated_replicas_filled_has_room_again_when_a_change_is_tried() {
+    let dir = dir(&["a", "b", "c spot:NoSchedule"], &[]);
+    let report = explain(&dir, "", &replicas(3, &[&requests("cpu: 3")]));
+    let changes = column(&report["changes"], "");
+    let tolerating = changes.iter().find(|change| change.contains("Add the toleration"));
+    assert_mentions(tolerating.unwrap_or(&""), &["Then 3 of 3 replicas fit"]);
+}
